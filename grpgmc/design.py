@@ -1,0 +1,79 @@
+"""What every kind of input becomes: numeric columns, and a description of them."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+import pandas as pd
+from scipy import sparse
+
+from grpgmc.arrays import Indices, Mask, Matrix, Vector
+
+Summary = TypeVar("Summary")
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Rows to predict. ``X`` has NaN where a needed value is missing."""
+
+    X: Matrix | sparse.sparray
+    offset: Vector | None
+    index: pd.Index | None
+
+
+class Encoder(Protocol):
+    """Turns new data into the columns of a design. It holds constants, never rows."""
+
+    def encode(self, new: Any, needed: Mask, offset: Any = None) -> NewRows:
+        """Build the ``needed`` columns, in order, and the total offset."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain JSON values from which the encoder can be rebuilt."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a design's columns and response mean. It holds no rows."""
+
+    response: str
+    columns: tuple[Hashable, ...]  # Without the intercept, in the user's order.
+    terms: tuple[Hashable, ...]  # Each column's term; for a matrix, the column's own name.
+    intercept: bool
+    encoder: Encoder
+    formula: str | None = None
+    parents: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Of each interaction.
+    references: Mapping[str, str] = field(default_factory=dict)  # Each factor's reference level.
+    classes: tuple[Any, Any] | None = None  # A binary response's labels for 0 and for 1.
+    n_dropped: int = 0  # Rows dropped for missing values.
+    notes: tuple[str, ...] = ()  # Remarks for the summary, such as unused levels.
+
+
+@dataclass(frozen=True)
+class Design:
+    """The complete rows of positive weight, as finite float64 numbers."""
+
+    layout: Layout
+    X: Matrix | sparse.csc_array
+    y: Vector
+    weights: Vector | None
+    offset: Vector | None
+    index: pd.Index  # The data's own index, for the rows kept.
+    kept: Mask  # One entry per row of the data as given.
+    data: Any = None  # The data as given, where fold labels are looked up by name.
+    variables: pd.DataFrame | None = None  # The formula's cleaned variables, for the rows kept.
+
+
+class Partitions(Protocol):
+    """A design whose rows are never in memory together."""
+
+    layout: Layout
+
+    def reduce(
+        self,
+        summarise: Callable[[Design, Indices], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+    ) -> Summary:
+        """Summarise each partition that has rows, and merge the summaries, in one pass.
+
+        ``summarise`` gets a partition's design and its rows' positions among all rows kept.
+        """

@@ -1,0 +1,25 @@
+"""What every solver is given."""
+
+from typing import NamedTuple
+
+from grpgmc.arrays import Matrix, Vector
+
+
+class Quadratic(NamedTuple):
+    """The loss ½βᵀGβ − cᵀβ, with M = theta·shape in the Moreau enhancement.
+
+    Both matrices are symmetric and C-ordered. For ``B="gram"``, ``shape`` is ``gram`` itself.
+    """
+
+    gram: Matrix
+    shape: Matrix
+    theta: float
+    c: Vector
+
+
+class Stopping(NamedTuple):
+    """Stop once the residual is at most tol·max(λ, floor), or after max_iter steps at one λ."""
+
+    tol: float
+    floor: float
+    max_iter: int
