@@ -1,0 +1,62 @@
+"""What a generator returns, and how it draws the response."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from grpgmc.arrays import Indices, Matrix, Vector
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """Simulated data, with the truth that produced it.
+
+    Attributes
+    ----------
+    X : ndarray of shape (n, p)
+        The columns, without an intercept.
+    y : ndarray of shape (n,)
+        The response.
+    groups : ndarray of shape (p,)
+        Each column's group, numbered from 0.
+    coef : ndarray of shape (p,)
+        The true coefficients.
+    intercept : float
+        The true intercept.
+    frame : DataFrame or None
+        ``y`` and the variables from which the columns were coded, where there are any.
+    formula : str or None
+        The model of ``frame`` whose terms are the groups.
+    """
+
+    X: Matrix = field(repr=False)
+    y: Vector = field(repr=False)
+    groups: Indices
+    coef: Vector
+    intercept: float = 0.0
+    frame: pd.DataFrame | None = field(default=None, repr=False)
+    formula: str | None = None
+
+
+def simulate(
+    X: Matrix, groups: Indices, coef: Vector, snr: float, family: str, rng: np.random.Generator
+) -> Simulation:
+    """Draw a response. Outside the Gaussian family, ``snr`` sets the size of the coefficients."""
+    if family not in ("gaussian", "binomial", "poisson"):
+        raise ValueError(f"family is {family!r}, but must be 'gaussian', 'binomial' or 'poisson'.")
+    if not 0 < snr < np.inf:
+        raise ValueError(f"snr is {snr!r}, but must be positive and finite.")
+    signal = X @ coef
+    if family == "gaussian":
+        noise = np.sqrt(np.mean(signal**2)) / snr * rng.standard_normal(len(X))
+        return Simulation(X, signal + noise, groups, coef)
+    spread = snr if family == "binomial" else snr / 4
+    scale = spread / (signal.std() or 1.0)
+    intercept = float((family == "poisson") - scale * signal.mean())
+    link = intercept + scale * signal
+    if family == "binomial":
+        y = (rng.logistic(size=len(X)) < link).astype(np.float64)
+    else:
+        y = rng.poisson(np.exp(link)).astype(np.float64)
+    return Simulation(X, y, groups, scale * coef, intercept)
