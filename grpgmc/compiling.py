@@ -32,6 +32,16 @@ def kernel(function: Function) -> Function:
         return cast(Function, compile_()(function))
 
 
+def inner(function: Function) -> Function:
+    """Compile a function that only kernels call and that allocates nothing.
+
+    Without a Python wrapper and reference counts it compiles and runs faster.
+    """
+    _fingerprint(function)
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(_nrt=False, **wrappers, **OPTIONS)(function))
+
+
 def _fingerprint(function: Callable[..., Any]) -> int:
     module = function.__module__
     if module not in _fingerprints:

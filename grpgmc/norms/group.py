@@ -7,6 +7,22 @@ import numpy as np
 from grpgmc.arrays import Indices, Matrix, Vector
 
 
+class Concavity(NamedTuple):
+    """How MCP and SCAD ease the group norm: not at all by default.
+
+    The penalty's slope in ‖β_j‖ is λK_j up to onset·λK_j, and then falls to 0 at ``rate``.
+    """
+
+    rate: float = 0.0
+    onset: float = 0.0
+
+    def slope(self, radius: Matrix, level: Matrix) -> Matrix:
+        """Return the penalty's slope at ‖β_j‖ = radius, where level is λK_j."""
+        if self.rate == 0:
+            return level
+        return level - np.clip(self.rate * (radius - self.onset * level), 0.0, level)
+
+
 class GroupNorm(NamedTuple):
     """Group j is the coordinates ``bounds[j]:bounds[j + 1]``, and K_j is ``weights[j]``."""
 
@@ -26,6 +42,11 @@ class GroupNorm(NamedTuple):
     def lambda_max(self, correlation: Vector) -> float:
         """Return the smallest λ at which every penalised group is zero."""
         return float(np.max(self.norms(correlation) / self.weights, initial=0.0))
+
+    def steps(self, curvature: Vector) -> Vector:
+        """Return the reciprocal of each group's mean curvature."""
+        means = np.add.reduceat(curvature, self.bounds[:-1]) / self.sizes()
+        return 1.0 / np.maximum(means, 1e-300)
 
     def restrict(self, groups: Indices) -> "GroupNorm":
         """Return the norm on some of the groups, in the order given."""
