@@ -61,6 +61,7 @@ class Design:
     kept: Mask  # One entry per row of the data as given.
     data: Any = None  # The data as given, where fold labels are looked up by name.
     variables: pd.DataFrame | None = None  # The formula's cleaned variables, for the rows kept.
+    indexed: bool = True  # False where the data had no index, so that ``index`` holds positions.
 
 
 class Partitions(Protocol):

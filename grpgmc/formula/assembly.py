@@ -1,0 +1,133 @@
+"""Writing terms' columns into one dense or sparse matrix."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from grpgmc.arrays import Mask, Matrix
+from grpgmc.formula.chunks import Chunk
+from grpgmc.formula.evaluation import Evaluator
+from grpgmc.formula.terms import Block, Term
+
+_LIMIT_VARIABLE = "GRPGMC_MAX_DESIGN_GB"
+_DEFAULT_LIMIT_GB = 8
+_MAX_COLUMNS = 2_000_000
+_SPARSE_CELLS = 2_000_000
+_SPARSE_TERM_WIDTH = 100
+_SPARSE_DENSITY = 0.25
+_BYTES_PER_SPARSE_ENTRY = 40  # At the peak, while the triplets are being sorted.
+
+# Rows (None for all), the column of each or of all, and the value of each or of all.
+Entries = tuple[np.ndarray | None, Any, Any]
+
+
+def wants_sparse(terms: Sequence[Term], count: int) -> bool:
+    """Choose how to store the terms' columns for ``count`` rows, or refuse them as too large."""
+    width = sum(term.width for term in terms)
+    filled = sum(term.entries_per_row() for term in terms)
+    largest = max(terms, key=lambda term: term.width)
+    limit = float(os.environ.get(_LIMIT_VARIABLE, _DEFAULT_LIMIT_GB))
+    dense_size = 8 * count * width / 1e9
+    has_many_levels = largest.width >= _SPARSE_TERM_WIDTH and count * width >= _SPARSE_CELLS
+    is_sparse = filled <= _SPARSE_DENSITY * width and (has_many_levels or dense_size > limit)
+    size = _BYTES_PER_SPARSE_ENTRY * count * filled / 1e9 if is_sparse else dense_size
+    if size > limit or width > _MAX_COLUMNS:
+        raise ValueError(
+            f"the design is too large: {count:,} rows by {width:,} columns, {size:,.1f} GB. "
+            f"The limits are {limit:g} GB and {_MAX_COLUMNS:,} columns. Its largest term is "
+            f"{largest.label}, with {largest.width:,} columns. Simplify the formula, pass a Dask "
+            f"DataFrame, or raise the environment variable {_LIMIT_VARIABLE}."
+        )
+    return is_sparse
+
+
+def assemble(
+    terms: Sequence[Term], evaluator: Evaluator, chunk: Chunk, is_sparse: bool, needed: Mask
+) -> Matrix | sparse.csc_array:
+    """Build the ``needed`` ones of the terms' columns, with NaN where a variable is missing."""
+    shape = (chunk.count, int(np.count_nonzero(needed)))
+    entries = _all_entries(terms, evaluator, chunk, is_sparse, needed)
+    if is_sparse:
+        return _sparse(entries, shape)
+    X = np.zeros(shape, order="F")
+    for rows, columns, values in entries:
+        if rows is None:
+            X[:, columns] = values
+        else:
+            X[rows, columns] = values
+    return X
+
+
+def _sparse(entries: Iterator[Entries], shape: tuple[int, int]) -> sparse.csc_array:
+    everyone = np.arange(shape[0])
+    triplets = [np.broadcast_arrays(everyone[:0], 0, 0.0)]
+    for rows, columns, values in entries:
+        triplets.append(np.broadcast_arrays(everyone if rows is None else rows, columns, values))
+    rows, columns, values = (np.concatenate(part) for part in zip(*triplets, strict=True))
+    X = sparse.csc_array((values, (rows, columns)), shape=shape)
+    X.eliminate_zeros()
+    return X
+
+
+def _all_entries(
+    terms: Sequence[Term], evaluator: Evaluator, chunk: Chunk, is_sparse: bool, needed: Mask
+) -> Iterator[Entries]:
+    targets, start = np.where(needed, np.cumsum(needed) - 1, -1), 0
+    for term in terms:
+        own, start = targets[start : start + term.width], start + term.width
+        present, part = chunk.complete(term.variables)
+        if present is not None:
+            absent = np.setdiff1d(np.arange(chunk.count), present, assume_unique=True)
+            # One NaN makes a row's prediction NaN, and a wide term full of them is not sparse.
+            for column in own[own >= 0][: 1 if is_sparse else None]:
+                yield absent, column, np.nan
+        if part.count == 0:
+            continue
+        values = [f.values(evaluator.column(f.expression, part)) for f in term.factors]
+        for block in term.blocks:
+            for rows, columns, entries in _block_entries(term, block, values, own):
+                if present is not None:
+                    rows = present if rows is None else present[rows]
+                yield rows, columns, entries
+            own = own[term.block_width(block) :]
+
+
+def _block_entries(
+    term: Term, block: Block, values: list[np.ndarray], targets: np.ndarray
+) -> Iterator[Entries]:
+    """Let the indicators pick each row's cell, and multiply the other factors into it."""
+    cell: Any = None
+    on: Any = True
+    stride, multipliers = 1, []
+    for position, coding in block:
+        factor, matrix = term.factors[position], values[position]
+        if factor.contrasts:
+            matrix = factor.contrasts[coding].matrix[matrix]
+        if matrix.ndim == 2:
+            multipliers.append([(stride * i, column) for i, column in enumerate(matrix.T)])
+        else:
+            columns = factor.indicator_columns(coding)[matrix]
+            cell, on = columns if cell is None else cell + stride * columns, on & (columns >= 0)
+        stride *= factor.size(coding)
+    for choice in product(*multipliers):
+        shift, entries = sum(shift for shift, _ in choice), _product(choice, term.label)
+        if cell is not None:
+            columns = targets.take(cell + shift, mode="clip")
+            rows = np.flatnonzero(on & (columns >= 0))
+            yield rows, columns[rows], entries[rows] if choice else entries
+        elif targets[shift] >= 0:
+            yield None, targets[shift], entries
+
+
+def _product(choice: Sequence[tuple[int, np.ndarray]], label: str) -> Any:
+    if len(choice) < 2:
+        return choice[0][1] if choice else 1.0
+    with np.errstate(over="ignore", invalid="ignore"):
+        entries = np.prod([column for _, column in choice], axis=0)
+    if not np.isfinite(entries).all():
+        raise ValueError(f"the product {label} overflows to infinity. Rescale its variables.")
+    return entries

@@ -1,0 +1,177 @@
+"""Learning a formula from rows, wherever they are, and building designs from what was learnt."""
+
+import ast
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from grpgmc.design import Design, Layout
+from grpgmc.formula.assembly import assemble, wants_sparse
+from grpgmc.formula.chunks import Chunk, Sample, Variable
+from grpgmc.formula.encoder import FormulaEncoder
+from grpgmc.formula.evaluation import Evaluator
+from grpgmc.formula.expressions import Expression, called
+from grpgmc.formula.factors import Factor, learn_factor, unwrap
+from grpgmc.formula.programs import transform_calls
+from grpgmc.formula.scope import warn_of_unnamed
+from grpgmc.formula.summaries import Learner, Query, learn
+from grpgmc.formula.syntax import Formula
+from grpgmc.formula.terms import Term, code_terms, find_parents
+from grpgmc.inputs.columns import listed, show
+from grpgmc.inputs.matrix import refuse_intercept_name
+from grpgmc.inputs.response import code_response
+
+
+@dataclass(frozen=True)
+class Source:
+    """The training rows, as something that answers queries."""
+
+    ask: Callable[[Query], Any]
+    variables: Mapping[Hashable, Variable]
+    n_dropped: int
+    rows_in_memory: int  # The most that one design will hold.
+    whole: Chunk | None = None  # All the rows, if they are in memory.
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that is needed to turn any piece of the training rows into a design."""
+
+    layout: Layout
+    encoder: FormulaEncoder
+    response: Factor
+    evaluator: Evaluator  # Unlike the encoder's, it can also evaluate the response.
+    is_sparse: bool
+
+    def design(self, sample: Sample, data: Any, family: str) -> Design:
+        chunk, name = sample.chunk, self.layout.response
+        response = self.evaluator.column(self.response.expression, chunk)
+        if response.values.ndim > 1:
+            raise ValueError(f"the response {name!r} has several columns. Fit one at a time.")
+        y, classes = code_response(response, name, family, sample.weights is not None)
+        everything = np.ones(len(self.layout.columns), dtype=bool)
+        X = assemble(self.encoder.terms, self.evaluator, chunk, self.is_sparse, everything)
+        offset = self.encoder.total_offset(chunk, sample.offset)
+        layout = replace(self.layout, classes=classes)
+        return Design(layout, X, y, sample.weights, offset, sample.index, sample.kept, data)
+
+
+def draw_up(
+    formula: Formula, objects: dict[str, Any], source: Source, offset: str | bool
+) -> Blueprint:
+    """Learn the transforms' constants, then the levels, then choose each term's coding."""
+    evaluator = Evaluator(objects)
+    _learn_transforms(formula.expressions(), evaluator, source)
+    predictors = formula.predictors()
+    operands = [*predictors, *map(_inside_offset, formula.offsets)]
+    learners: list[Learner[Any]] = [
+        learn_factor(part, evaluator, source.whole) for part in operands
+    ]
+    response, *learnt = learn([_learn_response(formula.response, evaluator), *learners], source.ask)
+    factors = {part.code: factor for part, (factor, _) in zip(predictors, learnt, strict=False)}
+    offsets = tuple(_as_offset(factor) for factor, _ in learnt[len(predictors) :])
+    written = [
+        (":".join(part.label for part in term), tuple(factors[part.code] for part in term))
+        for term in formula.terms
+    ]
+    terms = code_terms(written, formula.intercept)
+    is_sparse = wants_sparse(terms, source.rows_in_memory)
+    used = [*factors.values(), *offsets]
+    variables = {name: source.variables[name] for f in used for name in f.expression.variables}
+    warn_of_unnamed(variables)
+    encoder = FormulaEncoder(variables, terms, offsets, offset, _restricted(evaluator, used))
+    layout = Layout(
+        response=formula.response.label,
+        columns=_column_names(terms, formula.intercept),
+        terms=tuple(label for term in terms for label in [term.label] * term.width),
+        intercept=formula.intercept,
+        encoder=encoder,
+        formula=formula.text,
+        parents=find_parents(terms),
+        references=_references(terms),
+        n_dropped=source.n_dropped,
+        notes=tuple(note for factor, unused in learnt for note in _notes(factor, unused)),
+    )
+    return Blueprint(layout, encoder, response, evaluator, is_sparse)
+
+
+def _learn_transforms(expressions: list[Expression], evaluator: Evaluator, source: Source) -> None:
+    """Learn inner calls before the calls that hold them."""
+    stages: dict[int, dict[str, tuple[ast.Call, str]]] = defaultdict(dict)
+    for expression in expressions:
+        for call in () if expression.is_column else transform_calls(expression.tree()):
+            stages[len(transform_calls(call))][ast.unparse(call)] = (call, expression.label)
+    for _, stage in sorted(stages.items()):
+        learn(
+            [evaluator.learn_transform(*pair, source.whole) for pair in stage.values()], source.ask
+        )
+
+
+def _learn_response(expression: Expression, evaluator: Evaluator) -> Learner[Factor]:
+    if unwrap(expression)[1]:
+        raise ValueError(
+            f"the response {expression.label} cannot take options. To order its classes, "
+            "make the column a pd.Categorical, or write it as I(y == 'yes')."
+        )
+    depends = yield Query(partial(evaluator.depends_on_rows, expression), operator.or_)
+    return Factor(expression, depends_on_rows=depends)
+
+
+def _inside_offset(expression: Expression) -> Expression:
+    call = expression.tree()
+    if (
+        not isinstance(call, ast.Call)
+        or called(call) != "offset"
+        or len(call.args) != 1
+        or call.keywords
+    ):
+        raise ValueError(f"cannot evaluate {expression.label}: write it as offset(x).")
+    return Expression.of_tree(call.args[0], expression.label)
+
+
+def _as_offset(factor: Factor) -> Factor:
+    if factor.width > 1 or not set(factor.levels) <= {False, True}:
+        raise ValueError(f"{factor.expression.label} must be one number per row.")
+    return Factor(factor.expression, depends_on_rows=factor.depends_on_rows)
+
+
+def _restricted(evaluator: Evaluator, factors: Sequence[Factor]) -> Evaluator:
+    """Keep only the caller's objects that new rows will need."""
+    trees = (
+        f.expression.tree() for f in factors if evaluator.objects and not f.expression.is_column
+    )
+    names = {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    return replace(evaluator, objects={k: v for k, v in evaluator.objects.items() if k in names})
+
+
+def _column_names(terms: Sequence[Term], intercept: bool) -> tuple[str, ...]:
+    names = tuple(name for term in terms for name in term.names())
+    refuse_intercept_name(names, intercept)
+    for labels in (names, [term.label for term in terms]):
+        if repeated := [name for name, count in Counter(labels).items() if count > 1]:
+            raise ValueError(
+                f"different columns of the design would share the name {listed(repeated)}. "
+                "Rename the columns or levels that give it."
+            )
+    return names
+
+
+def _references(terms: Sequence[Term]) -> dict[str, str]:
+    """Return the reference level of each factor that is somewhere coded against one."""
+    parts = ((term, part) for term in terms for block in term.blocks for part in block)
+    reduced = (term.factors[position] for term, (position, coding) in parts if coding == "reduced")
+    return {f.expression.label: show(f.levels[f.reference]) for f in reduced if not f.contrasts}
+
+
+def _notes(factor: Factor, unused: list[Any]) -> list[str]:
+    label, notes = factor.expression.label, []
+    if unused:
+        notes.append(f"{label} has unused levels: {listed(unused)}.")
+    if len(factor.levels) == 1:
+        notes.append(f"{label} has only one level, {listed(factor.levels)}.")
+    return notes

@@ -1,0 +1,144 @@
+"""The rows of a formula's variables: read from a frame, and matched to the training types."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from grpgmc.arrays import Indices, Mask, Vector
+from grpgmc.inputs.columns import Column, listed, show
+from grpgmc.inputs.rows import (
+    Census,
+    gaps_in,
+    kept_index,
+    read_offset,
+    read_weights,
+    refuse_infinite,
+    select_rows,
+)
+from grpgmc.inputs.table import Table
+from grpgmc.inputs.text import as_numbers
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows of the variables, and the expressions evaluated on them so far."""
+
+    count: int
+    columns: Mapping[Hashable, Column]
+    evaluated: dict[str, Column] = field(default_factory=dict)
+
+    def take(self, rows: Indices, names: Iterable[Hashable]) -> "Chunk":
+        return Chunk(len(rows), {name: self.columns[name].take(rows) for name in names})
+
+    def complete(self, names: Iterable[Hashable]) -> tuple[Indices | None, "Chunk"]:
+        """Return the rows in which these variables are present (None for all), and their chunk."""
+        names, gaps = list(names), np.zeros(self.count, dtype=bool)
+        for name in names:
+            gaps |= self.columns[name].missing()
+        if not gaps.any():
+            return None, self
+        rows = np.flatnonzero(~gaps)
+        return rows, self.take(rows, names)
+
+    def frame(self, index: pd.Index) -> pd.DataFrame:
+        arrays = {name: _for_frame(column) for name, column in self.columns.items()}
+        return pd.DataFrame(arrays, copy=False).set_axis(index)
+
+
+def _for_frame(column: Column) -> Any:
+    if column.kind == "number":
+        return column.values.copy()
+    if column.kind in ("boolean", "time"):
+        return column.array()
+    used = [level for level, count in column.tally().items() if count]
+    return (column if len(used) == len(column.levels) else _recoded(column, used)).categorical()
+
+
+def _recoded(column: Column, levels: Iterable[Any]) -> Column:
+    position = {level: code for code, level in enumerate(levels)}
+    return Column(column.kind, column.codes_among(position), tuple(position), column.ordered)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column's type in the training data. Only a categorical has ``levels``."""
+
+    kind: str
+    levels: tuple[Any, ...] = ()
+    ordered: bool = False
+
+    @classmethod
+    def of(cls, column: Column) -> "Variable":
+        return cls(column.kind, column.levels if column.kind == "category" else (), column.ordered)
+
+    def conform(self, column: Column, what: str) -> Column:
+        """Give other rows this type, so that an expression means the same on them."""
+        if self.kind == "number":
+            return _as_number(column, what)
+        if self.kind == column.kind != "category":
+            return column
+        column = column.coded()
+        if self.kind == "boolean":
+            if odd := [key for key, count in column.tally().items() if count and key not in (0, 1)]:
+                raise ValueError(f"{what} must be True or False, but includes {listed(odd)}.")
+            return Column("boolean", column.codes_among({0: 0, 1: 1}), (False, True))
+        if self.kind == "text":
+            return Column("text", column.values, tuple(map(show, column.levels)))
+        if self.kind == "time":
+            return column
+        known = {show(level): level for level in self.levels} | {key: key for key in self.levels}
+        labels = tuple(known.get(key, known.get(show(key), key)) for key in column.levels)
+        relabelled = Column("category", column.values, labels, self.ordered)
+        return _recoded(relabelled, dict.fromkeys((*self.levels, *labels)))
+
+
+def _as_number(column: Column, what: str) -> Column:
+    if column.kind == "category" and all(isinstance(key, int | float) for key in column.levels):
+        column = Column("number", np.array([*column.levels, np.nan], dtype=float)[column.values])
+    if column.kind != "number":
+        column = Column("number", as_numbers(column, what, "The model was fitted on numbers."))
+    refuse_infinite(column.values, what)
+    return column
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The complete rows of positive weight in one frame."""
+
+    chunk: Chunk
+    weights: Vector | None
+    offset: Vector | None
+    index: pd.Index
+    kept: Mask
+    census: Census
+
+
+def read_sample(
+    table: Table,
+    names: Iterable[Hashable],
+    vectors: Mapping[Hashable, Any],
+    weights: Any,
+    offset: Any,
+) -> Sample:
+    """Clean the named variables, which are columns or the caller's own ``vectors``."""
+    columns = {
+        name: table.aligned(vectors[name], repr(name)) if name in vectors else table.column(name)
+        for name in names
+    }
+    weights, offset = read_weights(table, weights), read_offset(table, offset)
+    gaps = gaps_in(weights=weights, offset=offset)
+    for name, column in columns.items():
+        gaps[str(name)] = column.missing() | gaps.get(str(name), False)
+    kept, census = select_rows(table.count, gaps, weights)
+    chunk = Chunk(table.count, columns)
+    if census.kept < census.given:
+        chunk = chunk.take(np.flatnonzero(kept), columns)
+        weights, offset = (None if values is None else values[kept] for values in (weights, offset))
+    refuse_infinite(offset, "offset")
+    for name, column in chunk.columns.items():
+        if column.kind == "number":
+            refuse_infinite(column.values, f"column {name!r}")
+    return Sample(chunk, weights, offset, kept_index(table, kept), kept, census)

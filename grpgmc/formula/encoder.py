@@ -1,0 +1,119 @@
+"""What a formula has learnt, and how it turns new rows into the same columns."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from grpgmc.arrays import Mask, Matrix, Vector
+from grpgmc.design import NewRows
+from grpgmc.formula.assembly import assemble, wants_sparse
+from grpgmc.formula.chunks import Chunk, Variable
+from grpgmc.formula.evaluation import Evaluator
+from grpgmc.formula.factors import Factor
+from grpgmc.formula.records import write_encoder
+from grpgmc.formula.terms import Term
+from grpgmc.inputs.rows import new_offset
+from grpgmc.inputs.table import Table
+
+
+@dataclass(frozen=True)
+class FormulaEncoder:
+    """A formula's terms with their levels and constants. It holds no rows."""
+
+    variables: Mapping[Hashable, Variable]
+    terms: tuple[Term, ...]
+    offsets: tuple[Factor, ...]  # The formula's own offset() terms.
+    offset: str | bool  # The fit's `offset` argument: a column's name, or whether it was given.
+    evaluator: Evaluator
+
+    def encode(self, new: Any, needed: Mask, offset: Any = None) -> NewRows:
+        """Build the ``needed`` columns, in order, and the total offset."""
+        table = Table(new.to_dict() if isinstance(new, pd.Series) else new, "the new data")
+        for name in self.variables:
+            table.require(name)
+        if offset is not None and self.offsets and self.offset is False:
+            raise ValueError(
+                f"offset= would be added to the formula's {self.offsets[0].expression.label}, "
+                "which is computed from the new data. Change that column instead."
+            )
+        needed = np.asarray(needed, dtype=bool)
+        chosen = np.zeros(len(self.terms), dtype=bool)
+        chosen[self._term_of_column[needed]] = True
+        terms = [self.terms[place] for place in np.flatnonzero(chosen)]
+        chunk = self._read(table, [*self.offsets, *(f for term in terms for f in term.factors)])
+        is_sparse = bool(terms) and wants_sparse(terms, chunk.count)
+        X = assemble(terms, self.evaluator, chunk, is_sparse, needed[chosen[self._term_of_column]])
+        total = self.total_offset(chunk, new_offset(table, offset, self.offset))
+        return NewRows(X, total, table.index)
+
+    def total_offset(self, chunk: Chunk, given: Vector | None) -> Vector | None:
+        """Add the formula's offsets to the one given as an argument."""
+        for factor in self.offsets:
+            rows, part = chunk.complete(factor.expression.variables)
+            values = np.full(chunk.count, np.nan)
+            if part.count:
+                column = self.evaluator.column(factor.expression, part)
+                values[slice(None) if rows is None else rows] = factor.values(column)[:, 0]
+            given = values if given is None else given + values
+        return given
+
+    def term_variables(self, term: str) -> tuple[Any, ...]:
+        """Return the names of the variables that a term uses."""
+        return self._term(term).variables
+
+    def is_factor(self, term: str, variable: Hashable) -> bool:
+        """Say whether a term takes a variable as levels rather than as a quantity."""
+        factors = [f for f in self._term(term).factors if variable in f.expression.variables]
+        as_levels = any(factor.levels and factor.expression.is_column for factor in factors)
+        return as_levels or self.variables[variable].kind != "number"
+
+    def depends_on_rows(self, term: str) -> bool:
+        """Say whether a term's values depend on other rows, so that it cannot be encoded again."""
+        return any(factor.depends_on_rows for factor in self._term(term).factors)
+
+    def encode_term(self, term: str, frame: Any) -> Matrix:
+        """Return one term's columns for a frame that need hold only that term's variables."""
+        found = self._term(term)
+        chunk = self._read(Table(frame, "the new data"), found.factors)
+        return assemble([found], self.evaluator, chunk, False, np.ones(found.width, dtype=bool))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain JSON values from which the encoder can be rebuilt."""
+        return write_encoder(
+            self.variables, self.terms, self.offsets, self.offset, self.evaluator.constants
+        )
+
+    @cached_property
+    def _term_of_column(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.terms)), [term.width for term in self.terms])
+
+    @cached_property
+    def _by_label(self) -> dict[str, Term]:
+        return {term.label: term for term in self.terms}
+
+    def _term(self, label: str) -> Term:
+        if label not in self._by_label:
+            raise ValueError(f"the formula has no term {label!r}.")
+        return self._by_label[label]
+
+    def _read(self, table: Table, factors: Sequence[Factor]) -> Chunk:
+        refuse_row_dependence(factors, "for new data")
+        columns = {
+            name: self.variables[name].conform(table.column(name), f"column {name!r}")
+            for name in dict.fromkeys(v for factor in factors for v in factor.expression.variables)
+        }
+        return Chunk(table.count, columns)
+
+
+def refuse_row_dependence(factors: Iterable[Factor], where: str) -> None:
+    for factor in factors:
+        if factor.depends_on_rows:
+            raise ValueError(
+                f"{factor.expression.label} depends on other rows, so it cannot be computed "
+                f"{where}. Use center() or scale(), which keep the training data's constants, "
+                "or compute it as a column before fitting."
+            )

@@ -1,0 +1,123 @@
+"""An encoder's parts as JSON, written and read side by side. docs/formulas.md has the format."""
+
+import copy
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from grpgmc.formula.chunks import Variable
+from grpgmc.formula.expressions import Expression
+from grpgmc.formula.factors import Contrast, Factor
+from grpgmc.formula.splines import Constants
+from grpgmc.formula.terms import Term
+from grpgmc.inputs.columns import KINDS
+from grpgmc.inputs.state import expect, label_from_json, label_to_json, labels_from_json
+
+Record = dict[str, Any]
+
+
+def write_encoder(
+    variables: Mapping[Hashable, Variable],
+    terms: Sequence[Term],
+    offsets: Sequence[Factor],
+    offset: str | bool,
+    constants: Mapping[str, Constants],
+) -> Record:
+    factors = {id(factor): factor for term in terms for factor in term.factors}
+    places = {key: place for place, key in enumerate(factors)}
+    return {
+        "kind": "formula",
+        "variables": [_write_variable(name, variable) for name, variable in variables.items()],
+        "constants": copy.deepcopy(constants),
+        "factors": [_write_factor(factor) for factor in factors.values()],
+        "terms": [_write_term(term, places) for term in terms],
+        "offsets": [_write_factor(factor) for factor in offsets],
+        "offset": offset,
+    }
+
+
+def require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(otherwise)
+
+
+def _write_variable(name: Hashable, variable: Variable) -> Record:
+    record = {"name": label_to_json(name), "kind": variable.kind}
+    if variable.kind == "category":
+        record |= {"levels": list(map(label_to_json, variable.levels)), "ordered": variable.ordered}
+    return record
+
+
+def read_variable(record: Record) -> tuple[Hashable, Variable]:
+    name, kind = label_from_json(record["name"]), record["kind"]
+    require(kind in KINDS, "a variable has an unknown kind")
+    if kind != "category":
+        return name, Variable(kind)
+    return name, Variable(kind, labels_from_json(record["levels"]), expect(record["ordered"], bool))
+
+
+def _write_factor(factor: Factor) -> Record:
+    record: Record = {"label": factor.expression.label, "code": factor.expression.code}
+    record["depends_on_rows"] = factor.depends_on_rows
+    if not factor.levels:
+        return record | {"width": factor.width}
+    record["levels"] = list(map(label_to_json, factor.levels))
+    if not factor.contrasts:
+        return record | {"reference": factor.reference}
+    record["contrasts"] = {
+        coding: {"suffixes": list(contrast.suffixes), "matrix": contrast.matrix.tolist()}
+        for coding, contrast in factor.contrasts.items()
+    }
+    return record
+
+
+def read_factor(record: Record) -> Factor:
+    label, code = expect(record["label"], str), expect(record["code"], str)
+    expression = Expression.of_tree(Expression(label, code, ()).tree(), label)
+    depends = expect(record["depends_on_rows"], bool)
+    if "levels" not in record:
+        require(expect(record["width"], int) > 0, f"{label} has no columns")
+        return Factor(expression, record["width"], depends_on_rows=depends)
+    levels = labels_from_json(record["levels"])
+    if "contrasts" not in record:
+        require(0 <= expect(record["reference"], int) < len(levels), f"{label} has no reference")
+        return Factor(expression, 1, levels, record["reference"], depends_on_rows=depends)
+    contrasts = {
+        coding: _read_contrast(record["contrasts"][coding], len(levels))
+        for coding in ("full", "reduced")
+    }
+    return Factor(expression, 1, levels, 0, contrasts, depends)
+
+
+def _read_contrast(record: Record, n_levels: int) -> Contrast:
+    suffixes = tuple(expect(suffix, str) for suffix in expect(record["suffixes"], list))
+    matrix = np.array(record["matrix"], dtype=float)
+    fits = matrix.shape == (n_levels, len(suffixes)) and matrix.size and np.isfinite(matrix).all()
+    require(fits, "a contrast does not fit its levels")
+    return Contrast(suffixes, matrix)
+
+
+def _write_term(term: Term, places: Mapping[int, int]) -> Record:
+    return {
+        "label": term.label,
+        "factors": [places[id(factor)] for factor in term.factors],
+        "blocks": [
+            [dict(block).get(position) for position in range(len(term.factors))]
+            for block in term.blocks
+        ],
+    }
+
+
+def read_term(record: Record, known: Sequence[Factor]) -> Term:
+    label = expect(record["label"], str)
+    places = [expect(place, int) for place in expect(record["factors"], list)]
+    require(all(0 <= place < len(known) for place in places), f"{label} has an unknown factor")
+    factors, blocks = tuple(known[place] for place in places), []
+    for codings in expect(record["blocks"], list):
+        for factor, coding in zip(factors, expect(codings, list), strict=True):
+            allowed = ("full", "reduced", None) if factor.levels else ("numeric",)
+            require(coding in allowed, f"{label} has an unknown coding")
+        blocks.append(tuple(pair for pair in enumerate(codings) if pair[1] is not None))
+    require(blocks and all(blocks), f"{label} has no columns")
+    return Term(label, factors, tuple(blocks))

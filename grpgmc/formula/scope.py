@@ -1,0 +1,182 @@
+"""What each name in a formula means: a column, a built-in function, or the caller's own."""
+
+import ast
+import builtins
+import keyword
+import math
+import re
+import sys
+from collections import ChainMap
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from grpgmc.errors import warn
+from grpgmc.formula.expressions import (
+    CONTRASTS,
+    FUNCTIONS,
+    NUMPY_FUNCTIONS,
+    QUOTED,
+    Expression,
+    column_code,
+)
+from grpgmc.formula.transforms import TRANSFORMS
+from grpgmc.inputs.table import Table
+
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w)"
+_NAME = r"(?:[\w.]|[^\x00-\x7f\s])+"
+_TOKEN = re.compile(rf"(?P<quoted>{QUOTED})|{_NUMBER}|(?P<name>{_NAME})|\^|!(?!=)|\n")
+# After these keywords a list is never data, even if it happens to have one value per row.
+_LIST_OPTION = re.compile(r"(knots|levels|bins|scores)\s*=\s*$")
+_MAX_LITERAL = 100_000
+_SIGNS = {"^": "**", "!": "~", "\n": " "}
+_R_SPELLINGS = {"TRUE": "True", "FALSE": "False", "NULL": "None", "pi": "np.pi", "Inf": "np.inf"}
+_CALLABLE = {*FUNCTIONS, *CONTRASTS, *TRANSFORMS, "Q", "offset", "relevel"}
+
+
+def caller_variables() -> Mapping[str, Any]:
+    """Return the locals and globals of the first frame outside this package."""
+    frame = sys._getframe()
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] == "grpgmc":
+        frame = frame.f_back
+    return ChainMap(dict(frame.f_locals), frame.f_globals)
+
+
+class Scope:
+    """Rewrites operands as plain Python, and collects what they take from the caller."""
+
+    def __init__(self, table: Table, env: Mapping[str, Any], n_rows: int | None) -> None:
+        self.table, self.env, self.n_rows = table, env, n_rows
+        self.objects: dict[str, Any] = {}  # Functions and modules, which the encoder keeps.
+        self.vectors: dict[Hashable, Any] = {}  # One value per row: treated as columns.
+
+    def others(self, taken: Collection[Hashable]) -> list[Expression]:
+        """Return the columns that ``.`` stands for."""
+        names = [name for name in self.table.names if name not in taken]
+        return [Expression.of_column(name, str(name)) for name in names]
+
+    def expression(self, text: str) -> Expression:
+        if text in self.table.names:
+            return Expression.of_column(text, text)
+        source = _TOKEN.sub(self._rewrite, text)
+        try:
+            expression = Expression.of_tree(ast.parse(source.strip(), mode="eval").body, text)
+        except (SyntaxError, RecursionError, MemoryError) as error:
+            raise ValueError(
+                f"cannot read {text!r} in the formula ({getattr(error, 'msg', 'too deep')}). "
+                "Inside a function's brackets write Python, and put unusual names in backticks."
+            ) from None
+        for name in expression.variables:
+            if name not in self.vectors:
+                self.table.require(name)
+        return expression
+
+    def _rewrite(self, match: re.Match[str]) -> str:
+        token = match.group()
+        if match["quoted"]:
+            return column_code(token[1:-1]) if token[0] == "`" else token
+        if not match["name"]:
+            return _SIGNS.get(token, token)
+        before, after = match.string[: match.start()], match.string[match.end() :].lstrip()
+        if after.startswith("=") and not after.startswith("=="):
+            return token.replace(".", "_").lower() if token == "Boundary.knots" else token
+        if token.startswith(".") and before.endswith((")", "]", "`", "'", '"')):
+            return token
+        if token in _local_names(match.string):
+            return token
+        is_call = after.startswith("(")
+        if is_call and (function := token.removeprefix("as.")) in _CALLABLE:
+            return function
+        if (column := self._column(token, is_call)) is not None:
+            return column
+        head, dot, rest = token.partition(".")
+        if head in _local_names(match.string):
+            return token
+        is_option = bool(_LIST_OPTION.search(before))
+        return self._outside(head, token, is_call, is_option) + dot + rest
+
+    def _column(self, token: str, is_call: bool) -> str | None:
+        """Match the longest dotted prefix that is a column: ``Sepal.Length.round``."""
+        parts = token.split(".")
+        for stop in range(len(parts) - is_call, 0, -1):
+            name = ".".join(parts[:stop])
+            is_numpy = name == "np" and stop < len(parts) and hasattr(np, parts[stop])
+            if name in self.table.names and not is_numpy:
+                return ".".join([column_code(name), *parts[stop:]])
+        return None
+
+    def _outside(self, name: str, token: str, is_call: bool, is_option: bool) -> str:
+        if keyword.iskeyword(name) or name == "np" or name in CONTRASTS:
+            return name
+        if name in self.env:
+            return self._from_caller(name, self.env[name], is_option)
+        if name in _R_SPELLINGS:
+            return _R_SPELLINGS[name]
+        if hasattr(builtins, name) and (is_call or name in ("int", "float", "str", "bool")):
+            return name
+        if token == "cbind":
+            raise ValueError(
+                "cbind() is not supported. For successes out of trials, write "
+                "'I(successes / trials) ~ …' with family='binomial' and weights='trials'."
+            )
+        if is_call and token == name:
+            raise ValueError(
+                f"the formula calls {token}(), which is not defined. Define it, or pass it in env=."
+            )
+        raise ValueError(f"the data has no column {token!r}. {self.table.suggest(token)}")
+
+    def _from_caller(self, name: str, value: Any, is_option: bool) -> str:
+        if value is np:
+            return "np"
+        if isinstance(value, np.ufunc) and value.__name__ in NUMPY_FUNCTIONS:
+            if value is getattr(np, value.__name__):
+                return f"np.{value.__name__}"
+        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+        if isinstance(shape, tuple) and shape[:1] == (self.n_rows,) and not is_option:
+            if len(shape) > 1:
+                raise ValueError(
+                    f"the formula uses {name!r}, a whole table with shape {shape}. "
+                    "Put its columns in the data, and name them directly."
+                )
+            self.vectors[name] = value
+            return column_code(name)
+        try:
+            return f"({_literal(value)})"
+        except (TypeError, ValueError):
+            self.objects[name] = value
+            return name
+
+
+def warn_of_unnamed(names: Collection[Hashable]) -> None:
+    """Warn of predictors that pandas named, because they are usually saved row numbers."""
+    for name in names:
+        if isinstance(name, str) and re.fullmatch(r"Unnamed: \d+", name):
+            warn(
+                f"column {name!r} had no name in its file, and is used as a predictor. "
+                "If it holds row numbers, drop it or read the file with index_col=0."
+            )
+
+
+def _local_names(text: str) -> list[str]:
+    """Return the names that a lambda or a comprehension binds."""
+    bound = re.findall(r"\blambda\s+(\w[\w\s,]*):|\bfor\s+(\w[\w\s,]*?)\s+in\b", text)
+    return [name for pair in bound for name in re.findall(r"\w+", " ".join(pair))]
+
+
+def _literal(value: Any) -> str:
+    """Write a plain value as source, so that the code holds it from then on."""
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if type(value) is float and not math.isfinite(value):
+        return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
+    if value is None or type(value) in (bool, int, float, str):
+        return repr(value)
+    if isinstance(value, list | tuple | range | np.ndarray) and np.size(value) > _MAX_LITERAL:
+        raise TypeError("too long to write out")
+    if type(value) in (list, tuple, range):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, np.ndarray | pd.Index) and value.ndim and value.dtype.kind in "fiubUO":
+        return f"c({', '.join(map(_literal, value.tolist()))})"
+    raise TypeError(type(value))

@@ -1,0 +1,153 @@
+"""Spline bases: R's ``bs`` and ``ns``, and patsy's ``cr``, ``cc`` and ``te``."""
+
+import numbers
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import patsy
+
+from grpgmc.arrays import Matrix, Vector
+from grpgmc.formula.summaries import (
+    RANGE,
+    Learner,
+    Moments,
+    Query,
+    histogram,
+    numbers_of,
+    quantiles,
+)
+
+Constants = dict[str, Any]  # Plain JSON values.
+_MAX_DF = 1000
+_MAX_DEGREE = 10
+
+
+def whole_number(value: Any, name: str, least: int, most: int) -> int:
+    if isinstance(value, numbers.Real) and value in range(least, most + 1):
+        return int(float(value))
+    shown = repr(value) if np.ndim(value) == 0 else "a column or a list"
+    raise ValueError(f"{name} must be a whole number from {least} to {most}, but is {shown}")
+
+
+def learn_bs(
+    df: Any = None,
+    knots: Any = None,
+    degree: Any = 3,
+    intercept: bool = False,
+    boundary_knots: Any = (None, None),
+    *,
+    include_intercept: bool = False,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+) -> Learner[Constants]:
+    """Take both R's and patsy's names for the options."""
+    degree = whole_number(degree, "degree", 0, _MAX_DEGREE)
+    intercept = bool(intercept or include_intercept)
+    if lower_bound is not None or upper_bound is not None:
+        boundary_knots = (lower_bound, upper_bound)
+    placed = yield from _place_knots(df, knots, degree + intercept, boundary_knots)
+    return {"knots": placed, "degree": degree, "intercept": intercept}
+
+
+def bs(x: Vector, knots: list[float], degree: int, intercept: bool) -> Matrix:
+    """Evaluate B-splines. Beyond the boundary the outer polynomial pieces continue."""
+    return _b_splines(knots, degree, intercept)(x)
+
+
+def learn_ns(
+    df: Any = None, knots: Any = None, intercept: bool = False, boundary_knots: Any = (None, None)
+) -> Learner[Constants]:
+    placed = yield from _place_knots(df, knots, 1 + bool(intercept), boundary_knots)
+    return {"knots": placed, "intercept": bool(intercept)}
+
+
+def ns(x: Vector, knots: list[float], intercept: bool) -> Matrix:
+    """Evaluate the cubic splines that have no curvature at the boundary and are linear beyond."""
+    basis = _b_splines(knots, 3, intercept)
+    inside = np.clip(x, knots[0], knots[-1])
+    values, beyond = basis(inside), x != inside
+    values[beyond] += (x - inside)[beyond, None] * basis(inside[beyond], 1)
+    curvature = basis([knots[0], knots[-1]], 2)
+    return values @ np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
+
+
+def _b_splines(knots: list[float], degree: int, intercept: bool) -> Any:
+    from scipy.interpolate import BSpline
+
+    padded = np.pad(knots, whole_number(degree, "degree", 0, _MAX_DEGREE), mode="edge")
+    return BSpline(padded, np.eye(len(knots) + degree - 1)[:, 0 if intercept else 1 :], degree)
+
+
+def _boundary(lower: float | None, upper: float | None) -> Learner[tuple[float, float]]:
+    least, most = yield RANGE
+    lower, upper = float(least if lower is None else lower), float(most if upper is None else upper)
+    if not lower < upper:
+        raise ValueError(f"a spline needs a range of values, but got {lower:g} to {upper:g}")
+    return lower, upper
+
+
+def _given_knots(knots: Any, lower: float, upper: float) -> Vector:
+    inner = np.sort(np.asarray(knots, dtype=float).ravel())
+    if not np.all((lower < inner) & (inner < upper)):
+        raise ValueError(f"knots must lie strictly between {lower:g} and {upper:g}, not at {inner}")
+    return inner
+
+
+def _place_knots(df: Any, knots: Any, least_df: int, boundary: Any) -> Learner[list[float]]:
+    """Return the lower boundary, the inner knots and the upper boundary."""
+    count = 0 if df is None else whole_number(df, "df", max(least_df, 1), _MAX_DF) - least_df
+    lower, upper = yield from _boundary(*boundary)
+    if knots is not None or count == 0:
+        return [lower, *_given_knots(() if knots is None else knots, lower, upper).tolist(), upper]
+    inner = yield from quantiles(np.arange(1, count + 1) / (count + 1), lower, upper)
+    # Ties can put a quantile on the boundary. As in R, it moves an eighth of the way inwards.
+    inner[inner == lower] += (inner[inner > lower].min(initial=upper) - lower) / 8
+    inner[inner == upper] -= (upper - inner[inner < upper].max(initial=lower)) / 8
+    return [lower, *inner.tolist(), upper]
+
+
+def learn_cubic(
+    cyclic: bool,
+    df: Any = None,
+    knots: Any = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    constraints: Any = None,
+) -> Learner[Constants]:
+    lower, upper = yield from _boundary(lower_bound, upper_bound)
+    if knots is None:
+        lost = cyclic + (0 if constraints is None else len(np.atleast_2d(constraints)))
+        count = whole_number(df, "df", max(2 - lost, 1), _MAX_DF) - 2 + lost
+        counted = yield histogram(lower, upper)
+        if counted.dropped_bits or not counted.cells.size:
+            raise ValueError(
+                "its knots are quantiles of the different values, which are too many or too few "
+                "to place them; pass knots=, or use ns()"
+            )
+        knots = np.quantile(numbers_of(counted.cells), np.arange(1, count + 1) / (count + 1))
+    placed = [lower, *np.unique(_given_knots(knots, lower, upper)).tolist(), upper]
+    free = partial(cubic, cyclic, knots=placed, constraints=None)
+    return {"knots": placed, "constraints": (yield from _constraints(constraints, free))}
+
+
+def cubic(cyclic: bool, x: Vector, knots: list[float], constraints: Any) -> Matrix:
+    basis = patsy.cc if cyclic else patsy.cr
+    bounds = {"lower_bound": knots[0], "upper_bound": knots[-1]}
+    return basis(x, knots=knots[1:-1], constraints=constraints, **bounds)
+
+
+def learn_te(*, constraints: Any = None) -> Learner[Constants]:
+    return {"constraints": (yield from _constraints(constraints, patsy.te))}
+
+
+def te(*bases: np.ndarray, constraints: Any) -> Matrix:
+    return patsy.te(*bases, constraints=constraints)
+
+
+def _constraints(given: Any, basis: Callable[..., Matrix]) -> Learner[Any]:
+    if isinstance(given, str) and given == "center":
+        moments = yield Query(lambda *x: Moments.of(basis(*x)), Moments.merge)
+        given = moments.mean
+    return None if given is None else np.atleast_2d(np.asarray(given, dtype=float)).tolist()

@@ -1,0 +1,187 @@
+"""One clean form for a column, whatever its dtype or library."""
+
+import datetime
+import numbers
+from collections.abc import Hashable, Iterable, Mapping, Set
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from grpgmc.arrays import Mask, Vector
+
+KINDS = ("number", "boolean", "text", "category", "time")
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
+
+
+@dataclass(frozen=True)
+class Column:
+    """Numbers with NaN where missing, or codes into ``levels`` with -1 where missing."""
+
+    kind: str
+    values: np.ndarray
+    levels: tuple[Any, ...] = ()
+    ordered: bool = False
+
+    def missing(self) -> Mask:
+        return np.isnan(self.values) if self.kind == "number" else self.values < 0
+
+    def take(self, rows: Any) -> "Column":
+        return replace(self, values=self.values[rows])
+
+    def floats(self) -> Vector:
+        """Return a column of numbers or booleans as float64."""
+        if self.kind == "number":
+            return self.values.astype(np.float64, copy=False)
+        return np.where(self.values < 0, np.nan, self.values)
+
+    def coded(self) -> "Column":
+        """Return the column as codes, with each distinct number as a level."""
+        if self.kind != "number":
+            return self
+        codes, distinct = pd.factorize(self.values, sort=True)
+        return Column("category", codes, tuple(map(plain, distinct.tolist())))
+
+    def tally(self) -> dict[Any, int]:
+        """Count the rows at each level."""
+        counts = np.bincount(self.values[self.values >= 0], minlength=len(self.levels))
+        return dict(zip(self.levels, counts.tolist(), strict=True))
+
+    def codes_among(self, levels: Mapping[Any, int]) -> np.ndarray:
+        """Return each row's position among other levels, or -1."""
+        return np.array([*(levels.get(level, -1) for level in self.levels), -1])[self.values]
+
+    def categorical(self) -> pd.Categorical:
+        return pd.Categorical.from_codes(self.values, _index(self.levels), ordered=self.ordered)
+
+    def array(self) -> Any:
+        """Return a copy of a complete column, in the dtype that users' code expects."""
+        if self.kind == "number":
+            return self.values.astype(np.float64)
+        if self.kind == "boolean":
+            return self.values == 1
+        return self.categorical() if self.kind == "category" else _index(self.levels)[self.values]
+
+
+def clean(values: Any, what: str) -> Column:
+    """Read one column. ``what`` names it in messages. Its memory may be shared, never written."""
+    values = _one_dimensional(values, what)
+    dtype = values.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
+        # Integers stay whole, because float64 would merge long identifiers.
+        return Column("number", np.asarray(values, dtype=float if dtype.kind == "f" else None))
+    if isinstance(dtype, np.dtype) and dtype.kind == "b":
+        return Column("boolean", np.asarray(values, dtype=np.int8), (False, True))
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = values.codes
+        return _relabel("category", codes, list(map(plain, dtype.categories)), dtype.ordered)
+    if dtype.kind in "fiu":
+        whole = dtype.kind in "iu" and not values.isna().any()
+        return clean(values.to_numpy() if whole else values.to_numpy(float, na_value=np.nan), what)
+    try:
+        codes, distinct = pd.factorize(values)
+    except (TypeError, NotImplementedError) as error:
+        raise TypeError(f"{what} must hold one number or label in each row ({error}).") from None
+    labels = [plain(label) for label in (distinct if dtype.kind in "mM" else distinct.tolist())]
+    return _from_labels(codes, labels, what)
+
+
+def plain(label: Any) -> Any:
+    """Return a label in one standard form, or None if it stands for a missing value."""
+    if isinstance(label, str):
+        return str(label).strip() or None
+    if isinstance(label, datetime.date | np.datetime64):
+        return pd.Timestamp(label)
+    if isinstance(label, datetime.timedelta | np.timedelta64):
+        return pd.Timedelta(label)
+    if isinstance(label, np.generic):
+        label = label.item()
+    if isinstance(label, Decimal):
+        label = float(label)
+    if isinstance(label, float) and label.is_integer() and abs(label) < 2**63:
+        return int(label)
+    return label
+
+
+def show(label: Any) -> str:
+    """Write a level as it appears in a column's name."""
+    return str(label).removesuffix(" 00:00:00") if isinstance(label, pd.Timestamp) else str(label)
+
+
+def listed(labels: Iterable[Any], limit: int = 5) -> str:
+    """Write the first few labels for a message."""
+    labels = list(labels)
+    shown = [repr(label) if isinstance(label, str) else show(label) for label in labels[:limit]]
+    return ", ".join(shown) + (f" and {len(labels) - limit:,} more" if len(labels) > limit else "")
+
+
+def in_order(labels: Iterable[Any]) -> list[Any]:
+    """Sort labels, by their text where they are of types that do not compare."""
+    labels = list(labels)
+    try:
+        return sorted(labels)
+    except TypeError:
+        return sorted(labels, key=str)
+
+
+def _index(levels: tuple[Any, ...]) -> pd.Index:
+    return pd.Index(list(levels), tupleize_cols=False)
+
+
+def _one_dimensional(values: Any, what: str) -> Any:
+    """Return a numpy or pandas array."""
+    if type(values).__module__.startswith("polars") and hasattr(values, "dtype"):
+        values = _from_polars(values)
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series | pd.Index):
+        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return values
+    if isinstance(values, np.ma.MaskedArray):
+        numeric = values.dtype.kind in "fiu"
+        values = np.where(np.ma.getmaskarray(values), np.nan if numeric else None, values.data)  # type: ignore[arg-type]
+    if isinstance(values, str | Mapping | Set) or not hasattr(values, "__len__"):
+        raise TypeError(
+            f"{what} must have one value per row, but is of type {type(values).__name__}."
+        )
+    # Without `object`, numpy would turn a NaN among strings into the text "nan".
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{what} must be one column, but has shape {array.shape}.")
+    return array
+
+
+def _from_polars(series: Any) -> Any:
+    name = type(series.dtype).__name__
+    if name == "Enum":
+        return pd.Categorical(series.to_numpy(), series.dtype.categories.to_list())
+    return pd.Categorical(series.to_numpy()) if name == "Categorical" else series.to_numpy()
+
+
+def _from_labels(codes: np.ndarray, labels: list[Any], what: str) -> Column:
+    present = [label for label in labels if label is not None]
+    if any(isinstance(label, complex) for label in present):
+        raise TypeError(f"{what} holds complex numbers. Use their real part or their modulus.")
+    if present and all(isinstance(label, bool) for label in present):
+        truth = [-1 if label is None else int(label) for label in labels]
+        return Column("boolean", np.array([*truth, -1])[codes], (False, True))
+    if all(isinstance(label, numbers.Real) for label in present):
+        return Column("number", np.array([*labels, None], dtype=np.float64)[codes])
+    if all(isinstance(label, _TIMES) for label in present):
+        return _relabel("time", codes, labels)
+    return _relabel("text", codes, [None if label is None else show(label) for label in labels])
+
+
+def _relabel(kind: str, codes: np.ndarray, labels: list[Hashable], ordered: Any = False) -> Column:
+    """Merge equal labels, and make None missing. Only a categorical keeps its own order."""
+    distinct = dict.fromkeys(label for label in labels if label is not None)
+    levels = list(distinct) if kind == "category" else in_order(distinct)
+    if levels != labels:
+        position = {level: code for code, level in enumerate(levels)}
+        codes = Column(kind, codes, tuple(labels)).codes_among(position)
+    return Column(kind, codes, tuple(levels), bool(ordered))

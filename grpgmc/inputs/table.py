@@ -1,0 +1,121 @@
+"""Named columns from pandas, polars, a dict or a structured array."""
+
+import difflib
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from grpgmc.inputs.columns import Column, clean, listed
+
+
+def is_table(data: Any) -> bool:
+    """Say whether ``data`` has named columns in memory."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    is_polars = type(data).__module__.startswith("polars") and type(data).__name__ == "DataFrame"
+    return is_polars or isinstance(data, pd.DataFrame | Mapping)
+
+
+class Rows:
+    """The number and index of the data's rows, against which other inputs are checked."""
+
+    def __init__(self, count: int, index: pd.Index | None = None) -> None:
+        self.count = count
+        self.index = index
+
+    def aligned(self, values: Any, what: str) -> Column:
+        """Clean one value per row. The first index seen becomes the rows' index."""
+        column = clean(values, what)
+        if len(column.values) != self.count:
+            raise ValueError(
+                f"{what} has {len(column.values):,} values, but the data has {self.count:,} rows. "
+                "Give one value per row."
+            )
+        if isinstance(values, pd.Series | pd.DataFrame):
+            if self.index is None:
+                self.index = values.index
+            check_index(values.index, self.index, what)
+        return column
+
+    def column(self, name: Hashable) -> Column:
+        raise ValueError(
+            f"{name!r} cannot name a column, because the data has no column names. "
+            "Pass the values themselves."
+        )
+
+    def lookup(self, values: Any, what: str) -> Column:
+        """Read an argument that is a column's name or one value per row."""
+        return self.column(values) if isinstance(values, str) else self.aligned(values, what)
+
+
+class Table(Rows):
+    """A frame whose columns are cleaned only when asked for."""
+
+    def __init__(self, data: Any, what: str = "the data") -> None:
+        if not is_table(data):
+            raise TypeError(
+                f"{what} must be a pandas or polars DataFrame or a dict of columns, "
+                f"but is of type {type(data).__name__}."
+            )
+        self.what = what
+        if isinstance(data, Mapping):
+            data = _with_rows(data)
+            names, count = list(data), len(next(iter(data.values()), ()))
+            index = next((v.index for v in data.values() if isinstance(v, pd.Series)), None)
+        else:
+            names = list(data.dtype.names or () if isinstance(data, np.ndarray) else data.columns)
+            count, index = len(data), data.index if isinstance(data, pd.DataFrame) else None
+        super().__init__(count, index)
+        self.data = data
+        self.names = Counter(names)
+
+    def require(self, name: Hashable) -> None:
+        if name not in self.names:
+            raise ValueError(f"{self.what} has no column {name!r}. {self.suggest(name)}")
+
+    def column(self, name: Hashable) -> Column:
+        self.require(name)
+        if self.names[name] > 1:
+            raise ValueError(
+                f"{self.what} has {self.names[name]} columns named {name!r}. "
+                "Rename or drop all but one."
+            )
+        return self.aligned(self.data[name], f"column {name!r}")
+
+    def suggest(self, name: Hashable) -> str:
+        """Say which names are near a missing one, or why the header may have been misread."""
+        names = [str(known) for known in self.names]
+        if str(name) in [known.strip() for known in names if known != known.strip()]:
+            return "Its name has spaces around it: use data.rename(columns=str.strip)."
+        for mark in ";\t|,":
+            if any(mark in known and str(name) in known for known in names) and len(names) < 3:
+                return f"The header is {listed(names)}: read the file with sep={mark!r}."
+        folded = {known.casefold(): known for known in names}
+        near = difflib.get_close_matches(str(name).casefold(), folded)
+        if near:
+            return f"The nearest names are {listed(folded[known] for known in near)}."
+        advice = f"Its columns are {listed(names, 10) or 'none'}."
+        if len(names) == 1 or any(known.startswith("Unnamed: ") for known in names):
+            advice += " If the file has lines above its header, read it with skiprows=."
+        return advice
+
+
+def check_index(given: pd.Index, wanted: pd.Index, what: str) -> None:
+    """Refuse to guess whether rows should be matched by label or by position."""
+    if not given.equals(wanted):
+        raise ValueError(
+            f"the index of {what} ({listed(given[:3])}, …) differs from the data's "
+            f"({listed(wanted[:3])}, …). Reindex it to match rows by label, or pass "
+            ".to_numpy() to match them by position."
+        )
+
+
+def _with_rows(data: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Repeat a dict's single values, so that ``{"age": 30}`` is one row."""
+    single = {name for name, values in data.items() if not pd.api.types.is_list_like(values)}
+    sized = (values for name, values in data.items() if name not in single)
+    count = next((len(values) for values in sized), 1)
+    return {name: [values] * count if name in single else values for name, values in data.items()}
