@@ -1,5 +1,35 @@
-"""Regression with grouped variables."""
+"""Regression with grouped variables: group GMC, LME-OSCAR and their rivals."""
 
+import importlib
+from types import ModuleType
+
+from grpgmc import datasets
+from grpgmc.api import fit, load
 from grpgmc.errors import ConvergenceWarning, DataWarning
+from grpgmc.models.concave import GroupMCP, GroupSCAD
+from grpgmc.models.gmc import GroupGMC, GroupLasso
+from grpgmc.models.oscar import LMEOSCAR, OSCAR
+from grpgmc.results import Results
 
-__all__ = ["ConvergenceWarning", "DataWarning"]
+__version__ = "0.1.0"
+
+__all__ = [
+    "LMEOSCAR",
+    "OSCAR",
+    "ConvergenceWarning",
+    "DataWarning",
+    "GroupGMC",
+    "GroupLasso",
+    "GroupMCP",
+    "GroupSCAD",
+    "Results",
+    "datasets",
+    "fit",
+    "load",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("penalties", "sklearn"):  # scikit-learn is optional, and slow to import.
+        return importlib.import_module(f"grpgmc.{name}")
+    raise AttributeError(f"module 'grpgmc' has no attribute {name!r}")

@@ -41,7 +41,12 @@ class GroupNorm(NamedTuple):
 
     def lambda_max(self, correlation: Vector) -> float:
         """Return the smallest λ at which every penalised group is zero."""
-        return float(np.max(self.norms(correlation) / self.weights, initial=0.0))
+        penalised = np.where(self.weights > 0, self.weights, np.inf)
+        return float(np.max(self.norms(correlation) / penalised, initial=0.0))
+
+    def scales(self) -> Vector:
+        """Return what divides each group's residual in the certificate: K_j, or 1 if it is 0."""
+        return np.where(self.weights > 0, self.weights, 1.0)
 
     def steps(self, curvature: Vector) -> Vector:
         """Return the reciprocal of each group's mean curvature."""

@@ -1,0 +1,1 @@
+"""Models hold the data and the specification, and coordinate a fit."""

@@ -1,0 +1,333 @@
+"""What all models share: taking data, and fitting."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypedDict
+
+import numpy as np
+
+from grpgmc import checks
+from grpgmc.arrays import Matrix
+from grpgmc.design import Design, Layout, Partitions
+from grpgmc.families import FAMILIES, GAUSSIAN
+from grpgmc.formula import caller_variables, formula_design
+from grpgmc.inputs import matrix_design
+from grpgmc.models.remarks import check_setup, notes_on
+from grpgmc.path.penalty import Penalty
+from grpgmc.problem.grouping import group_columns
+from grpgmc.problem.setup import Setup
+from grpgmc.problem.sources import Source, Stream, Table
+from grpgmc.record import Record
+from grpgmc.results import Results
+from grpgmc.selection.folds import stream_labels, table_folds
+from grpgmc.selection.metrics import metrics_of
+from grpgmc.selection.rules import NEEDS_ROW_LOSSES, rules_of
+from grpgmc.selection.search import Search, chosen_by, warn_unconverged
+from grpgmc.selection.tracing import Grid, Tracer
+
+
+class _Default:
+    """Stands for an option whose default depends on the model."""
+
+    def __repr__(self) -> str:
+        return "<default>"
+
+
+DEFAULT: Any = _Default()
+DEFAULT_TOL = 1e-6
+
+
+class DataOptions(TypedDict, total=False):
+    """The options of every model, as `GroupGMC` describes them."""
+
+    family: str
+    weights: Any
+    offset: Any
+    unpenalized: Any
+    intercept: bool
+    standardize: bool
+    missing: str
+
+
+class GroupOptions(DataOptions, total=False):
+    """The options of the models that are given their groups."""
+
+    group_weights: Mapping[Any, float] | None
+
+
+class Formula:
+    """A formula on its way to the constructor, in the place of ``y``."""
+
+    def __init__(
+        self, text: str, interactions: str, env: Mapping[str, Any] | None, reserved: tuple[str, ...]
+    ) -> None:
+        self.reserved = reserved  # Columns with another role, which "." leaves out.
+        self.text, self.env = text, caller_variables() if env is None else env
+        self.interactions = checks.choice("interactions", interactions, ("orthogonal", "as_coded"))
+
+
+class Model:
+    """A regression model. Subclasses name a penalty and its options."""
+
+    name: ClassVar[str]
+    finds_clusters: ClassVar[bool] = False
+    has_pdhg: ClassVar[bool] = True
+    # Each tuned option's default where a rule tunes, and where none does.
+    defaults: ClassVar[dict[str, tuple[Any, float]]] = {}
+    default_grid: ClassVar[Grid] = Grid(None, 100, (1e-3, 0.05))
+    default_max_iter: ClassVar[int] = 50_000
+
+    _B: str | Matrix = "gram"
+
+    @staticmethod
+    def penalty(*args: Any, **tuning: Any) -> Penalty:
+        """Check one value of each tuned option, and return that penalty."""
+        raise NotImplementedError
+
+    def __init__(
+        self, y: Any, X: Any, groups: Any, tuning: Mapping[str, Any], options: Mapping[str, Any]
+    ) -> None:
+        allowed = (DataOptions if self.finds_clusters else GroupOptions).__annotations__
+        for name in options.keys() - allowed.keys():
+            own = ", ".join([*self.defaults, *allowed])
+            raise TypeError(f"{name} does not apply to {type(self).__name__}, which takes {own}.")
+        self._tuning = {name: value for name, value in tuning.items() if value is not DEFAULT}
+        self._combinations(tunes=True)
+        families = ("gaussian",) if self.finds_clusters else FAMILIES
+        family = checks.choice(
+            f"family for {type(self).__name__}", options.get("family", "gaussian"), families
+        )
+        self._family = FAMILIES[family]
+        self._standardize = checks.flag("standardize", options.get("standardize", True))
+        reading = {
+            "family": family,
+            "weights": options.get("weights"),
+            "offset": options.get("offset"),
+            "intercept": checks.flag("intercept", options.get("intercept", True)),
+            "missing": checks.choice("missing", options.get("missing", "drop"), ("drop", "raise")),
+        }
+        self._design: Design | Partitions
+        if isinstance(y, Formula):
+            self._design = formula_design(y.text, X, env=y.env, reserved=y.reserved, **reading)
+        else:
+            self._design = matrix_design(y, X, **reading)
+        self._interactions = y.interactions if isinstance(y, Formula) else "as_coded"
+        self._grouping = group_columns(
+            self._design.layout, groups, options.get("unpenalized"), options.get("group_weights")
+        )
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        *,
+        interactions: str = "orthogonal",
+        env: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Self:
+        """Build the model from a formula, with one group per term.
+
+        Parameters
+        ----------
+        formula : str
+            In R's syntax, such as ``"y ~ poly(age, 3) + C(race)"``. It is Python code.
+        data : DataFrame or dict
+            From pandas, polars or Dask.
+        interactions : {"orthogonal", "as_coded"}
+            Whether each interaction is made orthogonal to its parents before it is penalised.
+        env : dict, optional
+            The functions and values that the formula may use. By default, the caller's.
+        **options
+            The options of the model's constructor.
+
+        Returns
+        -------
+        Model
+        """
+        return cls(Formula(formula, interactions, env, ()), data, **options)  # type: ignore[call-arg]
+
+    def fit(
+        self,
+        lam: float | Sequence[float] | np.ndarray | None = None,
+        *,
+        n_lambdas: int | None = None,
+        lambda_min_ratio: float | None = None,
+        select: str | None = DEFAULT,
+        folds: Any = 10,
+        seed: int = 0,
+        metric: str | None = None,
+        solver: str = "auto",
+        tol: float = DEFAULT_TOL,
+        max_iter: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Results:
+        """Fit a path of λ, and choose a point on it.
+
+        Parameters
+        ----------
+        lam : float or sequence of float, optional
+            A number fits at that λ and selects nothing. A sequence is the grid.
+        n_lambdas : int, optional
+            The length of the automatic grid: 100, or 20 for LME-OSCAR.
+        lambda_min_ratio : float, optional
+            Its last positive λ over λ₀: 1e-3 if n > p and else 0.05, or 0.01 for LME-OSCAR.
+        select : str or None
+            ``"cv"``, ``"cv_1se"``, ``"aic"``, ``"bic"``, ``"ebic"``, ``"gcv"``, or None for the
+            path alone. The default is ``"cv"``; for OSCAR and LME-OSCAR, ``"cv_grouped"``.
+        folds : int, array, str or splitter
+            A count, one label per row, a column's name, or a scikit-learn splitter.
+        seed : int
+            Decides which rows share a fold.
+        metric : str, optional
+            ``"deviance"`` (the default) or ``"mae"``; for a binary response also ``"auc"``,
+            ``"error"`` and ``"brier"``.
+        solver : {"auto", "pdhg"}
+            ``"pdhg"`` is the primal-dual algorithm alone, for convex Gaussian problems.
+        tol : float
+            The bound on the optimality certificate at every λ.
+        max_iter : int, optional
+            The most steps at one λ: 50,000, or 3,000 for LME-OSCAR.
+        n_jobs : int, optional
+            Folds to run side by side; −1 is every core. The result does not depend on it.
+        progress : bool, optional
+            By default a bar appears after two seconds, in a terminal or a notebook.
+
+        Returns
+        -------
+        Results
+        """
+        is_point = lam is not None and not checks.is_sequence(lam)
+        rule = self._rule(select, is_point)
+        tunings = self._combinations(tunes=rule is not None)
+        grid = self._grid(lam, n_lambdas, lambda_min_ratio)
+        settings = self._settings(metric, solver, tol, max_iter, n_jobs, progress)
+        if rule == "cv_grouped" and not isinstance(self._design, Design):
+            raise ValueError(NEEDS_ROW_LOSSES)
+        search = self._search(grid, folds, checks.count("seed", seed, 0), settings)
+        with search.running() as control:
+            record = self._record(search, search.trace(tunings, control))
+            if rule is not None:
+                among = range(len(tunings))
+                record = chosen_by(search.scored(record, rule, among, control), rule, among)
+        if is_point:
+            record = replace(record, point=record.path.point(0))
+        warn_unconverged(record.paths)
+        rows = replace(self._design, data=None) if isinstance(self._design, Design) else None
+        return Results(record, search, rows)
+
+    def __repr__(self) -> str:
+        layout = self._design.layout
+        size = f"{len(layout.columns)} columns in {len(self._grouping.labels)} groups"
+        return f"<{type(self).__name__}: {layout.formula or layout.response}; {size}>"
+
+    def _rule(self, select: Any, is_point: bool) -> str | None:
+        if select is DEFAULT:
+            select = None if is_point else "cv_grouped" if self.finds_clusters else "cv"
+        checks.choice("select", select, (*rules_of(self.finds_clusters), None))
+        if is_point and select is not None:
+            raise ValueError(
+                f"A single lam leaves nothing for select={select!r} to choose. "
+                "Give a sequence of lam, or leave one of the two out."
+            )
+        return select
+
+    def _combinations(self, tunes: bool) -> list[dict[str, float]]:
+        values = {}
+        for name, (searched, fixed) in self.defaults.items():
+            value = self._tuning.get(name, searched if tunes else fixed)
+            values[name] = list(value) if checks.is_sequence(value) else [value]
+            if not values[name]:
+                raise ValueError(f"{name} is empty; give a number or a sequence of numbers.")
+            if len(values[name]) > 1 and not tunes:
+                raise ValueError(
+                    f"{name} is a sequence, but a single lam or select=None tunes nothing. "
+                    f"Give one {name}, or a rule in select."
+                )
+        products = (dict(zip(values, c, strict=True)) for c in itertools.product(*values.values()))
+        checked = (self.penalty(**tuning).tuning for tuning in products)
+        return list({tuple(tuning.values()): tuning for tuning in checked}.values())
+
+    def _grid(self, lam: Any, count: Any, ratio: Any) -> Grid:
+        grid = self.default_grid
+        if lam is not None:
+            if count is not None or ratio is not None:
+                raise ValueError(
+                    "n_lambdas and lambda_min_ratio shape the automatic grid, so they do not go "
+                    "with lam. Leave them out, or leave lam out."
+                )
+            return replace(grid, given=checks.lambdas(lam))
+        if count is not None:
+            grid = replace(grid, count=checks.count("n_lambdas", count, 2))
+        if ratio is not None:
+            grid = replace(grid, ratios=(checks.number("lambda_min_ratio", ratio, 0, 1, "()"),) * 2)
+        return grid
+
+    def _tolerance(self, tol: Any) -> float:
+        return checks.number("tol", tol, 0, 1, "()")
+
+    def _settings(
+        self, metric: Any, solver: Any, tol: Any, max_iter: Any, n_jobs: Any, progress: Any
+    ) -> dict[str, Any]:
+        whose = f"for this penalty and family={self._family.name!r}"
+        solvers = ("auto", "pdhg") if self.has_pdhg and self._family is GAUSSIAN else ("auto",)
+        metric = "deviance" if metric is None else metric
+        max_iter = self.default_max_iter if max_iter is None else max_iter
+        if n_jobs is not None and checks.count("n_jobs", n_jobs, -1_000) == 0:
+            raise ValueError("n_jobs cannot be 0. Give a count, or -1 for every core.")
+        return {
+            "metric": checks.choice(f"metric {whose}", metric, metrics_of(self._family)),
+            "solver": checks.choice(f"solver {whose}", solver, solvers),
+            "tol": self._tolerance(tol),
+            "max_iter": checks.count("max_iter", max_iter),
+            "n_jobs": n_jobs,
+            "progress": None if progress is None else checks.flag("progress", progress),
+        }
+
+    def _search(self, grid: Grid, folds: Any, seed: int, settings: dict[str, Any]) -> Search:
+        design = self._design
+        source: Source
+        if isinstance(design, Design):
+            make_folds = table_folds(design, self._family, folds, seed)
+            source = Table(design, self._family is GAUSSIAN)
+        else:
+            if settings["metric"] != "deviance":
+                raise ValueError(
+                    f"metric={settings['metric']!r} needs the rows, and a fit to a Dask DataFrame "
+                    'keeps only their moments. Use metric="deviance".'
+                )
+            source = Stream(design, stream_labels(folds, seed))
+            make_folds = source.numbers
+        layout: Layout = design.layout
+        if self._interactions == "as_coded" and layout.parents:
+            layout = replace(layout, parents={})
+        blocks = self._grouping.by_column() if self.finds_clusters else self._grouping
+        setup = Setup(source, layout, blocks, self._family, self._standardize, self._B)
+        check_setup(setup, self._grouping)
+        tracer = Tracer(setup, self._grouping, grid, self.finds_clusters)
+        return Search(tracer, self.penalty, make_folds, **settings)
+
+    def _record(self, search: Search, paths: tuple[Any, ...]) -> Record:
+        setup, layout = search.tracer.setup, self._design.layout
+        options = {
+            "B": self._B if isinstance(self._B, str) else "matrix",
+            "standardize": self._standardize,
+            "interactions": self._interactions,
+            "metric": search.metric,
+            "solver": search.solver,
+            "tol": search.tol,
+        }
+        return Record(
+            layout,
+            self._grouping,
+            self.name,
+            self._family.name,
+            options,
+            setup.problem.sample.count,
+            int(setup.problem.whitening.ranks.sum()),
+            setup.spread,
+            notes_on(setup, self._grouping, self.finds_clusters),
+            paths,
+        )

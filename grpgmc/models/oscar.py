@@ -1,0 +1,113 @@
+"""OSCAR and LME-OSCAR, which find groups of correlated columns and give each one magnitude."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Unpack
+
+from grpgmc import checks
+from grpgmc.models.base import DEFAULT, DEFAULT_TOL, DataOptions, Model
+from grpgmc.path.clustered import DiscretePenalty, SortedPenalty
+from grpgmc.selection.tracing import Grid
+
+_RHOS = (0, 0.5, 0.8, 1)
+
+
+class OSCAR(Model):
+    """Regression with OSCAR, or with its convex Moreau enhancement.
+
+    Parameters
+    ----------
+    y : array
+        The response, which is Gaussian.
+    X : array or DataFrame
+        The predictors, without a column for the intercept.
+    rho : float or sequence of float
+        From 0, the lasso, to 1, the strongest pull between magnitudes. By default
+        ``(0, 0.5, 0.8, 1)`` is tuned; 0.5 where nothing is tuned.
+    theta : float or sequence of float
+        From 0, plain OSCAR, to 1, the least biased convex fit.
+    tie : float or sequence of float
+        Clusters of columns whose mean absolute correlation reaches this share a magnitude
+        from the start. 1 ties nothing.
+    weights, offset, unpenalized, intercept, missing
+        As for `GroupGMC`.
+    standardize : bool
+        Whether to scale each column to unit variance. Results are in the data's units.
+
+    Examples
+    --------
+    >>> import grpgmc
+    >>> data = grpgmc.datasets.feature_groups(0.1)
+    >>> fit = grpgmc.OSCAR(data.y, data.X, rho=1, standardize=False).fit(lam=1.0)
+    >>> fit.clusters["cluster"].nunique() < len(fit.clusters)
+    True
+    """
+
+    name = "oscar"
+    finds_clusters = True
+    defaults: ClassVar = {"rho": (_RHOS, 0.5), "theta": (0, 0), "tie": (1, 1)}
+
+    def __init__(
+        self,
+        y: Any,
+        X: Any,
+        *,
+        rho: float | Sequence[float] = DEFAULT,
+        theta: float | Sequence[float] = 0,
+        tie: float | Sequence[float] = 1,
+        **options: Unpack[DataOptions],
+    ) -> None:
+        super().__init__(y, X, None, {"rho": rho, "theta": theta, "tie": tie}, options)
+
+    @staticmethod
+    def penalty(rho: float, theta: float, tie: float) -> SortedPenalty:
+        """Return the penalty for one value of each option."""
+        return SortedPenalty(_shares(rho=rho, theta=theta, tie=tie))
+
+
+class LMEOSCAR(Model):
+    """Regression with LME-OSCAR, which groups columns without shrinking them.
+
+    The estimate is the fixed point that proximal gradient reaches from zero, and not a
+    global minimum. It takes the arguments of `OSCAR`, without ``theta``. By default ``tie``
+    is tuned over ``(1, 0.9, 0.7, 0.5, 0.3)``; it is 1 where nothing is tuned.
+
+    Examples
+    --------
+    >>> import grpgmc
+    >>> data = grpgmc.datasets.feature_groups(0.1)
+    >>> fit = grpgmc.LMEOSCAR(data.y, data.X, standardize=False, intercept=False).fit()
+    >>> fit.clusters.groupby("cluster")["coef"].size().tolist()
+    [5, 5, 5]
+    """
+
+    name = "lme_oscar"
+    finds_clusters = True
+    has_pdhg = False
+    defaults: ClassVar = {"rho": (_RHOS, 0.5), "tie": ((1, 0.9, 0.7, 0.5, 0.3), 1)}
+    default_grid = Grid(None, 20, (0.01, 0.01))
+    default_max_iter = 3_000
+
+    def __init__(
+        self,
+        y: Any,
+        X: Any,
+        *,
+        rho: float | Sequence[float] = DEFAULT,
+        tie: float | Sequence[float] = DEFAULT,
+        **options: Unpack[DataOptions],
+    ) -> None:
+        super().__init__(y, X, None, {"rho": rho, "tie": tie}, options)
+
+    @staticmethod
+    def penalty(rho: float, tie: float) -> DiscretePenalty:
+        """Return the penalty for one value of each option."""
+        return DiscretePenalty(_shares(rho=rho, tie=tie))
+
+    def _tolerance(self, tol: Any) -> float:
+        if tol != DEFAULT_TOL:
+            raise ValueError("tol does not apply to LME-OSCAR, which stops at a fixed point.")
+        return tol
+
+
+def _shares(**options: float) -> dict[str, float]:
+    return {name: checks.number(name, value, 0, 1, "[]") for name, value in options.items()}

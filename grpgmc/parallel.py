@@ -1,0 +1,47 @@
+"""Run folds and resamples side by side, without BLAS threads fighting them."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+
+_lock = threading.Lock()
+_holders: list[Any] = []  # The limit is process-wide, so the last fit to finish lifts it.
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS to one thread, which is faster on small problems and rounds reproducibly."""
+    with _lock:
+        _holders.append(_holders[0] if _holders else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _lock:
+            limit = _holders.pop()
+            if not _holders:
+                limit.restore_original_limits()
+
+
+def spread(task: Callable[[Item], Result], items: Sequence[Item], n_jobs: int) -> list[Result]:
+    """Return the task's result for each item. joblib's backend is threads unless one is set."""
+    if n_jobs == 1:
+        return [_alone(task, item) for item in items]
+    from joblib import Parallel, delayed
+
+    return Parallel(n_jobs, prefer="threads")(delayed(_alone)(task, item) for item in items)
+
+
+def _alone(task: Callable[[Item], Result], item: Item) -> Result:
+    with one_blas_thread():
+        return task(item)

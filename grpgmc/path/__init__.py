@@ -1,0 +1,1 @@
+"""The grid of λ, and following a penalty along it."""

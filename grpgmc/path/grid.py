@@ -1,0 +1,41 @@
+"""Grids of λ."""
+
+import numpy as np
+
+from grpgmc.arrays import Vector
+
+FLOOR = 1e-4  # Below this share of λ₀ the certificate's scale is fixed, and no grid is extended.
+
+
+def geometric(lambda_max: float, count: int, ratio: float, zero: bool) -> Vector:
+    """Return ``count`` values from λ₀ down to ratio·λ₀, the last of them 0 if ``zero``."""
+    if lambda_max == 0:
+        return np.zeros(1)
+    zero = zero and count > 2
+    return np.append(lambda_max * ratio ** np.linspace(0, 1, count - zero), [0.0] * zero)
+
+
+def extended(lambdas: Vector) -> Vector:
+    """Return a geometric grid carried on to a quarter of its last value, but not below FLOOR."""
+    if len(lambdas) < 2 or lambdas[-1] == 0:
+        return lambdas
+    ratio = lambdas[-1] / lambdas[-2]
+    count = min(np.ceil(np.log(0.25) / np.log(ratio)), len(lambdas))
+    more = lambdas[-1] * ratio ** np.arange(1, count + 1)
+    return np.append(lambdas, more[more >= FLOOR * lambdas[0]])
+
+
+def with_stepping_stones(top: float, lambdas: Vector) -> Vector:
+    """Return positive λ with values added where a step down from ``top`` would be long.
+
+    They keep warm starts close, and keep a problem that is not convex on one branch.
+    """
+    ends = np.minimum(np.append(top, np.maximum(lambdas, 0.01 * FLOOR * top)), top)
+    long_steps = (ends[1:] < 0.8 * ends[:-1]).nonzero()[0]
+    if not len(long_steps):
+        return lambdas
+    stones = [
+        np.geomspace(a, b, int(np.log(b / a) / np.log(0.9)) + 1)[1:-1]
+        for a, b in zip(ends[long_steps], ends[long_steps + 1], strict=True)
+    ]
+    return np.sort(np.concatenate([lambdas, *stones]))[::-1].copy()

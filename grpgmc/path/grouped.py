@@ -1,0 +1,159 @@
+"""The group penalties: GMC, and the lasso, MCP and SCAD as the cases with θ = 0."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.norms.group import Concavity, GroupNorm
+from grpgmc.path.driver import LARGE_GROUP, Solve, WorkingSet, follow
+from grpgmc.path.losses import FACTOR_LIMIT, restricted_loss
+from grpgmc.path.solutions import Control, Solutions
+from grpgmc.problem.curvature import divergence
+from grpgmc.problem.gram import check_size
+from grpgmc.problem.least_squares import LeastSquares
+from grpgmc.problem.setup import Problem
+from grpgmc.solvers.base import Quadratic, Stopping
+from grpgmc.solvers.newton import Newton
+
+NEWTON_STEPS = 400  # At one λ, before another method is tried.
+DF_LIMIT = 2_000  # The most non-zero coordinates for which degrees of freedom are worked out.
+
+
+@dataclass(frozen=True)
+class GroupPenalty:
+    """A group penalty with its options fixed. ``concavity`` is for a loss of curvature 1."""
+
+    tuning: dict[str, float] = field(default_factory=dict)
+    theta: float = 0.0
+    concavity: Concavity = field(default_factory=Concavity)
+
+    def lambda_max(self, problem: Problem) -> float:
+        """Return λ₀."""
+        return problem.norm.lambda_max(problem.null_gradient)
+
+    def is_unique_at_zero(self, problem: Problem) -> bool:
+        """Tell whether the unpenalised fit is unique and finite."""
+        return problem.unpenalised[1]
+
+    def tolerance(self, control: Control) -> float:
+        """Return the largest ``kkt`` of a converged fit."""
+        return control.tol
+
+    def solve(
+        self, problem: Problem, lambdas: Vector, control: Control, start: Solutions | None = None
+    ) -> Solutions:
+        """Return the solutions at decreasing λ."""
+        return follow(_GroupConditions(self, problem), lambdas, control, start)
+
+    def df(self, problem: Problem, point: Solutions) -> float:
+        """Return the divergence of one solution, less the rank that the problem projects out."""
+        norm, lam = problem.norm, float(point.lambdas[0])
+        used = point.coordinates[point.z[0].any(axis=0) | (lam == 0)]
+        used = np.union1d(used, np.arange(len(problem.start)))
+        groups = np.unique(np.searchsorted(norm.bounds, used, side="right") - 1)
+        working = WorkingSet.of(norm, groups)
+        if len(working.coordinates) > DF_LIMIT:
+            return np.nan
+        z = point.on(np.arange(norm.bounds[-1]))[0][:, working.coordinates]
+        theta = self.theta if lam > 0 else 0.0
+        curvature = problem.curvature(working.coordinates, z, theta, z.shape[1])
+        return divergence(curvature, theta, norm.restrict(groups), self.eased(problem), z, lam)
+
+    def eased(self, problem: Problem) -> Concavity:
+        """Return the concavity relative to the null model's curvature."""
+        return self.concavity._replace(rate=self.concavity.rate * problem.null_curvature)
+
+
+class _GroupConditions:
+    def __init__(self, penalty: GroupPenalty, problem: Problem) -> None:
+        self.problem, self.theta, self.lambda_max = (
+            problem,
+            penalty.theta,
+            penalty.lambda_max(problem),
+        )
+        self._concavity, self._norm = penalty.eased(problem), problem.norm
+
+    def pressure(self, gradients: Matrix) -> Matrix:
+        return self._norm.norms(gradients).max(axis=-2) / self._norm.scales()
+
+    def residuals(
+        self, working: WorkingSet, z: Matrix, gradients: Matrix, lambdas: Vector
+    ) -> Matrix:
+        if len(working.groups) < len(self._norm.weights):
+            residuals = np.maximum(self.pressure(gradients) - lambdas[:, None], 0.0)
+        else:
+            residuals = np.empty((len(z), len(working.groups)))
+        norm, z = self._norm.restrict(working.groups), z[:, : gradients.shape[1]]
+        radius, level = norm.norms(z), lambdas[:, None, None] * norm.weights
+        pull = self._concavity.slope(radius, level) / np.where(radius > 0, radius, np.inf)
+        gaps = norm.norms(
+            gradients[:, :, working.coordinates] + np.repeat(pull, norm.sizes(), 2) * z
+        )
+        gaps = np.maximum(gaps - level * (radius == 0), 0.0)
+        residuals[:, working.groups] = gaps.max(axis=1) / norm.scales()
+        return residuals
+
+    def solver(
+        self, working: WorkingSet, past: Solutions, stopping: Stopping, control: Control
+    ) -> Solve:
+        norm = self._norm.restrict(working.groups)
+        if control.solver == "pdhg":
+            return resuming(partial(self._pdhg, working, norm, stopping), past.z[-1])
+        n_factored = norm.bounds[
+            np.sum((norm.sizes() <= LARGE_GROUP) & (norm.bounds[1:] <= FACTOR_LIMIT))
+        ]
+        loss = partial(restricted_loss, self.problem, working.coordinates, norm, int(n_factored))
+        newton = Newton(loss(self.theta), norm, self._concavity, past.lambdas, past.z)
+        can_fall_back = isinstance(newton.loss, Quadratic) and self._concavity.rate == 0
+        first = (
+            stopping._replace(max_iter=min(stopping.max_iter, NEWTON_STEPS))
+            if can_fall_back
+            else stopping
+        )
+
+        def solve(lambdas: Vector) -> tuple[Matrix, Indices]:
+            z, iterations = newton.solve(lambdas, first, control.progress.advance)
+            for k in (iterations >= first.max_iter).nonzero()[0]:
+                rest = stopping._replace(max_iter=stopping.max_iter - first.max_iter)
+                if rest.max_iter > 0:
+                    z[k : k + 1], more = self._pdhg(working, norm, rest, lambdas[k : k + 1], z[k])
+                    iterations[k] += more[0]
+            return z, iterations
+
+        return solve
+
+    def _pdhg(
+        self,
+        working: WorkingSet,
+        norm: GroupNorm,
+        stopping: Stopping,
+        lambdas: Vector,
+        start: Matrix,
+    ) -> tuple[Matrix, Indices]:
+        from grpgmc.solvers.pdhg import pdhg_path
+
+        assert isinstance(self.problem, LeastSquares)
+        return pdhg_path(
+            quadratic(self.problem, working, self.theta), norm, lambdas, start, stopping
+        )
+
+
+def quadratic(problem: LeastSquares, working: WorkingSet, theta: float) -> Quadratic:
+    """Return a Gaussian problem on a working set, as matrices."""
+    check_size(len(working.coordinates), len(working.coordinates))
+    return Quadratic(*problem.matrices(working.coordinates), theta, problem.c[working.coordinates])
+
+
+def resuming(solve: Callable[[Vector, Matrix], tuple[Matrix, Indices]], start: Matrix) -> Solve:
+    """Return a solver that starts each call from where the last one ended."""
+    start = start.copy()
+
+    def resume(lambdas: Vector) -> tuple[Matrix, Indices]:
+        z, iterations = solve(lambdas, start.copy())
+        start[:] = z[-1]
+        return z, iterations
+
+    return resume

@@ -1,0 +1,60 @@
+"""What following a path is given, and what it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.progress import Progress
+
+
+@dataclass(frozen=True)
+class Control:
+    """How to solve. ``saturation`` ends a path once the mean deviance is below it."""
+
+    solver: str
+    tol: float
+    max_iter: int
+    progress: Progress
+    saturation: float = -1.0
+
+
+@dataclass(frozen=True)
+class Solutions:
+    """Working solutions, a row per λ. They are zero outside ``coordinates``."""
+
+    lambdas: Vector
+    coordinates: Indices
+    z: Matrix  # Shape (λ, 2, coordinates): β, then v.
+    kkt: Vector
+    iterations: Indices
+    deviance: Vector  # The weighted mean over the rows.
+
+    def __len__(self) -> int:
+        return len(self.lambdas)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Solutions":
+        kept = self.z[rows], self.kkt[rows], self.iterations[rows], self.deviance[rows]
+        return Solutions(self.lambdas[rows], self.coordinates, *kept)
+
+    def on(self, coordinates: Indices) -> Matrix:
+        """Return z on other coordinates, which include these."""
+        if np.array_equal(self.coordinates, coordinates):
+            return self.z
+        order = np.argsort(coordinates)
+        z = np.zeros((len(self), 2, len(coordinates)))
+        z[:, :, order[np.searchsorted(coordinates, self.coordinates, sorter=order)]] = self.z
+        return z
+
+
+def joined(pieces: Sequence[Solutions]) -> Solutions:
+    """Return pieces of a path as one."""
+    if len(pieces) == 1:
+        return pieces[0]
+    coordinates = pieces[-1].coordinates
+    if any(piece.coordinates is not coordinates for piece in pieces):
+        coordinates = np.unique(np.concatenate([piece.coordinates for piece in pieces]))
+    parts = [(p.lambdas, p.on(coordinates), p.kkt, p.iterations, p.deviance) for p in pieces]
+    lambdas, *rest = map(np.concatenate, zip(*parts, strict=True))
+    return Solutions(lambdas, coordinates, *rest)

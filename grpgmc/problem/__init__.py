@@ -1,0 +1,1 @@
+"""From a design's columns to the working problem, and back."""

@@ -1,0 +1,41 @@
+"""Products with the working columns Q of rows in memory, without forming Q."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.problem.rows import Rows
+from grpgmc.problem.whitening import Map
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Q = (X − mean)Tᵀ on a sample's rows."""
+
+    rows: Rows
+    map: Map
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether forming columns of Q costs no more memory than X has."""
+        return isinstance(self.rows.X, np.ndarray)
+
+    def columns(self, coordinates: Indices) -> Matrix:
+        """Return some columns of Q, one in each row."""
+        used, part = self.map.restrict(coordinates)
+        return np.ascontiguousarray(part.forward(self.rows.columns(used)))
+
+    def times(self, coordinates: Indices, z: Matrix) -> Matrix:
+        """Return Qz for each row z of coefficients on some coordinates."""
+        used, part = self.map.restrict(coordinates)
+        return self.rows.times(used, part.backward(z))
+
+    def transposed_times(self, values: Matrix) -> Matrix:
+        """Return Qᵀr for each row r of values."""
+        return self.map.forward(self.rows.transposed_times(values)).T
+
+    def cross(self, left: Indices, right: Indices, weights: Vector) -> Matrix:
+        """Return Qᵀ·diag(weights)·Q between two sets of coordinates."""
+        (a, left_map), (b, right_map) = self.map.restrict(left), self.map.restrict(right)
+        return left_map.forward(right_map.forward(self.rows.cross(b, a, weights)).T)

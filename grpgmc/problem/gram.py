@@ -1,0 +1,167 @@
+"""The Gram matrix G of the penalised coordinates, after the unpenalised are projected out.
+
+It is held whole where there are few columns, and is otherwise applied through the rows.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.problem.basis import Basis
+from grpgmc.problem.sources import GRAM_LIMIT
+
+SINGULAR = 1e-11  # An eigenvalue of a correlation matrix that is zero but for rounding.
+
+
+class WholeGram:
+    """G as a matrix. ``coupling`` is its block between unpenalised and penalised coordinates."""
+
+    def __init__(self, matrix: Matrix, coupling: Matrix) -> None:
+        self.matrix, self._coupling = matrix, coupling
+
+    @classmethod
+    def projected(cls, gram: Matrix, n_free: int) -> "WholeGram":
+        """Project the first coordinates, which are orthonormal, out of the others."""
+        coupling, matrix = gram[:n_free, n_free:], gram[n_free:, n_free:]
+        if n_free:
+            matrix = matrix - coupling.T @ coupling
+        return cls(np.ascontiguousarray(matrix), coupling)
+
+    def block(self, coordinates: Indices) -> Matrix:
+        """Return G on some coordinates."""
+        return _submatrix(self.matrix, coordinates)
+
+    def times(self, coordinates: Indices, z: Matrix) -> Matrix:
+        """Return Gz for each row z of coefficients on some coordinates."""
+        return z @ (self.matrix if _is_all(coordinates, self.matrix) else self.matrix[coordinates])
+
+    def absorbed(self, coordinates: Indices, z: Matrix) -> Matrix:
+        """Return the unpenalised coefficients that best imitate each row z."""
+        return z @ self._coupling[:, coordinates].T
+
+    def explained(self, free_fit: Vector) -> Vector:
+        """Return each coordinate's covariance with a fit on the unpenalised coordinates."""
+        return free_fit @ self._coupling
+
+    @cached_property
+    def root(self) -> Matrix:
+        """A matrix R with G = RRᵀ."""
+        values, vectors = np.linalg.eigh(self.matrix)
+        return np.ascontiguousarray(vectors * np.sqrt(np.maximum(values, 0.0)))
+
+
+class RowGram:
+    """G through products with the rows. It keeps the block that was last asked for."""
+
+    def __init__(self, basis: Basis, n_free: int) -> None:
+        self._basis, self._free = basis, np.arange(n_free)
+        self._shares, self._size = basis.rows.shares, basis.map.main.shape[0] - n_free
+        self._known = np.empty(0, np.int64), np.empty((0, basis.rows.count)), np.empty((0, 0))
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        """All of G."""
+        check_size(self._size, self._size)
+        return self._block_of(np.arange(self._size))
+
+    @cached_property
+    def root(self) -> Matrix:
+        """A matrix R with G = RRᵀ, and no more columns than there are rows."""
+        if self._size <= self._basis.rows.count:
+            return WholeGram(self.matrix, np.empty((0, self._size))).root
+        if not self._basis.is_dense:
+            check_size(self._size, self._basis.rows.count)
+        return self._projected(np.arange(self._size))
+
+    def block(self, coordinates: Indices) -> Matrix:
+        """Return G on some coordinates. It is cheap if they extend those of the last call."""
+        if not self._basis.is_dense:
+            return self._block_of(coordinates)
+        known, columns, gram = self._known
+        if not np.array_equal(known, coordinates[: len(known)]):
+            known, columns, gram = known[:0], columns[:0], gram[:0, :0]
+        if len(known) < len(coordinates):
+            k, new = len(known), self._projected(coordinates[len(known) :])
+            columns, grown = np.vstack([columns, new]), np.empty((len(coordinates),) * 2)
+            grown[:k, :k], grown[k:] = gram, new @ columns.T
+            grown[:k, k:] = grown[k:, :k].T
+            self._known = coordinates, columns, gram = coordinates, columns, grown
+        return gram
+
+    def times(self, coordinates: Indices, z: Matrix) -> Matrix:
+        """Return Gz for each row z of coefficients on some coordinates."""
+        known, columns, _ = self._known
+        if np.array_equal(known, coordinates):
+            weighted = z @ columns * np.sqrt(self._shares)
+        else:
+            fitted = self._fitted(coordinates, z)
+            if len(self._free):
+                fitted -= self._basis.times(self._free, self.absorbed(coordinates, z))
+            weighted = fitted * self._shares
+        return self._basis.transposed_times(weighted)[:, len(self._free) :]
+
+    def absorbed(self, coordinates: Indices, z: Matrix) -> Matrix:
+        """Return the unpenalised coefficients that best imitate each row z."""
+        if not len(self._free):
+            return z[:, :0]
+        weighted = self._fitted(coordinates, z) * self._shares
+        return self._basis.transposed_times(weighted)[:, self._free]
+
+    def explained(self, free_fit: Vector) -> Vector:
+        """Return each coordinate's covariance with a fit on the unpenalised coordinates."""
+        if not len(self._free):
+            return np.zeros(self._size)
+        weighted = self._basis.times(self._free, free_fit[None]) * self._shares
+        return self._basis.transposed_times(weighted)[0, len(self._free) :]
+
+    def _fitted(self, coordinates: Indices, z: Matrix) -> Matrix:
+        return self._basis.times(coordinates + len(self._free), z)
+
+    def _projected(self, coordinates: Indices) -> Matrix:
+        """Return projected working columns in rows, scaled so that their products give G."""
+        columns = self._basis.columns(coordinates + len(self._free))
+        if len(self._free):
+            free = self._basis.columns(self._free)
+            columns -= (columns @ (free * self._shares).T) @ free
+        columns *= np.sqrt(self._shares)
+        return columns
+
+    def _block_of(self, coordinates: Indices) -> Matrix:
+        both = np.append(self._free, coordinates + len(self._free))
+        gram = self._basis.cross(both, both, self._shares)
+        return WholeGram.projected(gram, len(self._free)).matrix
+
+
+Gram = WholeGram | RowGram
+
+
+def solve_semidefinite(matrix: Matrix, rhs: Vector, variances: Vector) -> tuple[Vector, int]:
+    """Return the solution of least norm on the scale of the variances, and the rank."""
+    scale = 1 / np.sqrt(variances)
+    scaled = matrix * scale * scale[:, None]
+    factor, failed = linalg.lapack.dpotrf(scaled)
+    if len(rhs) and not failed and linalg.lapack.dpocon(factor, 1.0)[0] > SINGULAR:
+        return scale * linalg.lapack.dpotrs(factor, scale * rhs)[0], len(rhs)
+    values, vectors = np.linalg.eigh(scaled)
+    inverse = 1 / np.where(values > SINGULAR, values, np.inf)
+    return scale * (vectors @ (inverse * (scale * rhs @ vectors))), int(np.count_nonzero(inverse))
+
+
+def _is_all(coordinates: Indices, matrix: Matrix) -> bool:
+    return len(coordinates) == len(matrix) and bool(np.all(coordinates[1:] > coordinates[:-1]))
+
+
+def _submatrix(matrix: Matrix, coordinates: Indices) -> Matrix:
+    return matrix if _is_all(coordinates, matrix) else matrix[np.ix_(coordinates, coordinates)]
+
+
+def check_size(rows: int, columns: int) -> None:
+    """Refuse a dense matrix beyond the stated limit."""
+    if rows * columns > 4 * GRAM_LIMIT**2:
+        raise ValueError(
+            f"This fit needs a dense {rows:,} × {columns:,} matrix, and the limit is "
+            f"{4 * GRAM_LIMIT**2:,} entries. With so many columns use a positive lam, "
+            'B="gram" and tie=1.'
+        )

@@ -1,0 +1,189 @@
+"""The working problem for binary and count responses.
+
+The conditions' smooth parts are (1 − θ)∇ℓ(β) + θ∇ℓ(v) and θ·H(v)(v − β). The first group
+holds the intercept and all unpenalised coordinates, with weight 0.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.families import Family
+from grpgmc.norms.group import GroupNorm
+from grpgmc.problem.basis import Basis
+from grpgmc.problem.curvature import Curvature
+from grpgmc.problem.gram import check_size, solve_semidefinite
+from grpgmc.problem.rows import CHUNK, Rows
+from grpgmc.problem.whitening import Whitening
+
+
+class Likelihood:
+    """The mean negative log-likelihood ℓ of a family on the working columns."""
+
+    def __init__(self, sample: Rows, whitening: Whitening, family: Family) -> None:
+        self.sample, self.whitening, self.family = sample, whitening, family
+        self._basis, self._lead = Basis(sample, whitening.map), int(sample.intercept)
+        self._offset = 0.0 if sample.offset is None else sample.offset
+        self._known = np.empty(0, np.int64), np.empty((0, sample.count))
+        n_free, self.norm = whitening.n_free + self._lead, whitening.norm
+        if n_free:
+            self.norm = GroupNorm(
+                np.append(0, self.norm.bounds + n_free), np.append(0.0, self.norm.weights)
+            )
+        self.variances = np.append(np.ones(n_free), whitening.variances)
+        self._least_loss = sample.shares @ family.saturated(sample.y)
+        start = np.zeros(n_free)
+        if sample.intercept:
+            with np.errstate(divide="ignore"):
+                start[0] = family.link(sample.shares @ sample.y) - np.mean(self._offset)
+            if not np.isfinite(start[0]):
+                raise ValueError(
+                    f"Every response in a training fold is {sample.y[0]:g}, so it cannot be "
+                    "fitted. Cross-validation needs other values in at least two folds: give "
+                    'other folds, or use select="bic".'
+                )
+        self.start, _, self.null_is_finite = self._maximise(start)
+        eta = self._predictor(np.arange(n_free), self.start[None])
+        mean = family.mean(eta + self._offset)
+        self.null_deviance = float(family.deviance(sample.y, eta + self._offset)[0] @ sample.shares)
+        self.null_curvature = float(family.variance(mean[0]) @ sample.shares)
+        self.null_gradient = self._transposed_times((mean - sample.y) * sample.shares)[0]
+        size = np.sqrt(sample.shares @ sample.y**2 * self.variances)
+        self.null_gradient *= np.any(np.abs(self.null_gradient) > 1e-13 * size)
+
+    def residuals(self, eta: Matrix, theta: float) -> tuple[Matrix, Vector]:
+        """Return the r with Qᵀr the two smooth parts, and ℓ(β), from Qβ and Qv in ``eta``."""
+        y, shares, eta = self.sample.y, self.sample.shares, eta + self._offset
+        cumulant, mean = self.family.cumulant(eta)
+        loss = (cumulant[..., 0, :] - y * eta[..., 0, :]) @ shares
+        if theta == 0:
+            return (mean - y) * shares, loss
+        result, at_beta, at_v = np.empty(eta.shape), mean[..., 0, :], mean[..., 1, :]
+        result[..., 0, :] = (1 - theta) * at_beta + theta * at_v - y
+        result[..., 1, :] = theta * self.family.variance(at_v) * (eta[..., 1, :] - eta[..., 0, :])
+        result *= shares
+        return result, loss
+
+    def gradients(self, coordinates: Indices, z: Matrix, theta: float) -> tuple[Matrix, Vector]:
+        """Return the smooth parts of the conditions at each (β, v), and its mean deviance."""
+        shape = len(z), 2 if theta > 0 else 1, -1
+        stacked = z[:, : shape[1]].reshape(shape[0] * shape[1], -1)
+        residuals, loss = self.residuals(
+            self._predictor(coordinates, stacked).reshape(shape), theta
+        )
+        products = self._transposed_times(residuals.reshape(len(stacked), -1))
+        return products.reshape(shape), 2 * np.maximum(loss - self._least_loss, 0.0)
+
+    def curvature(self, coordinates: Indices, z: Matrix, theta: float, size: int) -> Curvature:
+        """Return the conditions' Jacobian on the first ``size`` of the coordinates."""
+        eta = self._predictor(coordinates, z[: 2 if theta > 0 else 1])
+        mean = self.family.mean(eta + self._offset)
+        weights = self.family.variance(mean) * self.sample.shares
+        hessian = self._gram(coordinates, weights[0], size)
+        if theta == 0:
+            return Curvature(hessian, hessian, hessian, 1.0, hessian)
+        bent = weights[1] * (1 + self.family.skew(mean[1]) * (eta[1] - eta[0]))
+        cross, second = (self._gram(coordinates, w, size) for w in (weights[1], bent))
+        return Curvature(hessian, cross, second, 1 - theta, hessian)
+
+    def columns(self, coordinates: Indices) -> Matrix | None:
+        """Return some columns of Q in rows, or None if they would make sparse data large."""
+        if not self._basis.is_dense and len(coordinates) * self.sample.count > 8 * CHUNK:
+            return None
+        known, columns = self._known
+        if not np.array_equal(known, coordinates[: len(known)]):
+            known, columns = known[:0], columns[:0]
+        if len(known) < len(coordinates):
+            new = coordinates[len(known) :] - self._lead
+            grown = np.ones((len(coordinates), self.sample.count))
+            grown[: len(known)] = columns
+            grown[len(known) :][new >= 0] = self._basis.columns(new[new >= 0])
+            self._known = coordinates, columns = coordinates, grown
+        return columns
+
+    @property
+    def unpenalised(self) -> tuple[Vector, bool]:
+        """The solution at λ = 0, and whether it is unique and finite."""
+        beta, unique, finite = self._maximum
+        return beta, unique and finite
+
+    @property
+    def is_separated(self) -> bool:
+        """Whether the likelihood has its supremum at infinity."""
+        return not self._maximum[2]
+
+    @cached_property
+    def _maximum(self) -> tuple[Vector, bool, bool]:
+        check_size(len(self.variances), len(self.variances))
+        found = self._maximise(np.pad(self.start, (0, len(self.variances) - len(self.start))))
+        self._known = self._known[0][:0], self._known[1][:0].copy()
+        return found
+
+    def whitened(self, coordinates: Indices, beta: Matrix) -> tuple[Vector, Indices, Matrix]:
+        """Return each β as an intercept, and coefficients on some of the whitening's rows."""
+        own = coordinates >= self._lead
+        return beta[:, ~own].sum(axis=1), coordinates[own] - self._lead, beta[:, own]
+
+    def _maximise(self, beta: Vector) -> tuple[Vector, bool, bool]:
+        """Minimise ℓ over the leading coordinates. Say if the result is unique, and if finite.
+
+        Under separation the steps do not shrink, and the Hessian loses rank as they go on.
+        """
+        coordinates, ranks = np.arange(len(beta)), []
+        eta = self._predictor(coordinates, beta[None])
+        for _ in range(100 if len(beta) else 0):
+            residual, loss = self.residuals(eta, 0.0)
+            hessian = self.curvature(coordinates, beta[None], 0.0, len(beta)).hessian
+            scale = self.variances[coordinates] * np.mean(
+                np.diag(hessian) / self.variances[coordinates]
+            )
+            gradient = self._transposed_times(residual)[0, coordinates]
+            step, rank = solve_semidefinite(hessian, -gradient, np.maximum(scale, 1e-300))
+            ranks.append(rank)
+            change = self._predictor(coordinates, step[None])
+            reach = np.abs(change).max()
+            length = min(1.0, 10 / max(reach, 1e-300))
+            while length > 1e-9 and not self.residuals(eta + length * change, 0.0)[
+                1
+            ] <= loss + 1e-12 * abs(loss):
+                length /= 2
+            beta, eta = beta + length * step, eta + length * change
+            if reach < 1e-7 or rank < ranks[0] or loss - self._least_loss < 1e-12 < reach:
+                return beta, rank == len(beta), bool(reach < 1e-7 and rank == ranks[0])
+        return beta, True, not len(beta)
+
+    def _predictor(self, coordinates: Indices, z: Matrix) -> Matrix:
+        if (columns := self.columns(coordinates)) is not None:
+            return z @ columns
+        intercept, rows, rest = self.whitened(coordinates, z)
+        return self._basis.times(rows, rest) + intercept[:, None]
+
+    def _transposed_times(self, values: Matrix) -> Matrix:
+        sums = values.sum(axis=1, keepdims=True)[:, : self._lead]
+        return np.hstack([sums, self._basis.transposed_times(values)])
+
+    def _gram(self, coordinates: Indices, weights: Vector, size: int) -> Matrix:
+        """Return Qᵀ·diag(weights)·Q on the first of some coordinates."""
+        if (columns := self.columns(coordinates)) is not None:
+            return _weighted_gram(columns[:size], weights)
+        coordinates = coordinates[:size]
+        own, gram = coordinates >= self._lead, np.empty((size, size))
+        rows = coordinates[own] - self._lead
+        gram[np.ix_(own, own)] = self._basis.cross(rows, rows, weights)
+        gram[~own] = self._transposed_times(weights[None])[0, coordinates]
+        gram[:, ~own] = gram[~own].T
+        return gram
+
+
+def _weighted_gram(columns: Matrix, weights: Vector) -> Matrix:
+    """Return Σ w·qqᵀ by symmetric products, which cost half of general ones."""
+    gram, length = np.zeros((len(columns),) * 2), max(1024, CHUNK // max(len(columns), 1))
+    for start in range(0, len(weights), length):
+        run = weights[start : start + length]
+        part = columns[:, start : start + length] * np.sqrt(np.abs(run))
+        gram += part @ part.T
+        if run.min() < 0:
+            part = part[:, run < 0]
+            gram -= 2 * (part @ part.T)
+    return gram

@@ -1,0 +1,1 @@
+"""Turn the record of a fit into tables, text and plots."""

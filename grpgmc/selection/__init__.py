@@ -1,0 +1,1 @@
+"""Folds, cross-validation, criteria, and the rules that choose a fit."""

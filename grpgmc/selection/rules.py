@@ -1,0 +1,100 @@
+"""The rules that choose one fit among all paths and all λ."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from grpgmc.arrays import Mask, Vector
+from grpgmc.norms.sorted_l1 import cluster_labels
+from grpgmc.record import Path, Record
+from grpgmc.selection.criteria import CRITERIA, criteria
+
+CV_RULES = ("cv", "cv_1se", "cv_grouped")
+TIED = 1e-6  # A GMC path can sit at least squares over many λ, and rounding must not choose.
+
+NEEDS_ROW_LOSSES = (
+    'select="cv_grouped" needs each held-out row, and a fit to a Dask DataFrame keeps only '
+    'their moments. Use select="cv" or "cv_1se".'
+)
+
+Choice = tuple[int, int]  # A path, and a row of it.
+
+
+def rules_of(finds_clusters: bool) -> tuple[str, ...]:
+    """Return the rules that apply to a kind of penalty."""
+    return (*CV_RULES[: 2 + finds_clusters], *CRITERIA)
+
+
+def best(record: Record, rule: str, among: Sequence[int]) -> Choice:
+    """Return the fit with the lowest score; of tied fits, the one with the largest λ."""
+    scores = [_scores(record, record.paths[k], rule) for k in among]
+    least = min(score.min() for score in scores)
+    tied = [(score <= least + TIED * abs(least)).nonzero()[0] for score in scores]
+    firsts = [(k, int(rows[0])) for k, rows in zip(among, tied, strict=True) if len(rows)]
+    return max(firsts, key=lambda choice: record.paths[choice[0]].lambdas[choice[1]])
+
+
+def choose(record: Record, rule: str, among: Sequence[int]) -> Choice:
+    """Return the fit that a rule chooses among some of the record's paths."""
+    k, i = best(record, rule, among)
+    curve = record.paths[k].cv
+    if rule == "cv_1se":
+        assert curve is not None
+        return k, int(_within(curve.error, curve.error[i] + curve.se[i]).argmax())
+    if rule == "cv_grouped":
+        assert curve is not None
+        if np.isnan(curve.row_se[i]):
+            raise ValueError(NEEDS_ROW_LOSSES)
+        return _most_grouped(record, among, curve.error[i] + curve.row_se[i])
+    return k, i
+
+
+def _scores(record: Record, path: Path, rule: str) -> Vector:
+    if rule in CV_RULES:
+        assert path.cv is not None
+        return path.cv.error
+    table = criteria(record, path)
+    if np.isnan(table["df"]).any():
+        raise ValueError(
+            f'select="{rule}" needs the degrees of freedom, and these fits have too many non-zero '
+            'coefficients for them to be worked out. Use select="cv".'
+        )
+    if 2 * record.rank < record.nobs:
+        return table[rule]
+    # As df nears n, every criterion falls without bound.
+    return np.where(table["df"] <= max(record.nobs / 2, table["df"].min()), table[rule], np.inf)
+
+
+def _within(values: Vector, bound: float) -> Mask:
+    return values <= bound * (1 + TIED)
+
+
+def _most_grouped(record: Record, among: Sequence[int], bound: float) -> Choice:
+    """Of the fits that predict as well as the best, keep those of about the least norm.
+
+    Take the fewest clusters, then the lowest error, then the largest tie and λ.
+    """
+    fits = []
+    for k in among:
+        path = record.paths[k]
+        assert path.cv is not None and path.working is not None
+        for i in _within(path.cv.error, bound).nonzero()[0]:
+            beta = path.working[i]
+            clusters = cluster_labels(beta).max(initial=-1)
+            fits.append(
+                (
+                    beta @ beta,
+                    clusters,
+                    path.cv.error[i],
+                    -path.tuning["tie"],
+                    -path.lambdas[i],
+                    k,
+                    i,
+                )
+            )
+    table = np.array(fits)
+    table = table[table[:, 0] <= 1.02 * table[:, 0].min()]
+    table = table[table[:, 1] == table[:, 1].min()]
+    table = table[_within(table[:, 2], table[:, 2].min())]
+    k, i = min(table[:, 3:].tolist())[2:]
+    return int(k), int(i)
