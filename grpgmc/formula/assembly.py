@@ -111,7 +111,8 @@ def _block_entries(
             multipliers.append([(stride * i, column) for i, column in enumerate(matrix.T)])
         else:
             columns = factor.indicator_columns(coding)[matrix]
-            cell, on = columns if cell is None else cell + stride * columns, on & (columns >= 0)
+            cell = stride * columns + (0 if cell is None else cell)
+            on = on & (columns >= 0)
         stride *= factor.size(coding)
     for choice in product(*multipliers):
         shift, entries = sum(shift for shift, _ in choice), _product(choice, term.label)

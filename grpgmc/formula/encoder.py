@@ -16,6 +16,7 @@ from grpgmc.formula.evaluation import Evaluator
 from grpgmc.formula.factors import Factor
 from grpgmc.formula.records import write_encoder
 from grpgmc.formula.terms import Term
+from grpgmc.inputs.matrix import check_needed
 from grpgmc.inputs.rows import new_offset
 from grpgmc.inputs.table import Table
 
@@ -40,6 +41,7 @@ class FormulaEncoder:
                 f"offset= would be added to the formula's {self.offsets[0].expression.label}, "
                 "which is computed from the new data. Change that column instead."
             )
+        check_needed(needed, sum(term.width for term in self.terms))
         needed = np.asarray(needed, dtype=bool)
         chosen = np.zeros(len(self.terms), dtype=bool)
         chosen[self._term_of_column[needed]] = True

@@ -13,9 +13,10 @@ _HARMLESS = (
     *(ast.Constant, ast.List, ast.Tuple, ast.Load, ast.keyword, ast.Call, ast.Compare, ast.cmpop),
     *(ast.BinOp, ast.UnaryOp, ast.unaryop, ast.BitAnd, ast.BitOr, *_ARITHMETIC),
 )
-_COLUMN_ATTRIBUTES = frozenset(
-    ["abs", "between", "clip", "day", "dayofweek", "dayofyear", "days", "dt", "hour", "isin", "lower", "minute", "month", "quarter", "round", "str", "upper", "year"]
-)
+_COLUMN_ATTRIBUTES = {
+    *("abs", "between", "clip", "isin", "round", "str", "lower", "upper"),
+    *("dt", "year", "quarter", "month", "day", "days", "dayofweek", "dayofyear", "hour", "minute"),
+}
 
 
 def split_arguments(call: ast.Call) -> tuple[list[ast.expr], list[ast.expr]]:

@@ -8,6 +8,7 @@ import re
 import sys
 from collections import ChainMap
 from collections.abc import Collection, Hashable, Mapping
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -27,11 +28,13 @@ from grpgmc.inputs.table import Table
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w)"
 _NAME = r"(?:[\w.]|[^\x00-\x7f\s])+"
-_TOKEN = re.compile(rf"(?P<quoted>{QUOTED})|{_NUMBER}|(?P<name>{_NAME})|\^|!(?!=)|\n")
+_TOKEN = re.compile(rf"(?P<quoted>{QUOTED})|{_NUMBER}|(?P<name>{_NAME})|[\^\n&|]|!(?!=)")
 # After these keywords a list is never data, even if it happens to have one value per row.
 _LIST_OPTION = re.compile(r"(knots|levels|bins|scores)\s*=\s*$")
 _MAX_LITERAL = 100_000
-_SIGNS = {"^": "**", "!": "~", "\n": " "}
+_SIGNS = {"^": "**", "\n": " "}
+# These words bind more loosely than comparisons, as R's signs do and Python's do not.
+_LOGIC = {"&": " and ", "|": " or ", "!": " not "}
 _R_SPELLINGS = {"TRUE": "True", "FALSE": "False", "NULL": "None", "pi": "np.pi", "Inf": "np.inf"}
 _CALLABLE = {*FUNCTIONS, *CONTRASTS, *TRANSFORMS, "Q", "offset", "relevel"}
 
@@ -62,7 +65,10 @@ class Scope:
             return Expression.of_column(text, text)
         source = _TOKEN.sub(self._rewrite, text)
         try:
-            expression = Expression.of_tree(ast.parse(source.strip(), mode="eval").body, text)
+            tree = ast.parse(source.strip(), mode="eval").body
+            expression = Expression.of_tree(
+                tree if _local_names(text) else _Logic().visit(tree), text
+            )
         except (SyntaxError, RecursionError, MemoryError) as error:
             raise ValueError(
                 f"cannot read {text!r} in the formula ({getattr(error, 'msg', 'too deep')}). "
@@ -78,7 +84,8 @@ class Scope:
         if match["quoted"]:
             return column_code(token[1:-1]) if token[0] == "`" else token
         if not match["name"]:
-            return _SIGNS.get(token, token)
+            signs = _SIGNS if _local_names(match.string) else _SIGNS | _LOGIC
+            return signs.get(token, token)
         before, after = match.string[: match.start()], match.string[match.end() :].lstrip()
         if after.startswith("=") and not after.startswith("=="):
             return token.replace(".", "_").lower() if token == "Boundary.knots" else token
@@ -130,8 +137,8 @@ class Scope:
     def _from_caller(self, name: str, value: Any, is_option: bool) -> str:
         if value is np:
             return "np"
-        if isinstance(value, np.ufunc) and value.__name__ in NUMPY_FUNCTIONS:
-            if value is getattr(np, value.__name__):
+        for function in NUMPY_FUNCTIONS if isinstance(value, np.ufunc) else ():
+            if value is getattr(np, function):
                 return f"np.{value.__name__}"
         shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
         if isinstance(shape, tuple) and shape[:1] == (self.n_rows,) and not is_option:
@@ -147,6 +154,23 @@ class Scope:
         except (TypeError, ValueError):
             self.objects[name] = value
             return name
+
+
+class _Logic(ast.NodeTransformer):
+    """Makes ``and``, ``or`` and ``not`` work row by row."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        name = "logical_and" if isinstance(node.op, ast.And) else "logical_or"
+        return reduce(partial(_numpy_call, name), map(self.visit, node.values))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(node.op, ast.Not):
+            return _numpy_call("logical_not", self.visit(node.operand))
+        return self.generic_visit(node)
+
+
+def _numpy_call(name: str, *arguments: ast.expr) -> ast.expr:
+    return ast.Call(ast.Attribute(ast.Name("np"), name), list(arguments), [])
 
 
 def warn_of_unnamed(names: Collection[Hashable]) -> None:

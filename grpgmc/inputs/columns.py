@@ -85,7 +85,11 @@ def clean(values: Any, what: str) -> Column:
     except (TypeError, NotImplementedError) as error:
         raise TypeError(f"{what} must hold one number or label in each row ({error}).") from None
     labels = [plain(label) for label in (distinct if dtype.kind in "mM" else distinct.tolist())]
-    return _from_labels(codes, labels, what)
+    column = _from_labels(codes, labels, what)
+    if column.kind == "text" and any(label in (0, 1) for label in labels):
+        # Factorising takes True for 1, but among text they are different labels.
+        return clean(pd.Series(values).map(_as_text, na_action="ignore"), what)
+    return column
 
 
 def plain(label: Any) -> Any:
@@ -124,6 +128,10 @@ def in_order(labels: Iterable[Any]) -> list[Any]:
         return sorted(labels)
     except TypeError:
         return sorted(labels, key=str)
+
+
+def _as_text(value: Any) -> str | None:
+    return None if (label := plain(value)) is None else show(label)
 
 
 def _index(levels: tuple[Any, ...]) -> pd.Index:
@@ -170,11 +178,13 @@ def _from_labels(codes: np.ndarray, labels: list[Any], what: str) -> Column:
     if present and all(isinstance(label, bool) for label in present):
         truth = [-1 if label is None else int(label) for label in labels]
         return Column("boolean", np.array([*truth, -1])[codes], (False, True))
+    if all(type(label) is int and abs(label) < 2**63 for label in labels) and (codes >= 0).all():
+        return Column("number", np.array(labels, dtype=np.int64)[codes])
     if all(isinstance(label, numbers.Real) for label in present):
         return Column("number", np.array([*labels, None], dtype=np.float64)[codes])
     if all(isinstance(label, _TIMES) for label in present):
         return _relabel("time", codes, labels)
-    return _relabel("text", codes, [None if label is None else show(label) for label in labels])
+    return _relabel("text", codes, list(map(_as_text, labels)))
 
 
 def _relabel(kind: str, codes: np.ndarray, labels: list[Hashable], ordered: Any = False) -> Column:

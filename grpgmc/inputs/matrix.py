@@ -40,6 +40,7 @@ class MatrixEncoder:
 
     def encode(self, new: Any, needed: Mask, offset: Any = None) -> NewRows:
         """Return the ``needed`` columns and the offset of new rows."""
+        check_needed(needed, len(self.columns))
         positions = np.flatnonzero(needed)
         names = [self.columns[position] for position in positions]
         if isinstance(new, pd.Series) and self.named and set(self.columns) <= set(new.index):
@@ -129,6 +130,14 @@ def matrix_design(
     return Design(layout, X, values, row_weights, row_offset, index, kept, data, indexed=indexed)
 
 
+def check_needed(needed: Mask, width: int) -> None:
+    if len(needed) != width:
+        raise ValueError(
+            f"the fit has {len(needed):,} coefficients for {width:,} columns. "
+            "If it was loaded, its file is damaged."
+        )
+
+
 def refuse_intercept_name(names: Sequence[Hashable], intercept: bool) -> None:
     if intercept and "Intercept" in names:
         raise ValueError(
@@ -208,7 +217,7 @@ def _find_gaps(X: Any, names: Sequence[Hashable], weights: Any = None) -> dict[s
             return {}
         suspects = np.flatnonzero(~np.isfinite(X.sum(axis=0)))
     gaps = {}
-    for position in suspects:
+    for position in suspects.tolist():
         values = X[:, [position]].toarray()[:, 0] if is_sparse else X[:, position]
         used = values if weights is None else values[weights > 0]
         refuse_infinite(used, f"column {names[position]!r}")

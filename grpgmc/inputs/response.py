@@ -49,6 +49,6 @@ def _binary(column: Column, what: str, weighted: bool) -> tuple[Vector, Classes]
             "or proportions between 0 and 1 with weights."
         )
     y = (coded.values == coded.levels.index(classes[1])).astype(np.float64)
-    if column.kind == "number" and values.dtype.kind == "f":
+    if values.dtype.kind == "f":
         classes = [float(label) for label in classes]
     return y, (classes[0], classes[1])
