@@ -18,7 +18,7 @@ FORMULA = "y ~ poly(x, 2) + ns(z, 3) + C(k) + I(k^9) + f*b + g"
     [
         lambda d: d.convert_dtypes(),
         lambda d: d.convert_dtypes(dtype_backend="pyarrow"),
-        lambda d: d.astype({name: object for name in "yxzkfb"}),
+        lambda d: d.astype(dict.fromkeys("yxzkfb", object)),
         lambda d: d.astype({"k": "int8", "f": "category"}),
         lambda d: d.astype({"k": float}),
         lambda d: d.assign(x=[Decimal(x) for x in d.x]),
