@@ -103,5 +103,5 @@ def test_the_seed_decides_the_data():
     ],
 )
 def test_a_wrong_argument_is_named(generator, valid, wrong):
-    with pytest.raises(ValueError, match=f"^{next(iter(wrong))} is"):
+    with pytest.raises((ValueError, TypeError), match=f"^{next(iter(wrong))} must"):
         generator(*valid, **wrong)

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from grpgmc import checks
+
 _PACKAGE = Path(__file__).parent.parent
 
 
@@ -34,8 +36,7 @@ def birthwt(response: str = "bwt") -> pd.DataFrame:
     >>> list(datasets.birthwt())
     ['bwt', 'age', 'lwt', 'race', 'smoke', 'ptl', 'ht', 'ui', 'ftv']
     """
-    if response not in ("bwt", "low"):
-        raise ValueError(f"response is {response!r}, but must be 'bwt' or 'low'.")
+    checks.choice("response", response, ("bwt", "low"))
     # The wheel holds data/ inside the package, and a checkout beside it.
     home = _PACKAGE if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
     raw = pd.read_csv(home / "data" / "birthwt.csv")

@@ -8,6 +8,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix
 from grpgmc.datasets.simulation import Simulation, simulate
 
@@ -50,7 +51,7 @@ def anova(
     >>> datasets.anova(k=2).formula
     'y ~ Z1 + Z2 + Z1:Z2'
     """
-    _check_count("k", k, 2)
+    checks.count("k", k, 2)
     rng = np.random.default_rng(seed)
     latent = _normal_columns(n, k, rho, "ar", rng)
     factors = {f"Z{i + 1}": _terciles(latent[:, i]) for i in range(k)}
@@ -128,11 +129,9 @@ def feature_groups(
     >>> datasets.feature_groups(0.1, "B").coef[:6].tolist()
     [3.0, 2.0, 1.5, 3.0, 2.0, 1.5]
     """
-    _check_count("n", n, 1)
-    if dataset not in ("A", "B"):
-        raise ValueError(f"dataset is {dataset!r}, but must be 'A' or 'B'.")
-    if not 0 <= sigma < np.inf:
-        raise ValueError(f"sigma is {sigma!r}, but must be finite and at least 0.")
+    checks.count("n", n, 1)
+    checks.choice("dataset", dataset, ("A", "B"))
+    checks.number("sigma", sigma, 0)
     rng = np.random.default_rng(seed)
     members = np.arange(15) // 5 if dataset == "A" else np.arange(15) % 3
     groups = np.append(members, np.full(15, 3))
@@ -186,11 +185,11 @@ def correlated(
     >>> datasets.correlated(50, 9, group_size=[1, 3], n_active=2).groups.tolist()
     [0, 1, 1, 1, 2, 3, 3, 3, 4]
     """
-    _check_count("p", p, 1)
-    _check_count("n_active", n_active, 1)
+    checks.count("p", p, 1)
+    checks.count("n_active", n_active, 1)
     sizes = np.ravel(group_size).tolist()
     for size in sizes or [group_size]:
-        _check_count("group_size", size, 1)
+        checks.count("group_size", size, 1)
     groups: Indices = np.searchsorted(np.cumsum(np.resize(sizes, p)), np.arange(p), side="right")
     rng = np.random.default_rng(seed)
     X = _normal_columns(n, p, rho, structure, rng)
@@ -200,12 +199,9 @@ def correlated(
 
 def _normal_columns(n: int, p: int, rho: float, structure: str, rng: np.random.Generator) -> Matrix:
     """Correlate independent columns in place, so that nothing as large as them is needed."""
-    _check_count("n", n, 1)
-    if structure not in ("ar", "equal"):
-        raise ValueError(f"structure is {structure!r}, but must be 'ar' or 'equal'.")
-    lowest = -1 if structure == "ar" else 0
-    if not lowest <= rho <= 1:
-        raise ValueError(f"rho is {rho!r}, but must be from {lowest} to 1.")
+    checks.count("n", n, 1)
+    checks.choice("structure", structure, ("ar", "equal"))
+    checks.number("rho", rho, -1 if structure == "ar" else 0, 1, "[]")
     X = rng.standard_normal((n, p))
     if structure == "equal":
         X *= np.sqrt(1 - rho)
@@ -240,8 +236,3 @@ def _from_terms(
     data = simulate(np.hstack(list(blocks.values())), groups, coef, snr, family, rng)
     frame = pd.concat([pd.Series(data.y, name="y", copy=True), variables], axis=1)
     return dataclasses.replace(data, frame=frame, formula="y ~ " + " + ".join(blocks))
-
-
-def _check_count(name: str, value: object, least: int) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} is {value!r}, but must be a whole number of at least {least}.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector
 
 
@@ -43,10 +44,8 @@ def simulate(
     X: Matrix, groups: Indices, coef: Vector, snr: float, family: str, rng: np.random.Generator
 ) -> Simulation:
     """Draw a response. Outside the Gaussian family, ``snr`` sets the size of the coefficients."""
-    if family not in ("gaussian", "binomial", "poisson"):
-        raise ValueError(f"family is {family!r}, but must be 'gaussian', 'binomial' or 'poisson'.")
-    if not 0 < snr < np.inf:
-        raise ValueError(f"snr is {snr!r}, but must be positive and finite.")
+    checks.choice("family", family, ("gaussian", "binomial", "poisson"))
+    checks.number("snr", snr, 0, ends="()")
     signal = X @ coef
     if family == "gaussian":
         noise = np.sqrt(np.mean(signal**2)) / snr * rng.standard_normal(len(X))
