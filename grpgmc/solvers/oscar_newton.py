@@ -1,0 +1,224 @@
+"""Newton's method for the sorted norm: exact solves on a pattern of zeros, signs and clusters.
+
+With z = prox(u) for a step t, a solution is a root of R(u) = Az − b + (u − z)/t. R is affine
+wherever z keeps its pattern, so a full step from the right pattern lands on the solution.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.compiling import inner, kernel
+from grpgmc.norms.pooling import Clusters, new_clusters, sorted_prox
+from grpgmc.solvers.base import Stopping
+from grpgmc.solvers.dense import add_multiple, assign
+from grpgmc.solvers.saddle import WORK_PER_CALL, Saddle, extrapolate, gradients, residual
+
+# t, over the mean of G's diagonal. Longer steps suit correlated columns, and shorter wide data.
+STEP = 3.0
+# Each step is charged this share of G's diagonal for moving z, so that every pattern has a solve.
+DAMPING = 1e-9
+
+
+class Point(NamedTuple):
+    """A value of u with what follows from it. Each array has a row for β and a row for v.
+
+    ``pattern`` is 0 at a zero, and otherwise the coordinate's sign times its cluster's number.
+    The clusters are numbered from 1, those of v after those of β.
+    """
+
+    u: Matrix
+    z: Matrix
+    gradient: Matrix
+    root: Matrix
+    pattern: Indices
+
+
+def lift(problem: Saddle, z: Matrix) -> Matrix:
+    """Return z − t(Az − b), the u whose proximal map is z if z is a solution."""
+    pull = problem.theta * (problem.shape @ (z[0] - z[1]))
+    descent = np.stack([problem.c - problem.gram @ z[0] + pull, pull])
+    return z + STEP / problem.metric[0] * descent
+
+
+@kernel
+def advance(
+    problem: Saddle,
+    lambdas: Vector,
+    stopping: Stopping,
+    lifted: Matrix,
+    path: Matrix,
+    iterations: Indices,
+    first: int,
+) -> tuple[int, bool]:
+    """Work on u (``lifted``) and z (``path``) from λ number ``first`` for a while.
+
+    Return where to resume, and whether that λ has used up its steps without a solution.
+    """
+    size = len(problem.c)
+    clusters = (new_clusters(np.arange(size)), new_clusters(np.arange(size)))
+    point, trial, direction = _new_point(size), _new_point(size), np.zeros((2, size))
+    work = 0.0
+    for index in range(first, len(lambdas)):
+        lam = lambdas[index]
+        if iterations[index] == 0:
+            extrapolate(lifted, lambdas, index)
+        _copy(point.u, lifted[index])
+        _evaluate(problem, lam, clusters, point)
+        while True:
+            _copy(lifted[index], point.u)
+            _copy(path[index], point.z)
+            worst = 0.0
+            for line in range(_lines(problem)):
+                z, gradient = point.z[line], point.gradient[line]
+                worst = max(worst, residual(problem, z, gradient, lam, clusters[line], trial.z[0]))
+            if worst <= stopping.tol * max(lam, stopping.floor):
+                break
+            if iterations[index] >= stopping.max_iter:
+                return index, True
+            if work > WORK_PER_CALL and iterations[index] > 0:
+                return index, False
+            unknowns = _find_direction(problem, point, trial.z, direction)
+            trials = _search(problem, lam, clusters, point, direction, trial)
+            work += unknowns**3 / 6 + 10 * unknowns**2 + trials * (unknowns + 100.0) * size
+            point, trial = trial, point
+            iterations[index] += 1
+    return len(lambdas), False
+
+
+@kernel
+def _new_point(size: int) -> Point:
+    room = np.zeros((4, 2, size))
+    return Point(room[0], room[1], room[2], room[3], np.zeros((2, size), np.int64))
+
+
+@inner
+def _lines(problem: Saddle) -> int:
+    return 2 if problem.theta > 0 else 1
+
+
+@inner
+def _copy(out: Matrix, source: Matrix) -> None:
+    for line in range(2):
+        assign(out[line], 1.0, source[line])
+
+
+@inner
+def _evaluate(
+    problem: Saddle, lam: float, clusters: tuple[Clusters, Clusters], point: Point
+) -> None:
+    u, z, gradient, root, pattern = point
+    step, number = STEP / problem.metric[0], 0
+    for line in range(_lines(problem)):
+        found = clusters[line]
+        count = sorted_prox(u[line], problem.weights, step * lam, np.bool_(True), found, z[line])
+        for rank in range(found.edges[count], len(found.order)):
+            pattern[line, found.order[rank]] = 0
+        for k in range(count):
+            number += 1
+            for i in found.order[found.edges[k] : found.edges[k + 1]]:
+                pattern[line, i] = number if z[line, i] > 0 else -number
+    gradients(problem, z, 1.0, gradient)
+    for line in range(2):
+        for i in range(z.shape[1]):
+            root[line, i] = gradient[line, i] + (u[line, i] - z[line, i]) / step
+
+
+@kernel
+def _find_direction(problem: Saddle, point: Point, change: Matrix, out: Matrix) -> int:
+    """Write Newton's step for u to ``out``, and return the number of clusters solved for."""
+    size = len(problem.c)
+    members, total, unknowns = np.zeros((2 * size, 4), np.int64), 0, 0
+    for line in range(2):
+        for i in range(size):
+            change[line, i], number = 0.0, point.pattern[line, i]
+            if number != 0:
+                members[total, 0], members[total, 1] = line, i
+                members[total, 2], members[total, 3] = abs(number) - 1, 1 if number > 0 else -1
+                total, unknowns = total + 1, max(unknowns, abs(number))
+    system, right = np.zeros((unknowns, unknowns)), np.zeros(unknowns)
+    _project(problem, point.root, members[:total], system, right)
+    magnitudes = np.linalg.solve(system, right) if unknowns else right
+    for a in range(total):
+        change[members[a, 0], members[a, 1]] = members[a, 3] * magnitudes[members[a, 2]]
+    gradients(problem, change, 0.0, out)
+    for line in range(2):
+        for i in range(size):
+            left = point.root[line, i] + out[line, i] + _damping(problem, i) * change[line, i]
+            out[line, i] = change[line, i] - STEP / problem.metric[0] * left
+    return unknowns
+
+
+@inner
+def _project(
+    problem: Saddle, root: Matrix, members: Indices, system: Matrix, right: Vector
+) -> None:
+    """Add up PᵀAP and −PᵀR, where P has a column of signs for each cluster.
+
+    A row of ``members`` is a non-zero's line, coordinate, cluster and sign.
+    """
+    for a in range(len(members)):
+        line, i, cluster, sign = members[a, 0], members[a, 1], members[a, 2], members[a, 3]
+        right[cluster] -= sign * root[line, i]
+        system[cluster, cluster] += _damping(problem, i)
+        for b in range(len(members)):
+            entry = problem.theta * problem.shape[i, members[b, 1]]
+            if members[b, 0] == 0:
+                entry = problem.gram[i, members[b, 1]] - entry if line == 0 else -entry
+            system[cluster, members[b, 2]] += sign * members[b, 3] * entry
+
+
+@inner
+def _damping(problem: Saddle, i: int) -> float:
+    return DAMPING * (problem.gram[i, i] if problem.gram[i, i] > 0 else problem.metric[i])
+
+
+@inner
+def _search(
+    problem: Saddle,
+    lam: float,
+    clusters: tuple[Clusters, Clusters],
+    point: Point,
+    direction: Matrix,
+    trial: Point,
+) -> int:
+    """Bisect for a step that cuts ‖R‖, leave it in ``trial``, and return the number of trials.
+
+    A short step must also reach a new pattern, or the next would point the same way.
+    """
+    before = _merit(problem, point, point)
+    low, high, length, trials = 0.0, 1.0, 1.0, 0
+    while trials < 60:
+        trials += 1
+        _copy(trial.u, point.u)
+        for line in range(2):
+            add_multiple(trial.u[line], length, direction[line])
+        _evaluate(problem, lam, clusters, trial)
+        if _merit(problem, trial, point) > (1 - 1e-4 * length) * before:
+            high = length
+        elif length == 1 or _differ(trial.pattern, point.pattern):
+            break
+        else:
+            low = length
+        length = (low + high) / 2
+    return trials
+
+
+@inner
+def _merit(problem: Saddle, point: Point, origin: Point) -> float:
+    squares = 0.0
+    for line in range(2):
+        for i in range(len(problem.c)):
+            moved = point.z[line, i] - origin.z[line, i]
+            squares += (point.root[line, i] + (_damping(problem, i) * moved if moved else 0.0)) ** 2
+    return np.sqrt(squares)
+
+
+@inner
+def _differ(first: Indices, second: Indices) -> bool:
+    differ = False
+    for line in range(2):
+        for i in range(first.shape[1]):
+            differ |= first[line, i] != second[line, i]
+    return differ
