@@ -1,0 +1,143 @@
+"""LME-OSCAR: proximal gradient from zero at each λ, with jumps to least squares on a pattern.
+
+The estimator is this algorithm. The global minimiser of the loss plus Υ is a poorer estimate,
+so there are no warm starts, and to converge means to reach a fixed point.
+"""
+
+import numpy as np
+
+from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.compiling import inner, kernel
+from grpgmc.norms.pooling import Clusters, new_clusters, sorted_prox
+from grpgmc.norms.sorted_l1 import SortedNorm
+from grpgmc.solvers.dense import add_multiple, assign
+from grpgmc.solvers.descent import Descent, descend, prepare
+from grpgmc.solvers.minimum_norm import minimum_norm
+from grpgmc.solvers.saddle import WORK_PER_CALL
+
+TOLERANCE = 1e-8  # A fit has converged when a step changes β by at most this share of its norm.
+STEPS_BEFORE_JUMP = 10
+
+
+def lme_step(root: Matrix) -> float:
+    """Return the step 1/eigmax(G), where G = root·rootᵀ; or 1 if G is zero."""
+    return 1 / (float(np.linalg.eigvalsh(root.T @ root).max(initial=0.0)) or 1.0)
+
+
+def lme_lambda_max(c: Vector, weights: Vector, step: float) -> float:
+    """Return the smallest λ at which zero is a fixed point."""
+    return float(np.sqrt(step / 2)) * SortedNorm(weights).lambda_max(c)
+
+
+def lme_path(
+    root: Matrix, c: Vector, weights: Vector, lambdas: Vector, step: float, max_iter: int = 3000
+) -> tuple[Matrix, Indices, Vector]:
+    """Return β at each λ, the steps that it took, and the relative change in the last of them."""
+    size, descent = len(c), prepare(root, c, step)
+    path, changes = np.zeros((len(lambdas), size)), np.zeros(len(lambdas))
+    iterations, steady = np.zeros(len(lambdas), np.int64), np.zeros(1, np.int64)
+    pattern, scales = np.zeros(size, np.int64), np.sqrt(2 * step) * lambdas
+    index = 0
+    while index < len(lambdas):
+        index = _advance(
+            descent, weights, scales, max_iter, path, iterations, changes, pattern, steady, index
+        )
+    return path, iterations, changes
+
+
+@kernel
+def _advance(
+    descent: Descent,
+    weights: Vector,
+    scales: Vector,
+    max_iter: int,
+    path: Matrix,
+    iterations: Indices,
+    changes: Vector,
+    pattern: Indices,
+    steady: Indices,
+    first: int,
+) -> int:
+    """Work on the path from λ number ``first`` for a while, and return where to resume."""
+    size, rank = len(descent.c), len(descent.fitted)
+    clusters = new_clusters(np.arange(size))
+    moved, work = np.zeros(size), 0.0
+    for index in range(first, len(scales)):
+        beta = path[index]
+        while iterations[index] < max_iter:
+            descend(descent, beta, moved)
+            count = sorted_prox(moved, weights, scales[index], np.bool_(False), clusters, moved)
+            changes[index] = _replace(beta, moved)
+            same = _record_pattern(beta, clusters, count, pattern)
+            steady[0] = steady[0] + 1 if same and iterations[index] > 0 else 0
+            iterations[index] += 1
+            if changes[index] <= TOLERANCE:
+                break
+            if steady[0] == STEPS_BEFORE_JUMP and iterations[index] < max_iter:
+                _jump(descent, pattern, count, beta)
+                steady[0] = 0
+                work += 2.0 * count * min(count, rank) * rank
+            work += size * (rank + 100.0)
+            if work > WORK_PER_CALL:
+                return index
+    return len(scales)
+
+
+@inner
+def _replace(beta: Vector, new: Vector) -> float:
+    """Overwrite β, and return its relative change."""
+    change, before, after = 0.0, 0.0, 0.0
+    for i in range(len(beta)):
+        change += (new[i] - beta[i]) ** 2
+        before += beta[i] ** 2
+        after += new[i] ** 2
+        beta[i] = new[i]
+    return np.sqrt(change / max(before, after)) if change != 0 else 0.0
+
+
+@inner
+def _record_pattern(beta: Vector, clusters: Clusters, count: int, pattern: Indices) -> bool:
+    """Overwrite the pattern, and return whether it was the same.
+
+    It is 0 at a zero, and otherwise the sign times one more than the cluster's first coordinate.
+    """
+    order, edges, same = clusters.order, clusters.edges, True
+    for k in range(count):
+        leader = len(beta)
+        for rank in range(edges[k], edges[k + 1]):
+            leader = min(leader, order[rank] + 1)
+        for rank in range(edges[k], edges[k + 1]):
+            label = leader if beta[order[rank]] > 0 else -leader
+            same &= pattern[order[rank]] == label
+            pattern[order[rank]] = label
+    for rank in range(edges[count], len(beta)):
+        same &= pattern[order[rank]] == 0
+        pattern[order[rank]] = 0
+    return same
+
+
+@kernel
+def _jump(descent: Descent, pattern: Indices, count: int, beta: Vector) -> None:
+    """Overwrite β with the least-squares fit of minimum norm that has the pattern."""
+    size, rank = len(descent.c), len(descent.fitted)
+    places, found = np.zeros(size, np.int64), 0
+    rows, right, scales = np.zeros((count, rank)), np.zeros(count), np.zeros(count)
+    for i in range(size):
+        if pattern[i] != 0:
+            leader, sign = abs(pattern[i]) - 1, 1.0 if pattern[i] > 0 else -1.0
+            if leader == i:
+                places[i], found = found, found + 1
+            k = places[i] = places[leader]
+            add_multiple(rows[k], sign * descent.signs[i], descent.rows[descent.sources[i]])
+            right[k] += sign * descent.c[i]
+            scales[k] += 1
+    # With each cluster's vector of signs scaled to length 1, the norm minimised is that of β.
+    for k in range(count):
+        scales[k] = 1 / np.sqrt(scales[k])
+        assign(rows[k], scales[k], rows[k])
+        right[k] *= scales[k]
+    magnitudes = minimum_norm(rows, right)
+    for i in range(size):
+        if pattern[i] != 0:
+            magnitude = magnitudes[places[i]] * scales[places[i]]
+            beta[i] = magnitude if pattern[i] > 0 else -magnitude
