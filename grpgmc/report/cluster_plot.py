@@ -1,0 +1,61 @@
+"""The clusters that OSCAR or LME-OSCAR found."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from grpgmc.record import Record
+from grpgmc.report import style, tables
+from grpgmc.report.labels import Label, add_labels, capacity
+from grpgmc.report.wording import counted, shortened
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def plot_clusters(record: Record, ax: "Axes | None") -> "Axes":
+    """Draw each penalised column's coefficient, on the scale on which members are equal."""
+    table, ax = tables.clusters(record), style.axes(ax)
+    names = tables.groups(record).index
+    names = names[~record.grouping.unpenalized[record.grouping.codes]]
+    x, y, last = names.get_indexer(table.index), table["std_coef"].to_numpy(), len(names) - 0.5
+    clusters = table["cluster"].to_numpy()
+    n_clusters, dot = clusters.max(initial=-1) + 1, 5 if len(names) <= 100 else 3
+
+    ax.plot([-0.5, last], [0, 0], color=style.GREY, lw=0.6)
+    zeros = np.setdiff1d(np.arange(len(names)), x)
+    ax.plot(zeros, np.zeros(len(zeros)), "o", color=style.FAINT, ms=dot - 2)
+    labels = []
+    for k in range(min(n_clusters, len(style.COLOURS) + 1)):
+        coloured = k < len(style.COLOURS)
+        members = clusters == k if coloured else clusters >= k
+        colour = style.COLOURS[k] if coloured else style.GREY
+        ax.vlines(x[members], 0, y[members], color=colour, lw=0.8, alpha=0.6)
+        ax.plot(x[members], y[members], "o", color=colour, ms=dot)
+        if coloured and k < capacity(ax):
+            levels = np.unique(y[members])
+            ax.hlines(levels, -0.5, last, color=colour, lw=0.6, ls=":", zorder=1)
+            labels.append(
+                Label(f"{k}: {counted(members.sum(), 'column')}", last, levels[-1], colour)
+            )
+    if not n_clusters:
+        style.remark(ax, "Every penalised coefficient is zero")
+
+    margin, start = add_labels(ax, labels), -0.5 - 0.01 * len(names)
+    _name_columns(ax, list(names), np.sort(x), style.size(ax)[0] * (1 - margin))
+    ax.set_xlim(start, start + (last - start) / (1 - margin))
+    ax.spines["bottom"].set_bounds(start, last)
+    ax.set_xlabel(f"Column   ({counted(n_clusters, 'cluster')})", x=(1 - margin) / 2)
+    ax.set_ylabel("Standardised coefficient" if record.options["standardize"] else "Coefficient")
+    style.open_frame(ax)
+    return ax
+
+
+def _name_columns(ax: "Axes", names: list[object], non_zero: np.ndarray, width: float) -> None:
+    """Name every column if there is room, or else the non-zero ones that stand far enough apart."""
+    gap, ticks = len(names) * 1.1 * style.SMALL / width, list[int]()
+    for i in range(len(names)) if gap <= 1 else non_zero:
+        if not ticks or i - ticks[-1] >= gap:
+            ticks.append(i)
+    texts = [style.plain(shortened(names[i], 22)) for i in ticks]
+    ax.set_xticks(ticks, texts, rotation=90, fontsize=style.SMALL)

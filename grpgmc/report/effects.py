@@ -1,0 +1,151 @@
+"""One term's effect and partial residuals, as numbers for a plot."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from grpgmc.arrays import Indices, Vector
+from grpgmc.design import Design
+from grpgmc.formula.encoder import FormulaEncoder
+from grpgmc.inputs.columns import show
+from grpgmc.record import Record
+
+MOST_CURVES = 6
+_GRID = 200
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A part of the linear predictor, against one variable."""
+
+    variable: str
+    x: Any  # Each row's value, or its place among the levels.
+    fitted: Vector  # Each row's effect.
+    curves: dict[str, tuple[Any, Vector]]  # One for each value of a second variable, if any.
+    levels: list[str] = field(default_factory=list)  # Empty for a quantity.
+    by: str = ""  # The second variable.
+    curve_of_row: Indices | None = None  # −1 for a row that is on none.
+    with_parents: bool = False
+
+
+class Effects:
+    """Works out the effects of a chosen fit's terms; without a formula, of its groups."""
+
+    def __init__(self, record: Record, design: Design) -> None:
+        self._layout, self._design = record.layout, design
+        self._coef = record.coefficients(record.chosen())[0, int(record.layout.intercept) :]
+        self._encoder = cast(FormulaEncoder, record.layout.encoder)
+        self.columns: dict[Hashable, list[int]] = {}
+        for i, code in enumerate(record.grouping.codes):
+            name = record.layout.terms[i] if record.layout.formula else record.grouping.labels[code]
+            self.columns.setdefault(name, []).append(i)
+
+    def fitted(self, term: Hashable) -> Vector:
+        """Return a term's part of each row's linear predictor."""
+        return self._design.X[:, self.columns[term]] @ self._coef[self.columns[term]]
+
+    def of(self, term: Any) -> Effect:
+        """Return a term's effect. An interaction comes with its parents, which it modifies."""
+        data = self._design.variables
+        if data is None:
+            return self._of_columns(term)
+        names = self._encoder.term_variables(term)
+        if len(names) not in (1, 2):
+            return _against_itself(term, self.fitted(term))
+        parents = self._layout.parents.get(term, ())
+        if len(names) == 2 and not parents:  # The layout has none for interactions as coded.
+            parents = tuple(t for t in map(str, self.columns) if self._is_within(t, names))
+        terms, discrete = [term, *parents], {v: self._is_discrete(term, data[v]) for v in names}
+        fitted = np.sum([self.fitted(each) for each in terms], axis=0)
+        first, *others = sorted(
+            names, key=lambda v: (discrete[v], -data[v].nunique() * discrete[v])
+        )
+        x, levels = _coded(data[first]) if discrete[first] else (data[first].to_numpy(), [])
+        if not others:
+            curve = self._curve(terms, data[[first]], fitted) if not levels else _means(x, fitted)
+            return Effect(str(first), x, fitted, {"": curve}, levels)
+        second, curves = data[others[0]], {}
+        held, curve_of_row = _held_values(second, discrete[others[0]])
+        for k, value in enumerate(held):
+            rows = curve_of_row == k
+            if discrete[others[0]]:
+                frame, name = data.loc[rows, [first, others[0]]], show(value)
+                curves[name] = (
+                    _means(x[rows], fitted[rows])
+                    if levels
+                    else self._curve(terms, frame, fitted[rows])
+                )
+            else:
+                frame = pd.DataFrame({first: x[rows], others[0]: value})
+                curves[f"{value:.4g}"] = self._curve(terms, frame, fitted[rows])
+        return Effect(
+            str(first), x, fitted, curves, levels, str(others[0]), curve_of_row, bool(parents)
+        )
+
+    def _is_within(self, term: str, names: tuple[Any, ...]) -> bool:
+        return set(self._encoder.term_variables(term)) < set(names)
+
+    def _is_discrete(self, term: str, values: pd.Series) -> bool:
+        if values.dtype.kind in "mM":
+            return values.nunique() <= 12
+        return self._encoder.is_factor(term, values.name) or values.nunique() <= 2
+
+    def _curve(self, terms: list[str], frame: pd.DataFrame, fitted: Vector) -> tuple[Any, Vector]:
+        """Evaluate terms over the range of the frame's first variable, holding any other."""
+        x = frame.iloc[:, 0].to_numpy()
+        if x.dtype.kind in "mM":
+            return _means(x, fitted)
+        grid = frame.iloc[np.zeros(_GRID, int)].reset_index(drop=True)
+        grid[frame.columns[0]] = points = np.linspace(x.min(), x.max(), _GRID)
+        try:
+            parts = [
+                self._encoder.encode_term(t, grid) @ self._coef[self.columns[t]] for t in terms
+            ]
+        except ValueError:  # The term depends on other rows, or exists only at the data's values.
+            return _means(x, fitted)
+        return points, np.sum(parts, axis=0)
+
+    def _of_columns(self, group: Hashable) -> Effect:
+        """Return the effect of a matrix's group: a line, a factor's points, or a combination."""
+        columns, fitted = self.columns[group], self.fitted(group)
+        X, names = self._design.X[:, columns], [str(self._layout.columns[i]) for i in columns]
+        if len(columns) == 1:
+            x = (X.toarray() if sparse.issparse(X) else X)[:, 0]
+            x, levels = _coded(pd.Series(x)) if len(np.unique(x)) <= 2 else (x, [])
+            return Effect(names[0], x, fitted, {"": _means(x, fitted)}, levels)
+        counts = (X != 0).sum(axis=1)
+        if counts.max() > 1 or counts.sum() != (X == 1).sum():
+            return _against_itself(group, fitted)
+        base = int(counts.min() == 0)
+        x = (X @ (np.arange(len(columns)) + base)).astype(int)
+        return Effect(str(group), x, fitted, {"": _means(x, fitted)}, ["(none)"] * base + names)
+
+
+def _against_itself(term: Hashable, fitted: Vector) -> Effect:
+    ends = np.array([fitted.min(), fitted.max()])
+    return Effect(f"Fitted {term}", fitted, fitted, {"": (ends, ends)})
+
+
+def _coded(values: pd.Series) -> tuple[Indices, list[str]]:
+    codes, levels = pd.factorize(values, sort=True)
+    return codes, [show(level) for level in levels]
+
+
+def _means(x: Any, fitted: Vector) -> tuple[Any, Vector]:
+    """Return each distinct x, and the effect there."""
+    points, codes = np.unique(x, return_inverse=True)
+    return points, np.bincount(codes, fitted) / np.bincount(codes)
+
+
+def _held_values(values: pd.Series, discrete: bool) -> tuple[list[Any], Indices]:
+    """Return a factor's commonest levels or three values of a quantity, and each row's."""
+    if discrete:
+        codes, levels = pd.factorize(values, sort=True)
+        common = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MOST_CURVES])
+        return list(levels[common]), pd.Index(common).get_indexer(codes)
+    held = np.unique(np.quantile(values, [0.1, 0.5, 0.9], method="nearest"))
+    return list(held), np.abs(values.to_numpy()[:, None] - held).argmin(axis=1)
