@@ -47,7 +47,7 @@ def _newton(
     index, failed = 0, False
     while index < len(lambdas) and not failed:
         index, failed = oscar_newton.advance(
-            problem, lambdas, stopping, lifted, path, iterations, index
+            problem, lambdas, start, stopping, lifted, path, iterations, index
         )
     return index
 

@@ -46,6 +46,7 @@ def lift(problem: Saddle, z: Matrix) -> Matrix:
 def advance(
     problem: Saddle,
     lambdas: Vector,
+    start: Matrix,
     stopping: Stopping,
     lifted: Matrix,
     path: Matrix,
@@ -54,7 +55,7 @@ def advance(
 ) -> tuple[int, bool]:
     """Work on u (``lifted``) and z (``path``) from λ number ``first`` for a while.
 
-    Return where to resume, and whether that λ has used up its steps without a solution.
+    Return where to resume, and whether this method has given up at that λ.
     """
     size = len(problem.c)
     clusters = (new_clusters(np.arange(size)), new_clusters(np.arange(size)))
@@ -62,6 +63,8 @@ def advance(
     work = 0.0
     for index in range(first, len(lambdas)):
         lam = lambdas[index]
+        # Far from the solution, patterns are huge and short-lived, and not worth a solve.
+        largest = 100 + 1.5 * _support(path[index - 1] if index else start)
         if iterations[index] == 0:
             extrapolate(lifted, lambdas, index)
         _copy(point.u, lifted[index])
@@ -75,7 +78,7 @@ def advance(
                 worst = max(worst, residual(problem, z, gradient, lam, clusters[line], trial.z[0]))
             if worst <= stopping.tol * max(lam, stopping.floor):
                 break
-            if iterations[index] >= stopping.max_iter:
+            if iterations[index] >= stopping.max_iter or _support(point.z) > largest:
                 return index, True
             if work > WORK_PER_CALL and iterations[index] > 0:
                 return index, False
@@ -96,6 +99,15 @@ def _new_point(size: int) -> Point:
 @inner
 def _lines(problem: Saddle) -> int:
     return 2 if problem.theta > 0 else 1
+
+
+@inner
+def _support(z: Matrix) -> int:
+    count = 0
+    for line in range(2):
+        for value in z[line]:
+            count += value != 0
+    return count
 
 
 @inner

@@ -156,3 +156,13 @@ def test_a_long_path_resumes_and_takes_few_steps(solver, theta, steps):
     path, iterations = solve(solver, G, c, norm, lambdas, theta)
     assert worst_certificate(path, G, theta * G, c, norm, lambdas) <= 1e-6
     assert iterations.mean() < steps
+
+
+@pytest.mark.parametrize("theta", [0, 1])
+def test_a_distant_start_on_wide_data_goes_straight_to_pdhg(theta):
+    data, norm = datasets.correlated(40, 400), SortedNorm(oscar_weights(400, 0.5))
+    G, c = data.X.T @ data.X / 40, data.X.T @ data.y / 40
+    lambdas = [0.05 * norm.lambda_max(c)]
+    path, iterations = solve(oscar_path, G, c, norm, lambdas, theta)
+    assert worst_certificate(path, G, theta * G, c, norm, lambdas) <= 1e-6
+    assert iterations <= solve(pdhg_path, G, c, norm, lambdas, theta)[1]
