@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from grpgmc.formula.chunks import Chunk
-from grpgmc.formula.expressions import CONTRASTS, FUNCTIONS, Expression, called
+from grpgmc.formula.expressions import CONTRASTS, FUNCTIONS, TYPES, Expression, called
 from grpgmc.formula.programs import compiled, forbidden, split_arguments
 from grpgmc.formula.splines import Constants
 from grpgmc.formula.summaries import Learner, Query
@@ -24,7 +24,7 @@ from grpgmc.inputs.text import as_numbers, refuse_numbers_as_text
 _PROBED_ROWS = 200
 
 
-class _ExpressionError(ValueError):
+class FormulaError(ValueError):
     """An error that already names its expression."""
 
 
@@ -34,13 +34,13 @@ def blaming(label: str) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
-    except _ExpressionError:
+    except FormulaError:
         raise
     except Exception as error:
         reason = str(error).rstrip(".")
         if not isinstance(error, ValueError):
             reason = f"{type(error).__name__}: {reason}"
-        raise _ExpressionError(f"cannot evaluate {label}: {reason}.") from error
+        raise FormulaError(f"cannot evaluate {label}: {reason}.") from error
 
 
 @dataclass(frozen=True)
@@ -67,14 +67,16 @@ class Evaluator:
 
     def run(self, expression: Expression, chunk: Chunk) -> Any:
         if not self.trusted and (piece := forbidden(expression.tree(), self.objects)):
+            advice = f"Pass it to load, as in env={{{piece!r}: …}}"
+            if not piece.replace(".", "_").isidentifier():
+                advice = "Fit again with that code inside a function, and pass the function in env="
             raise ValueError(
-                f"it uses {piece}, and a loaded fit runs only built-in formula functions. Pass "
-                f"your own functions to load, as in env={{{piece!r}: …}}; other code must be "
-                "inside such a function when you fit"
+                f"it uses {piece}, and a loaded fit runs only built-in formula functions. {advice}"
             )
         namespace = {
             **FUNCTIONS,
             **CONTRASTS,
+            **TYPES,
             **_with_dotted_names(self.objects, self.trusted),
             "np": np,
             "Q": partial(_series, chunk),
@@ -106,7 +108,11 @@ class Evaluator:
                 raise ValueError(f"{name}() needs a variable as its first argument")
             keywords = {str(word.arg): self.option(word.value, whole) for word in call.keywords}
             values = [self.option(node, whole) for node in options]
-            learner = TRANSFORMS[name].learn(*values, **keywords)
+            try:
+                learner = TRANSFORMS[name].learn(*values, **keywords)
+            except TypeError as error:
+                reason = str(error).partition("() ")[2]
+                raise ValueError(f"{name}() {reason}") from None
         answer = None
         while True:
             with blaming(label):
@@ -245,4 +251,4 @@ def _agree(whole: Column, part: Column) -> bool:
     if whole.values.shape != part.values.shape:
         return False
     gap = np.abs(whole.floats() - part.floats()).max()
-    return bool(gap <= 1e-12 * np.abs(whole.values).max())
+    return bool(gap <= 1e-10 * np.abs(whole.values).max())

@@ -40,6 +40,7 @@ FUNCTIONS: dict[str, Any] = {name: getattr(np, name) for name in _R_NAMES.split(
     "C": _categorical,
     "factor": _categorical,
 }
+TYPES = {"int": int, "float": float, "str": str, "bool": bool}
 CONTRASTS = {
     name: getattr(patsy, name)
     for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly", "ContrastMatrix")

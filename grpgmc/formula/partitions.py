@@ -132,8 +132,8 @@ def _tree_reduce(
     """Apply a function to each partition and its place, and merge in a fixed order."""
     import dask
 
-    apply = dask.delayed(_Box(partial(_apply, function)), name="summarise", pure=False)
-    fold = dask.delayed(_Box(partial(_fold, merge)), name="merge", pure=False)
+    apply = dask.delayed(_Box(partial(_apply, function)))
+    fold = dask.delayed(_Box(partial(_fold, merge)))
     level = [apply(partition, place) for place, partition in partitions.items()]
     while len(level) > 1:
         level = [fold(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]

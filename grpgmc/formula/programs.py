@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from types import CodeType
 
-from grpgmc.formula.expressions import FUNCTIONS, NUMPY_CONSTANTS, NUMPY_FUNCTIONS, called
+from grpgmc.formula.expressions import FUNCTIONS, NUMPY_CONSTANTS, NUMPY_FUNCTIONS, TYPES, called
 from grpgmc.formula.transforms import TRANSFORMS
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
@@ -14,7 +14,7 @@ _HARMLESS = (
     *(ast.BinOp, ast.UnaryOp, ast.unaryop, ast.BitAnd, ast.BitOr, *_ARITHMETIC),
 )
 _COLUMN_ATTRIBUTES = {
-    *("abs", "between", "clip", "isin", "round", "str", "lower", "upper"),
+    *("abs", "astype", "between", "clip", "isin", "round", "str", "lower", "upper"),
     *("dt", "year", "quarter", "month", "day", "days", "dayofweek", "dayofyear", "hour", "minute"),
 }
 
@@ -64,7 +64,7 @@ def forbidden(node: ast.AST, given: Collection[str]) -> str | None:
     if isinstance(node, ast.Call) and called(node) in TRANSFORMS:
         children = [*split_arguments(node)[0]]  # Its options are never evaluated again.
     elif isinstance(node, ast.Name):
-        return None if node.id in FUNCTIONS or node.id == "Q" or node.id in given else node.id
+        return None if node.id in {"Q", *FUNCTIONS, *TYPES, *given} else node.id
     elif isinstance(node, ast.Attribute):
         path = ast.unparse(node)
         if path in given or path.removeprefix("np.") in NUMPY_FUNCTIONS | NUMPY_CONSTANTS:

@@ -20,6 +20,7 @@ from grpgmc.formula.expressions import (
     FUNCTIONS,
     NUMPY_FUNCTIONS,
     QUOTED,
+    TYPES,
     Expression,
     column_code,
 )
@@ -58,7 +59,11 @@ class Scope:
     def others(self, taken: Collection[Hashable]) -> list[Expression]:
         """Return the columns that ``.`` stands for."""
         names = [name for name in self.table.names if name not in taken]
-        return [Expression.of_column(name, str(name)) for name in names]
+        return [Expression.of_column(name, str(name)) for name in names if not self._is_stray(name)]
+
+    def _is_stray(self, name: Hashable) -> bool:
+        """Recognise the nameless, empty column that a separator at the end of each line makes."""
+        return bool(_is_unnamed(name) and self.n_rows and self.table.column(name).missing().all())
 
     def expression(self, text: str) -> Expression:
         if text in self.table.names:
@@ -121,7 +126,7 @@ class Scope:
             return self._from_caller(name, self.env[name], is_option)
         if name in _R_SPELLINGS:
             return _R_SPELLINGS[name]
-        if hasattr(builtins, name) and (is_call or name in ("int", "float", "str", "bool")):
+        if hasattr(builtins, name) and (is_call or name in TYPES):
             return name
         if token == "cbind":
             raise ValueError(
@@ -176,11 +181,15 @@ def _numpy_call(name: str, *arguments: ast.expr) -> ast.expr:
 def warn_of_unnamed(names: Collection[Hashable]) -> None:
     """Warn of predictors that pandas named, because they are usually saved row numbers."""
     for name in names:
-        if isinstance(name, str) and re.fullmatch(r"Unnamed: \d+", name):
+        if _is_unnamed(name):
             warn(
                 f"column {name!r} had no name in its file, and is used as a predictor. "
                 "If it holds row numbers, drop it or read the file with index_col=0."
             )
+
+
+def _is_unnamed(name: Hashable) -> bool:
+    return isinstance(name, str) and re.fullmatch(r"Unnamed: \d+", name) is not None
 
 
 def _local_names(text: str) -> list[str]:

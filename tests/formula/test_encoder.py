@@ -205,3 +205,10 @@ def test_the_saved_format_is_still_read():
     encoder = encoder_from_dict(state)
     assert_array_equal(encoder.encode({"x": [7, 7], "f": ["a", "b"]}, [True]).X, [[3], [0]])
     assert encoder.to_dict() == state
+
+
+def test_a_loaded_encoder_runs_row_wise_built_in_code(frame, encode, reload):
+    data = frame.assign(day=pd.date_range("2020-01-01", periods=120))
+    formula = "y ~ b.astype(int) + f.isin(['a']) + day.dt.month + I(x > 0 & !b) + np.log1p(z^2)"
+    design = formula_design(formula, data)
+    assert_array_equal(encode(design, data, encoder=reload(design)).X, design.X)

@@ -123,6 +123,7 @@ def test_dot_takes_columns_named_by_numbers(frame, encode, reload):
         ("cbind(k, z) ~ x", "weights="),
         ("y ~ poly(k, 4)", "only 4"),
         ("y ~ poly(x, z)", "degree must be a whole number"),
+        ("y ~ ns(x, degree=2)", r": ns\(\) got an unexpected keyword argument 'degree'"),
         ("y ~ poly(f, 2)", "must be numeric"),
         ("y ~ bs(x, knots=[99])", "strictly between"),
         ("y ~ C(f, Treatment('d'))", "reference 'd'"),
