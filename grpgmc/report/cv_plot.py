@@ -1,5 +1,6 @@
 """The cross-validation error along the paths."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,10 +42,12 @@ def plot_cv(record: Record, ax: "Axes | None") -> "Axes":
     for x in axis.place(chosen):
         keys[f"Chosen λ = {chosen[0]:.3g}"] = ax.axvline(x, color=style.GREY, lw=1, ls="--")
     axis.apply(ax)
-    _limit_errors(ax, paths, main, len(keys))
+    layout = _legend_layout(ax, len(keys))
+    legend_height = math.ceil(len(keys) / layout["ncols"]) * 1.1 * layout["fontsize"]
+    _limit_errors(ax, paths, main, min(legend_height / style.size(ax)[1], 0.45))
     _count_along_top(ax, axis, record, main)
     ax.set_ylabel(f"Cross-validated {metric_name(record)}".replace(" - ", " − "))
-    style.legend(ax, list(keys.values()), list(keys), ncols=_columns(ax, len(keys)), loc="best")
+    style.legend(ax, list(keys.values()), list(keys), loc="best", columnspacing=1, **layout)
     return ax
 
 
@@ -79,12 +82,15 @@ def _draw_curves(
     return keys | {"± 1 s.e.": band}
 
 
-def _columns(ax: "Axes", n_keys: int) -> int:
-    return max(1, min(-(-n_keys // 5), int(style.size(ax)[0] / 105)))
+def _legend_layout(ax: "Axes", n_keys: int) -> dict[str, Any]:
+    width = style.size(ax)[0]
+    points = style.SMALL if width > 260 else 7 if n_keys <= 7 else 5.5
+    columns = min(math.ceil(n_keys / 5), int(width / (11 * points)))
+    return {"ncols": max(columns, 1), "fontsize": points}
 
 
-def _limit_errors(ax: "Axes", paths: list[Path], main: Path, n_keys: int) -> None:
-    """Frame the range from the minimum to the first λ's error, and leave room for the legend.
+def _limit_errors(ax: "Axes", paths: list[Path], main: Path, share: float) -> None:
+    """Frame the range from the minimum to the first λ's error, and keep a share for the legend.
 
     Overfitting at small λ can give errors that are orders of magnitude larger.
     """
@@ -94,9 +100,10 @@ def _limit_errors(ax: "Axes", paths: list[Path], main: Path, n_keys: int) -> Non
     low = min(errors.min(), np.min((error - se)[error <= error[best] + se[best]]))
     usual = max(error[0] + se[0], error[best] + 2 * se[best])
     high = min(max(errors.max(), np.max(error + se)), low + 2 * (usual - low))
-    if high > low:
-        rows = -(-n_keys // _columns(ax, n_keys))
-        share = min(rows * 1.1 * style.SMALL / style.size(ax)[1], 0.4)
+    if 0 < 20 * low < high:  # A linear axis would flatten all that is near the minimum.
+        ax.set_yscale("log")
+        ax.set_ylim(low * (low / high) ** 0.05, low * (high / low) ** (1 / (1 - share)))
+    elif high > low:
         ax.set_ylim(low - 0.05 * (high - low), low + (high - low) / (1 - share))
 
 

@@ -42,7 +42,7 @@ class Table:
         )
         style = (
             f"border-collapse:collapse;border-top:{_RULE};border-bottom:{_RULE};margin:.8em 0;"
-            "color:inherit;table-layout:auto;font-variant-numeric:tabular-nums"
+            "color:inherit;font-size:inherit;table-layout:auto;font-variant-numeric:tabular-nums"
         )
         return f'<table style="{style}"><thead>{header}</thead><tbody>{body}</tbody></table>'
 
@@ -60,10 +60,10 @@ class Table:
         )
 
     def _html_row(self, row: tuple[str, ...], tag: str, style: str) -> str:
-        name = "text-align:left;overflow-wrap:anywhere"
-        number = "text-align:right;white-space:nowrap"
         cells = "".join(
-            f'<{tag} style="padding:.15em .7em;{name if k < self.n_labels else number}">'
+            f'<{tag} style="padding:.15em .7em;'
+            f"text-align:{'left' if k < self.n_labels else 'right'};"
+            f'white-space:{"normal" if len(cell) > 30 else "nowrap"}">'
             f"{_html(cell)}</{tag}>"
             for k, cell in enumerate(row)
         )

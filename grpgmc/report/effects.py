@@ -1,12 +1,11 @@
 """One term's effect and partial residuals, as numbers for a plot."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from grpgmc.arrays import Indices, Vector
 from grpgmc.design import Design
@@ -54,40 +53,46 @@ class Effects:
         if data is None:
             return self._of_columns(term)
         names = self._encoder.term_variables(term)
-        if len(names) not in (1, 2):
-            return _against_itself(term, self.fitted(term))
-        parents = self._layout.parents.get(term, ())
-        if len(names) == 2 and not parents:  # The layout has none for interactions as coded.
-            parents = tuple(t for t in map(str, self.columns) if self._is_within(t, names))
+        if len(names) not in (1, 2) or sum(data[v].dtype.kind in "mM" for v in names) > 1:
+            return _against_itself(self.fitted(term))
+        parents = [each for each in map(str, self.columns) if self.modifies(term, each)]
         terms, discrete = [term, *parents], {v: self._is_discrete(term, data[v]) for v in names}
         fitted = np.sum([self.fitted(each) for each in terms], axis=0)
+        # Along the axis goes a date, or else a quantity, or else the factor with more levels.
+        levels_of = {v: data[v].nunique() * discrete[v] for v in names}
         first, *others = sorted(
-            names, key=lambda v: (discrete[v], -data[v].nunique() * discrete[v])
+            names, key=lambda v: (discrete[v], -levels_of[v], data[v].dtype.kind not in "mM")
         )
         x, levels = _coded(data[first]) if discrete[first] else (data[first].to_numpy(), [])
         if not others:
             curve = self._curve(terms, data[[first]], fitted) if not levels else _means(x, fitted)
             return Effect(str(first), x, fitted, {"": curve}, levels)
-        second, curves = data[others[0]], {}
-        held, curve_of_row = _held_values(second, discrete[others[0]])
+        effect = Effect(str(first), x, fitted, {}, levels, with_parents=bool(parents))
+        return self._crossed(effect, terms, data[[first, *others]], discrete[others[0]])
+
+    def modifies(self, term: Any, other: Any) -> bool:
+        """Say whether a term uses all of another's variables, and more."""
+        if not self._layout.formula:
+            return False
+        variables = self._encoder.term_variables
+        return set() < set(variables(other)) < set(variables(term))
+
+    def _crossed(
+        self, effect: Effect, terms: list[str], data: pd.DataFrame, discrete: bool
+    ) -> Effect:
+        """Add a curve for each of a few values of the second variable."""
+        second, curves = data.columns[1], {}
+        held, curve_of_row = _held_values(data[second], discrete)
         for k, value in enumerate(held):
             rows = curve_of_row == k
-            if discrete[others[0]]:
-                frame, name = data.loc[rows, [first, others[0]]], show(value)
-                curves[name] = (
-                    _means(x[rows], fitted[rows])
-                    if levels
-                    else self._curve(terms, frame, fitted[rows])
-                )
-            else:
-                frame = pd.DataFrame({first: x[rows], others[0]: value})
-                curves[f"{value:.4g}"] = self._curve(terms, frame, fitted[rows])
-        return Effect(
-            str(first), x, fitted, curves, levels, str(others[0]), curve_of_row, bool(parents)
-        )
-
-    def _is_within(self, term: str, names: tuple[Any, ...]) -> bool:
-        return set(self._encoder.term_variables(term)) < set(names)
+            frame, name = data[rows].copy(), show(value) if discrete else f"{value:.4g}"
+            frame.loc[:, second] = value
+            curves[name] = (
+                _means(effect.x[rows], effect.fitted[rows])
+                if effect.levels
+                else self._curve(terms, frame, effect.fitted[rows])
+            )
+        return replace(effect, curves=curves, by=str(second), curve_of_row=curve_of_row)
 
     def _is_discrete(self, term: str, values: pd.Series) -> bool:
         if values.dtype.kind in "mM":
@@ -114,20 +119,20 @@ class Effects:
         columns, fitted = self.columns[group], self.fitted(group)
         X, names = self._design.X[:, columns], [str(self._layout.columns[i]) for i in columns]
         if len(columns) == 1:
-            x = (X.toarray() if sparse.issparse(X) else X)[:, 0]
+            x = X @ np.ones(1)
             x, levels = _coded(pd.Series(x)) if len(np.unique(x)) <= 2 else (x, [])
             return Effect(names[0], x, fitted, {"": _means(x, fitted)}, levels)
         counts = (X != 0).sum(axis=1)
         if counts.max() > 1 or counts.sum() != (X == 1).sum():
-            return _against_itself(group, fitted)
+            return _against_itself(fitted)
         base = int(counts.min() == 0)
         x = (X @ (np.arange(len(columns)) + base)).astype(int)
         return Effect(str(group), x, fitted, {"": _means(x, fitted)}, ["(none)"] * base + names)
 
 
-def _against_itself(term: Hashable, fitted: Vector) -> Effect:
+def _against_itself(fitted: Vector) -> Effect:
     ends = np.array([fitted.min(), fitted.max()])
-    return Effect(f"Fitted {term}", fitted, fitted, {"": (ends, ends)})
+    return Effect("Fitted effect", fitted, fitted, {"": (ends, ends)})
 
 
 def _coded(values: pd.Series) -> tuple[Indices, list[str]]:

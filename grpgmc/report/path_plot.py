@@ -1,7 +1,7 @@
 """The coefficients along the path."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from grpgmc.record import Path, Record
 from grpgmc.report import style
 from grpgmc.report.labels import Label, add_labels, capacity
 from grpgmc.report.lambda_axis import LambdaAxis
+from grpgmc.report.wording import listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SCALES = {"standardized": "Standardised coefficient", "raw": "Coefficient", "norm": "Group norm"}
+_MOST_AMONG_MANY = 12  # Bundles in colour, where the colours cannot go round.
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,14 @@ def plot_path(record: Record, scale: str, log: bool, ax: "Axes | None") -> "Axes
     x = axis.place(path.lambdas)
 
     bundles, noun = _bundles(record, values, scale)
-    labels = _draw(ax, x, values, bundles[: len(style.COLOURS)])[: capacity(ax)]
+    leading = bundles if len(bundles) <= len(style.COLOURS) else bundles[:_MOST_AMONG_MANY]
+    labels = _draw(ax, x, values, leading)[: capacity(ax)]
     ax.plot([axis.high, axis.low], [0, 0], color=style.GREY, lw=0.6, zorder=1)
     for lam in chosen:
         _mark_chosen(ax, axis, lam)
     axis.apply(ax, add_labels(ax, labels))
     if len(labels) < len(bundles):
-        ax.set_xlabel(f"{ax.get_xlabel()}   ({len(labels)} of {len(bundles):,} {noun} labelled)")
+        ax.set_xlabel(f"{ax.get_xlabel()}\n{len(labels)} of {len(bundles):,} {noun} labelled")
     if not values.any():
         style.remark(ax, "Every coefficient is zero")
     ax.set_ylabel(_y_label(record, scale))
@@ -73,16 +76,9 @@ def _y_label(record: Record, scale: str) -> str:
 
 def _bundles(record: Record, values: Matrix, scale: str) -> tuple[list[_Bundle], str]:
     """Return the bundles, most important first, and what they are."""
-    path, point, names = record.path, record.point, record.layout.columns
+    path, point = record.path, record.point
     if point is not None and point.working is not None and point.working.any():
-        labels = np.full(len(names), -1)
-        labels[point.columns] = cluster_labels(point.working[0])
-        members = (np.flatnonzero(labels[path.columns] == k) for k in range(labels.max() + 1))
-        return [
-            _Bundle(_cluster_name([str(names[i]) for i in path.columns[lines]]), lines)
-            for lines in members
-            if len(lines)
-        ], "clusters"
+        return _clusters(record, point, values), "clusters"
     by_group = scale == "norm" and path.working is None
     owners = path.groups if by_group else record.grouping.codes[path.columns]
     # The order is the same on every scale, so that a group keeps its colour.
@@ -97,18 +93,35 @@ def _bundles(record: Record, values: Matrix, scale: str) -> tuple[list[_Bundle],
     return [_Bundle(str(groups[j]), np.flatnonzero(owners == j)) for j in drawn], "groups"
 
 
-def _cluster_name(members: list[str]) -> str:
-    return ", ".join(members) if len(members) < 3 else f"{members[0]} and {len(members) - 1:,} more"
+def _clusters(record: Record, point: Path, values: Matrix) -> list[_Bundle]:
+    """Return the chosen clusters, then the unpenalised columns, which are in none."""
+    assert point.working is not None
+    names, columns, bundles = record.layout.columns, record.path.columns, []
+    labels = np.full(len(names), -1)
+    labels[point.columns] = cluster_labels(point.working[0])
+    for k in np.unique(labels[columns][labels[columns] >= 0]):
+        lines = np.flatnonzero(labels[columns] == k)
+        # The label points at the member that ends furthest from zero, so that one is named first.
+        members = columns[lines[np.argsort(-np.abs(values[-1, lines]), kind="stable")]]
+        bundles.append(_Bundle(listed([names[i] for i in members], 2), lines))
+    free = np.flatnonzero(record.grouping.unpenalized[record.grouping.codes[columns]])
+    return bundles + [_Bundle(str(names[columns[i]]), np.array([i])) for i in free]
 
 
 def _draw(ax: "Axes", x: Vector, values: Matrix, bundles: list[_Bundle]) -> list[Label]:
     """Draw the bundles in colour over the other lines in grey, and return their labels."""
-    marker, rest, labels = "o" if len(x) == 1 else "", values.any(axis=0), []
+    marker, rest, labels = "o" if len(x) == 1 else "", np.abs(values).max(axis=0) > 0, []
     for rank, (bundle, colour) in enumerate(zip(bundles, style.COLOURS, strict=False)):
         lines, crowded = values[:, bundle.lines], len(bundle.lines) > 30
-        look = {"color": colour, "marker": marker, "ms": 4, "zorder": 2.5 - rank / 100}
+        look: dict[str, Any] = {
+            "color": colour,
+            "marker": marker,
+            "ms": 4,
+            "zorder": 2.5 - rank / 100,
+        }
         if crowded:
-            ax.plot(*_as_one_line(x, lines), **look | {"lw": 0.4, "alpha": 0.5, "zorder": 2})
+            look["zorder"] = 2
+            ax.plot(*_as_one_line(x, lines), lw=0.4, alpha=0.5, **look)
         else:
             ax.plot(x, lines, lw=1.4, **look)
         labels.append(Label(bundle.name, x[-1], lines[-1, np.abs(lines[-1]).argmax()], colour))

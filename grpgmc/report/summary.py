@@ -44,7 +44,9 @@ def summarise(record: Record) -> Summary:
 def _title(record: Record) -> str:
     options = [settings(record.path.tuning)] if record.path.tuning else []
     for name, usual in _USUAL_OPTIONS.items():
-        if record.options.get(name, usual) != usual:
+        if record.options.get(name, usual) != usual and (
+            record.layout.formula or name != "interactions"
+        ):
             options.append(f"{name} = {record.options[name]}")
     title = f"{_MODELS[record.penalty]} {_FAMILIES[record.family]} regression"
     return f"{title} ({', '.join(options)})" if options else title
@@ -121,7 +123,7 @@ def _on_clusters(record: Record) -> list[str]:
     lam, rho, tie = point.lambdas[0], point.tuning["rho"], point.tuning["tie"]
     p = record.rank  # The number of sorted weights: a constant column has none.
     if grouping.unpenalized.any():
-        p = np.count_nonzero(record.spread[~grouping.unpenalized[grouping.codes]])
+        p = int(np.count_nonzero(record.spread[~grouping.unpenalized[grouping.codes]]))
     first, second = (lam * (1 - rho), lam * rho / (p - 1)) if p > 1 else (lam, 0.0)
     scale = "standardised " * record.options["standardize"]
     remarks = [

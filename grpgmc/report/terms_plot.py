@@ -27,7 +27,8 @@ def plot_terms(record: Record, design: Design, link: Vector, terms: Any, ax: Any
     """Draw a panel per term. Return its Axes, or an array of them for several."""
     effects = Effects(record, design)
     given = None if ax is None else [style.axes(each) for each in np.ravel(ax)]
-    wanted = list(record.effects()) if terms is None else _named(record, effects, terms)
+    present = list(record.effects())
+    wanted = present if terms is None else _named(record, effects, terms)
     if not wanted:
         panel = style.axes(given[0] if given else None)
         style.remark(panel, "No term is selected")
@@ -45,13 +46,13 @@ def plot_terms(record: Record, design: Design, link: Vector, terms: Any, ax: Any
     mean = family.mean(link)
     resid = (design.y - mean) / np.maximum(family.variance(mean), 1e-10)
     rows = np.sort(random.choice(len(link), min(len(link), MOST_POINTS), replace=False))
-    parents = {p for term in record.effects() for p in record.layout.parents.get(str(term), ())}
     for name, panel in zip(names, panels, strict=True):
         effect = _ordered(effects.of(name), panel)
         _draw(panel, effect, resid, rows, random)
         if record.family != "gaussian":
             _limit_residuals(panel, effect, (effect.fitted + resid)[rows])
-        _annotate(panel, record, name, effect, name in parents)
+        modified = any(effects.modifies(term, name) for term in present)
+        _annotate(panel, record, name, effect, modified)
     if len(names) < len(wanted):
         note = f"Showing the largest {len(names)} of {len(wanted):,} terms; choose with terms="
         if given is None:
@@ -153,14 +154,14 @@ def _limit_residuals(ax: "Axes", effect: Effect, partial: Vector) -> None:
 
 def _annotate(ax: "Axes", record: Record, name: Hashable, effect: Effect, modified: bool) -> None:
     width = style.size(ax)[0]
-    letters = max(12, int(width / 5.5))
-    title = shortened(name, letters)
+    letters = max(18, int(width / 5.5))
+    title = shortened(name if isinstance(name, str) else f"Group {name}", letters)
     if effect.with_parents:
         title += "\nwith its main effects"
     elif modified:
         title += "\nwithout its interactions"
     ax.set_title(style.plain(title), fontsize="medium")
-    ax.set_xlabel(style.plain(shortened(effect.variable, max(letters, 45 * bool(effect.levels)))))
+    ax.set_xlabel(style.plain(shortened(effect.variable, 45 if effect.levels else letters - 8)))
     scale = _SCALES[record.family] or shortened(record.layout.response, 14)
     ax.set_ylabel(style.plain(f"Effect on {scale}"))
     style.open_frame(ax)
