@@ -31,8 +31,6 @@ SMALL = [
 
 
 @pytest.mark.filterwarnings("ignore::grpgmc.DataWarning")
-# The checks' data sets are so small that a training fold can be separated.
-@pytest.mark.filterwarnings("ignore:The fit did not converge in cross-validation folds at λ = 0. ")
 @estimator_checks.parametrize_with_checks(SMALL)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)

@@ -1,5 +1,6 @@
 """What all models share: taking data, and fitting."""
 
+import copy
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -62,7 +63,7 @@ class Formula:
     def __init__(
         self, text: str, interactions: str, env: Mapping[str, Any] | None, reserved: tuple[str, ...]
     ) -> None:
-        self.reserved = reserved  # Columns with another role, which "." leaves out.
+        self.reserved = reserved
         self.text, self.env = text, caller_variables() if env is None else env
         self.interactions = checks.choice("interactions", interactions, ("orthogonal", "as_coded"))
 
@@ -107,15 +108,35 @@ class Model:
             "intercept": checks.flag("intercept", options.get("intercept", True)),
             "missing": checks.choice("missing", options.get("missing", "drop"), ("drop", "raise")),
         }
+        self._interactions = y.interactions if isinstance(y, Formula) else "as_coded"
+        self._given = (
+            y,
+            X,
+            reading,
+            (groups, options.get("unpenalized"), options.get("group_weights")),
+        )
+        self._read(y.reserved if isinstance(y, Formula) else ())
+
+    def _read(self, reserved: tuple[str, ...]) -> None:
+        """Build the design. ``reserved`` columns have another role, so "." leaves them out."""
+        y, X, reading, grouping = self._given
         self._design: Design | Partitions
         if isinstance(y, Formula):
-            self._design = formula_design(y.text, X, env=y.env, reserved=y.reserved, **reading)
+            self._design = formula_design(y.text, X, env=y.env, reserved=reserved, **reading)
         else:
             self._design = matrix_design(y, X, **reading)
-        self._interactions = y.interactions if isinstance(y, Formula) else "as_coded"
-        self._grouping = group_columns(
-            self._design.layout, groups, options.get("unpenalized"), options.get("group_weights")
-        )
+        self._reserved, self._grouping = reserved, group_columns(self._design.layout, *grouping)
+
+    def _with_fold_column(self, folds: Any) -> Self:
+        """Return the model that reads a column of fold labels, and not as a predictor."""
+        design = self._design
+        if not isinstance(folds, str) or folds in self._reserved or not design.layout.formula:
+            return self
+        if isinstance(design, Design) and folds not in design.layout.terms:
+            return self
+        model = copy.copy(self)
+        model._read((folds,))
+        return model
 
     @classmethod
     def from_formula(
@@ -206,16 +227,18 @@ class Model:
         settings = self._settings(metric, solver, tol, max_iter, n_jobs, progress)
         if rule == "cv_grouped" and not isinstance(self._design, Design):
             raise ValueError(NEEDS_ROW_LOSSES)
-        search = self._search(grid, folds, checks.count("seed", seed, 0), settings)
+        model = self._with_fold_column(folds)
+        search = model._search(grid, folds, checks.count("seed", seed, 0), settings)
         with search.running() as control:
-            record = self._record(search, search.trace(tunings, control))
+            record = model._record(search, search.trace(tunings, control))
             if rule is not None:
                 among = range(len(tunings))
                 record = chosen_by(search.scored(record, rule, among, control), rule, among)
         if is_point:
             record = replace(record, point=record.path.point(0))
         warn_unconverged(record.paths)
-        rows = replace(self._design, data=None) if isinstance(self._design, Design) else None
+        design = model._design
+        rows = replace(design, y=design.y.copy(), data=None) if isinstance(design, Design) else None
         return Results(record, search, rows)
 
     def __repr__(self) -> str:

@@ -8,12 +8,15 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.norms.group import Concavity, GroupNorm
+from grpgmc.path.branches import BestBranch
 from grpgmc.path.driver import LARGE_GROUP, Solve, WorkingSet, follow
 from grpgmc.path.losses import FACTOR_LIMIT, restricted_loss
 from grpgmc.path.solutions import Control, Solutions
 from grpgmc.problem.curvature import divergence
 from grpgmc.problem.gram import check_size
 from grpgmc.problem.least_squares import LeastSquares
+from grpgmc.problem.likelihood import Likelihood
+from grpgmc.problem.rows import Rows
 from grpgmc.problem.setup import Problem
 from grpgmc.solvers.base import Quadratic, Stopping
 from grpgmc.solvers.newton import Newton
@@ -102,28 +105,38 @@ class _GroupConditions:
         norm = self._norm.restrict(working.groups)
         if control.solver == "pdhg":
             return resuming(partial(self._pdhg, working, norm, stopping), past.z[-1])
-        n_factored = norm.bounds[
-            np.sum((norm.sizes() <= LARGE_GROUP) & (norm.bounds[1:] <= FACTOR_LIMIT))
-        ]
-        loss = partial(restricted_loss, self.problem, working.coordinates, norm, int(n_factored))
-        newton = Newton(loss(self.theta), norm, self._concavity, past.lambdas, past.z)
-        can_fall_back = isinstance(newton.loss, Quadratic) and self._concavity.rate == 0
-        first = (
-            stopping._replace(max_iter=min(stopping.max_iter, NEWTON_STEPS))
-            if can_fall_back
-            else stopping
-        )
+        problem, coordinates = self.problem, working.coordinates
+        small = norm.bounds[1:] <= FACTOR_LIMIT
+        if isinstance(problem.sample, Rows) and not isinstance(problem.sample.X, np.ndarray):
+            small &= norm.sizes() <= LARGE_GROUP  # Sparse products cost less than factoring these.
 
-        def solve(lambdas: Vector) -> tuple[Matrix, Indices]:
-            z, iterations = newton.solve(lambdas, first, control.progress.advance)
-            for k in (iterations >= first.max_iter).nonzero()[0]:
-                rest = stopping._replace(max_iter=stopping.max_iter - first.max_iter)
-                if rest.max_iter > 0:
-                    z[k : k + 1], more = self._pdhg(working, norm, rest, lambdas[k : k + 1], z[k])
-                    iterations[k] += more[0]
-            return z, iterations
+        def start(theta: float, lambdas: Vector, z: Matrix) -> Newton:
+            loss = restricted_loss(problem, coordinates, norm, int(norm.bounds[small.sum()]), theta)
+            return Newton(loss, norm, self._concavity, lambdas, z, control.progress.advance)
 
-        return solve
+        if isinstance(problem, Likelihood) and self.theta > 0:
+            return BestBranch(problem, norm, self.theta, start, past, stopping)
+        newton = start(self.theta, past.lambdas, past.z)
+        if isinstance(newton.loss, Quadratic) and self._concavity.rate == 0:
+            return partial(self._newton_then_pdhg, newton, working, norm, stopping)
+        return partial(newton.solve, stopping=stopping)
+
+    def _newton_then_pdhg(
+        self,
+        newton: Newton,
+        working: WorkingSet,
+        norm: GroupNorm,
+        stopping: Stopping,
+        lambdas: Vector,
+    ) -> tuple[Matrix, Indices]:
+        """PDHG converges on every convex problem, so it finishes whatever Newton leaves."""
+        first = stopping._replace(max_iter=min(stopping.max_iter, NEWTON_STEPS))
+        rest = stopping._replace(max_iter=stopping.max_iter - first.max_iter)
+        z, iterations = newton.solve(lambdas, first)
+        for k in (iterations >= NEWTON_STEPS).nonzero()[0] if rest.max_iter else ():
+            z[k : k + 1], more = self._pdhg(working, norm, rest, lambdas[k : k + 1], z[k])
+            iterations[k] += more[0]
+        return z, iterations
 
     def _pdhg(
         self,

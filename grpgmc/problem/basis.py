@@ -35,6 +35,12 @@ class Basis:
         """Return Qᵀr for each row r of values."""
         return self.map.forward(self.rows.transposed_times(values)).T
 
+    def mean_weights(self, coordinates: Indices, weights: Matrix) -> Matrix:
+        """Return roughly how much each row of weights scales the coordinates' variances."""
+        used, part = self.map.restrict(coordinates)
+        squares = part.main * part.main
+        return (squares @ self.rows.mean_weights(used, weights).T).T / squares.sum(axis=1)
+
     def cross(self, left: Indices, right: Indices, weights: Vector) -> Matrix:
         """Return Qᵀ·diag(weights)·Q between two sets of coordinates."""
         (a, left_map), (b, right_map) = self.map.restrict(left), self.map.restrict(right)

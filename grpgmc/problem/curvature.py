@@ -17,6 +17,8 @@ class Curvature(NamedTuple):
     second: Matrix
     share: float
     hessian: Matrix  # Of the loss at β.
+    # For coordinates beyond the matrices: roughly the curvature at β and at v, over the null model's.
+    rest: Matrix | float = 1.0
 
     @classmethod
     def constant(cls, gram: Matrix, shape: Matrix, theta: float) -> "Curvature":

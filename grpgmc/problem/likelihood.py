@@ -38,10 +38,11 @@ class Likelihood:
             with np.errstate(divide="ignore"):
                 start[0] = family.link(sample.shares @ sample.y) - np.mean(self._offset)
             if not np.isfinite(start[0]):
+                place = "in a training fold " * sample.is_subset
+                advice = ' Use folds that spread the other values, or select="bic".'
                 raise ValueError(
-                    f"Every response in a training fold is {sample.y[0]:g}, so it cannot be "
-                    "fitted. Cross-validation needs other values in at least two folds: give "
-                    'other folds, or use select="bic".'
+                    f"Every response {place}is {sample.y[0]:g}, so the intercept is infinite."
+                    + advice * sample.is_subset
                 )
         self.start, _, self.null_is_finite = self._maximise(start)
         eta = self._predictor(np.arange(n_free), self.start[None])
@@ -60,7 +61,7 @@ class Likelihood:
         if theta == 0:
             return (mean - y) * shares, loss
         result, at_beta, at_v = np.empty(eta.shape), mean[..., 0, :], mean[..., 1, :]
-        result[..., 0, :] = (1 - theta) * at_beta + theta * at_v - y
+        result[..., 0, :] = (at_v if theta == 1 else (1 - theta) * at_beta + theta * at_v) - y
         result[..., 1, :] = theta * self.family.variance(at_v) * (eta[..., 1, :] - eta[..., 0, :])
         result *= shares
         return result, loss
@@ -80,12 +81,26 @@ class Likelihood:
         eta = self._predictor(coordinates, z[: 2 if theta > 0 else 1])
         mean = self.family.mean(eta + self._offset)
         weights = self.family.variance(mean) * self.sample.shares
-        hessian = self._gram(coordinates, weights[0], size)
+        hessian = self._gram(coordinates, np.minimum(weights[0], 1e200), size)
+        rest = np.ones((2, len(coordinates) - size))
+        if (own := coordinates[size:] >= self._lead).any():
+            rows = coordinates[size:][own] - self._lead
+            rest[:, own] = self._basis.mean_weights(rows, weights) / self.null_curvature
         if theta == 0:
-            return Curvature(hessian, hessian, hessian, 1.0, hessian)
-        bent = weights[1] * (1 + self.family.skew(mean[1]) * (eta[1] - eta[0]))
+            return Curvature(hessian, hessian, hessian, 1.0, hessian, rest)
+        bent = self._bent(eta, mean)
         cross, second = (self._gram(coordinates, w, size) for w in (weights[1], bent))
-        return Curvature(hessian, cross, second, 1 - theta, hessian)
+        return Curvature(hessian, cross, second, 1 - theta, hessian, rest)
+
+    def saddle(self, coordinates: Indices, z: Matrix, theta: float) -> tuple[float, float]:
+        """Return ℓ(β) − θ·D(β, v), and the share of the curvature in v that is negative."""
+        y, eta = self.sample.y, self._predictor(coordinates, z) + self._offset
+        with np.errstate(over="ignore", invalid="ignore"):
+            cumulant, mean = self.family.cumulant(eta)
+        rows = theta * (cumulant[1] + mean[1] * (eta[0] - eta[1])) - y * eta[0]
+        rows += (1 - theta) * np.minimum(cumulant[0], 1e200)
+        bent = self._bent(eta, mean)
+        return rows @ self.sample.shares, -bent[bent < 0].sum() / (np.abs(bent).sum() + 1e-300)
 
     def columns(self, coordinates: Indices) -> Matrix | None:
         """Return some columns of Q in rows, or None if they would make sparse data large."""
@@ -152,6 +167,11 @@ class Likelihood:
             if reach < 1e-7 or rank < ranks[0] or loss - self._least_loss < 1e-12 < reach:
                 return beta, rank == len(beta), bool(reach < 1e-7 and rank == ranks[0])
         return beta, True, not len(beta)
+
+    def _bent(self, eta: Matrix, mean: Matrix) -> Vector:
+        """Return each row's weight in the Hessian of D(β, v) in v."""
+        weights = self.family.variance(mean[1]) * self.sample.shares
+        return weights * (1 + self.family.skew(mean[1]) * (eta[1] - eta[0]))
 
     def _predictor(self, coordinates: Indices, z: Matrix) -> Matrix:
         if (columns := self.columns(coordinates)) is not None:

@@ -52,7 +52,7 @@ class Rows:
         intercept: bool,
         keep: Indices | None = None,
     ) -> None:
-        self.X, self.intercept = X, intercept
+        self.X, self.intercept, self.is_subset = X, intercept, keep is not None
         self._keep = slice(None) if keep is None else keep
         self.y, self.weight = y[self._keep], float(weights[self._keep].sum())
         self.offset = None if offset is None else offset[self._keep]
@@ -107,7 +107,8 @@ class Rows:
                 part *= root
                 result[start : start + batch] = part @ part.transpose(0, 2, 1)
         elif n_blocks < size * size:
-            result[:] = [self.cross(block, block, self.shares) for block in columns]
+            for k, block in enumerate(columns):
+                result[k] = self.cross(block, block, self.shares)
         else:
             parts = [self.X[members] for members in columns.T]
             for a, b in zip(*np.triu_indices(size), strict=True):
@@ -117,6 +118,12 @@ class Rows:
         variances = np.einsum("bii->bi", result)
         variances *= isinstance(self.X, np.ndarray) or variances > 1e-13 * self.mean[columns] ** 2
         return result
+
+    def mean_weights(self, columns: Indices, weights: Matrix) -> Matrix:
+        """Return, for each row w of weights, Σ w·x² over Σ shares·x² of some columns."""
+        part = self.X[columns]
+        sums = (part * part) @ self._spread(np.vstack([self.shares, weights])).T
+        return (sums[:, 1:] / np.maximum(sums[:, :1], 1e-300)).T
 
     def is_factor(self, columns: Indices) -> bool:
         """Tell whether the columns are known to be the indicators of one factor."""

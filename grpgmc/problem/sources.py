@@ -14,6 +14,7 @@ from grpgmc.problem.recoding import Recoding, recode
 from grpgmc.problem.rows import Rows, Sample, centred
 
 GRAM_LIMIT = 5_000  # The most columns for which a whole XᵀX is formed.
+FEW_COLUMNS = 1_000  # With no more than these, XᵀX is small whatever the size of X.
 
 
 class Fold(NamedTuple):
@@ -35,7 +36,7 @@ class Table:
         self._intercept = design.layout.intercept
         self._X, self.shift = centred(design.X, self._weights, self._intercept)
         self.is_sparse = not isinstance(self._X, np.ndarray)
-        roomy = p <= 1_000 or (not self.is_sparse and p <= min(n / 4, GRAM_LIMIT))
+        roomy = p <= FEW_COLUMNS or (not self.is_sparse and p <= min(n / 4, GRAM_LIMIT))
         self._by_moments = quadratic and n > p and roomy
 
     def rows(self, keep: Indices | None = None) -> Rows:

@@ -161,11 +161,14 @@ def _orthonormal(covariance: Matrix, deviation: Matrix) -> tuple[Matrix, Mask, M
     scale = 1.0 / np.where(varies, deviation, np.inf)
     if covariance.shape[1] == 1:
         return scale[:, :, None], varies, np.zeros(len(scale), dtype=bool)
-    values, vectors = np.linalg.eigh(covariance * scale[:, :, None] * scale[:, None, :])
+    correlation = covariance * scale[:, :, None] * scale[:, None, :]
+    np.einsum("bii->bi", correlation)[~varies] = -1.0  # Keeps constants out of the null space.
+    values, vectors = np.linalg.eigh(correlation)
     kept = values > NULL
-    basis = vectors.transpose(0, 2, 1) * scale[:, None, :]
-    basis /= np.sqrt(np.where(kept, values, 1.0))[:, :, None]
-    return basis, kept, (values > FRAGILE).sum(axis=1) < varies.sum(axis=1)
+    lengths = (values > -0.5) / np.sqrt(np.where(kept, values, 1.0))
+    basis = vectors.transpose(0, 2, 1) * scale[:, None, :] * lengths[:, :, None]
+    rounding = 1e-15 * np.sqrt(values.shape[1]) * values[:, -1:]  # Exact collinearity is below.
+    return basis, kept, ((values > rounding) & (values < FRAGILE)).any(axis=1)
 
 
 def _neutral(basis: Matrix, kept: Mask, deviation: Matrix, held: Matrix) -> Matrix:
@@ -175,12 +178,13 @@ def _neutral(basis: Matrix, kept: Mask, deviation: Matrix, held: Matrix) -> Matr
     multiple of them that makes it smallest on all rows, whose second moments are ``held``.
     """
     overall = np.sqrt(np.maximum(np.diagonal(held, axis1=1, axis2=2), 0.0))
-    absent = (deviation == 0) / np.where(overall > 0, overall, np.inf)
-    null = np.concatenate(
-        [basis * ~kept[:, :, None], absent[:, :, None] * np.eye(basis.shape[1])], axis=1
-    )
+    absent = (deviation == 0)[:, :, None] * np.eye(basis.shape[1])
+    null = np.concatenate([basis * ~kept[:, :, None], absent], axis=1)
+    null = null[:, null.any(axis=(0, 2))]
+    lengths = np.linalg.norm(null * overall[:, None, :], axis=2, keepdims=True)
+    null /= np.where(lengths > 0, lengths, np.inf)
     values, vectors = np.linalg.eigh(null @ held @ null.transpose(0, 2, 1))
-    seen = values > NULL * np.maximum(values[:, -1:], 1.0)
+    seen = values > NULL
     null = (vectors / np.sqrt(np.where(seen, values, np.inf))[:, None, :]).transpose(0, 2, 1) @ null
     return basis - basis @ held @ null.transpose(0, 2, 1) @ null
 

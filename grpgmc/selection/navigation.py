@@ -41,11 +41,11 @@ def move(record: Record, search: Search | None, to: Any, tuning: Mapping[str, An
 
 
 def _to_rule(record: Record, search: Search | None, rule: str, among: list[int]) -> Record:
-    if rule not in CV_RULES or any(record.paths[k].cv is None for k in among):
-        if search is not None or rule in CV_RULES:
-            search = _needed(search, "Cross-validation")
-            with search.running() as control:
-                record = search.scored(record, rule, among, control)
+    lacks_cv = rule in CV_RULES and any(record.paths[k].cv is None for k in among)
+    if lacks_cv or (rule not in CV_RULES and search is not None):
+        search = _needed(search, "Cross-validation")
+        with search.running() as control:
+            record = search.scored(record, rule, among, control)
     return chosen_by(record, rule, among)
 
 

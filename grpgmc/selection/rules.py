@@ -34,6 +34,12 @@ def best(record: Record, rule: str, among: Sequence[int]) -> Choice:
     return max(firsts, key=lambda choice: record.paths[choice[0]].lambdas[choice[1]])
 
 
+def ends_at_best(record: Record, rule: str, k: int) -> bool:
+    """Tell whether a path's last λ scores as well as any on it."""
+    scores = _scores(record, record.paths[k], rule)
+    return bool(scores[-1] <= scores.min() + TIED * abs(scores.min()))
+
+
 def choose(record: Record, rule: str, among: Sequence[int]) -> Choice:
     """Return the fit that a rule chooses among some of the record's paths."""
     k, i = best(record, rule, among)

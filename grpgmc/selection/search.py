@@ -14,7 +14,7 @@ from grpgmc.path.penalty import Penalty
 from grpgmc.path.solutions import Control
 from grpgmc.progress import Progress
 from grpgmc.record import Path, Record
-from grpgmc.selection.rules import CV_RULES, best, choose
+from grpgmc.selection.rules import CV_RULES, best, choose, ends_at_best
 from grpgmc.selection.tracing import Tracer
 from grpgmc.selection.validation import cross_validate
 
@@ -60,9 +60,9 @@ class Search:
                 record = self._with_cv(record, among, control)
             else:
                 record = _replaced(record, {k: self.with_df(record.paths[k]) for k in among})
-            k, i = best(record, rule, among)
+            k = best(record, rule, among)[0]
             path = record.paths[k]
-            if i + 1 < len(path.lambdas) or (path.cv and rule not in CV_RULES):
+            if not ends_at_best(record, rule, k) or (path.cv and rule not in CV_RULES):
                 return record
             longer = self.tracer.extend(self.penalty(**path.tuning), path, control)
             if longer is None:

@@ -11,6 +11,7 @@ from grpgmc.arrays import Mask, Matrix
 from grpgmc.parallel import spread
 from grpgmc.path.penalty import Penalty
 from grpgmc.path.solutions import Control, Solutions
+from grpgmc.problem.likelihood import Likelihood
 from grpgmc.problem.setup import Setup
 from grpgmc.record import Curve, Path
 from grpgmc.selection.metrics import score
@@ -56,6 +57,8 @@ def _run_fold(setup: Setup, metric: str, control: Control, task: Any) -> list[_S
         fits = setup.coefficients(problem, found.coordinates, found.z[:, 0])
         scores = score(metric, setup.family, test, fits)
         converged = found.kkt <= penalty.tolerance(control)
+        if rest[-1] == 0 and isinstance(problem, Likelihood) and problem.is_separated:
+            converged[-1] = True  # There is no limit to reach, and the held-out loss shows it.
         if before:
             scores = np.hstack([before.scores, scores])
             converged = np.append(before.converged, converged)

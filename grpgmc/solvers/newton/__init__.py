@@ -50,7 +50,8 @@ class Smooth(Protocol):
 class Newton:
     """Follows a path on one working set, keeping its factor from call to call.
 
-    ``lambdas`` and ``solutions`` are the latest points of the path: one at least.
+    ``lambdas`` and ``solutions`` are the latest points of the path: one at least. ``pause``
+    is called several times a second, and may raise.
     """
 
     def __init__(
@@ -60,7 +61,9 @@ class Newton:
         concavity: Concavity,
         lambdas: Vector,
         solutions: Matrix,
+        pause: Callable[[], None],
     ) -> None:
+        self._pause = pause
         self.loss, self._sides = loss, 2 if loss.theta > 0 else 1
         self._width = int(norm.bounds[-1])
         if isinstance(loss, Quadratic):
@@ -73,15 +76,14 @@ class Newton:
         self._scalars = s = self._state.scalars[0]
         s["width"], s["sides"], s["refresh_cost"] = self._width, self._sides, refresh_cost
         s["first"], s["cross"], s["second"] = curvature.share, loss.theta, loss.theta
+        s["base"] = np.inf
         s["concavity"], s["onset"] = concavity
         # At θ = 1 the block of β has no curvature of its own, and a pivot needs some.
         s["ridge"] = 1e-7 if loss.theta > 0.999 else 1e-12
         self._past = lambdas[-ORDERS:], solutions[-ORDERS:, : self._sides]
 
-    def solve(
-        self, lambdas: Vector, stopping: Stopping, pause: Callable[[], None]
-    ) -> tuple[Matrix, Indices]:
-        """Return (β, v) and the steps taken at each λ. ``pause`` is called now and then."""
+    def solve(self, lambdas: Vector, stopping: Stopping) -> tuple[Matrix, Indices]:
+        """Return (β, v) and the steps taken at each λ."""
         past_lambdas, past = self._past
         self._past = past_lambdas[:0], past[:0]
         solutions = np.empty((len(past) + len(lambdas), self._sides, self._width))
@@ -97,28 +99,32 @@ class Newton:
         s["index"], s["request"] = -1 - len(past), EVALUATE
         if isinstance(self.loss, Quadratic):
             while _advance(tuple(state), self.loss.gram, self.loss.shape, self.loss.c) != DONE:
-                pause()
+                self._pause()
         else:
-            self._serve(self.loss, state, pause)
+            self._serve(self.loss, state)
         z = np.zeros((len(lambdas), 2, self._width))
         z[:, : self._sides] = solutions[len(past) :]
         return z, iterations[len(past) :]
 
-    def _serve(self, loss: Smooth, state: State, pause: Callable[[], None]) -> None:
+    def _serve(self, loss: Smooth, state: State) -> None:
         z, gradient = (state.vectors[row].reshape(self._sides, -1) for row in (Z, GRADIENT))
         fields = tuple(state)
         with np.errstate(over="ignore", invalid="ignore"):  # A trial step may overflow.
             while (request := _advance(fields, _NO_MATRIX, _NO_MATRIX, _NO_VECTOR)) != DONE:
-                pause()
+                self._pause()
                 if request == EVALUATE:
                     self._scalars["loss"] = loss.evaluate(z, gradient)
                 elif request == CURVATURE:
-                    state.first[:], state.cross[:], state.second[:] = loss.curvature(z)[:3]
+                    fresh = loss.curvature(z)
+                    state.first[:], state.cross[:], state.second[:] = fresh[:3]
+                    state.diagonal[:, len(fresh.first) :] = fresh.rest
 
 
 def _allocate(norm: GroupNorm, steps: Vector, sides: int, curvature: Curvature) -> State:
     width, n_slots = int(norm.bounds[-1]), sides * len(steps)
     size, capacity = sides * width, sides * len(curvature.first)
+    diagonal = np.ones((2, width))
+    diagonal[:, len(curvature.first) :] = curvature.rest
     return State(
         scalars=np.zeros(1, SCALARS),
         lambdas=_NO_VECTOR,
@@ -138,6 +144,7 @@ def _allocate(norm: GroupNorm, steps: Vector, sides: int, curvature: Curvature) 
         first=curvature.first,
         cross=curvature.cross,
         second=curvature.second,
+        diagonal=diagonal,
         packed=np.empty(capacity * (capacity + 1) // 2),
         signs=np.empty(capacity),
         rows=np.empty((3, capacity), np.int64),

@@ -20,7 +20,7 @@ from grpgmc.solvers.newton.state import (
 )
 from grpgmc.solvers.newton.triangle import solve
 
-REACH = 10.0  # No slot moves further in one step than this many times its own scale.
+REACH = 3.0  # No slot moves further in one step than this many times its own scale.
 
 
 @inner
@@ -56,28 +56,45 @@ def explain(state: State, residual: Vector, step: Vector) -> None:
 
 
 @inner
+def solve_pair(
+    state: State, i: int, at_beta: float, at_v: float, bends: tuple[float, float], paired: bool
+) -> tuple[float, float]:
+    """Return the row of coordinate i in the inverse of its 2 × 2 system with its twin."""
+    s = state.scalars[0]
+    own, other, link = s.first * at_beta, s.second * at_v, s.cross * at_v * paired
+    if i >= s.width:
+        own, other, link = other, own, -link
+    least = 0.1 * min(at_beta, at_v) + 1e-9
+    own, other = max(own, least) + s.damping + bends[0], max(other, least) + s.damping + bends[1]
+    determinant = own * other + link * link
+    return other / determinant, -link / determinant
+
+
+@inner
 def step_alone(state: State, j: int, residual: Vector) -> None:
-    """Step in a slot outside the factor, as if its group were orthogonal to all others."""
+    """Step in a slot outside the factor, as if its coordinates were orthogonal to all others."""
     s, axis, step = state.scalars[0], state.vectors[AXIS], state.vectors[STEP]
-    t, in_beta, half = state.steps[j], state.bounds[j] < s.width, len(state.weights) // 2
-    twin = j + half if in_beta else j - half
+    t, start, stop = state.steps[j], state.bounds[j], state.bounds[j + 1]
+    twin = (j + len(state.weights) // 2) % len(state.weights)
     paired = s.sides == 2 and state.radius[twin] >= 0.0
-    shift = state.bounds[twin] - state.bounds[j] if paired else 0
-    own, other = (s.first, s.second) if in_beta else (s.second, s.first)
-    link = (s.cross if in_beta else -s.cross) * paired
-    own, other = max(own, 0.1) + s.damping, max(other, 0.1) + s.damping
-    mine = theirs = 0.0
-    for i in range(state.bounds[j], state.bounds[j + 1]):
+    shift = state.bounds[twin] - start if paired else 0
+    bends = t * state.bends[j, 1], t * state.bends[twin, 1] * paired
+    mine = theirs = at_beta = at_v = 0.0
+    for i in range(start, stop):
         mine += axis[i] * residual[i]
         theirs += axis[i] * residual[i + shift]
-    along = (other * mine - link * theirs) / (own * other + link * link)
-    own += t * state.bends[j, 1]
-    other += t * state.bends[twin, 1] if paired else 0.0
-    stretch = (1.0 + t * state.bends[j, 0]) / (own * other + link * link)
-    for i in range(state.bounds[j], state.bounds[j + 1]):
-        across = other * (residual[i] - mine * axis[i])
-        across -= link * (residual[i + shift] - theirs * axis[i])
-        step[i] -= t * (along * axis[i] + stretch * across)
+        at_beta += axis[i] ** 2 * state.diagonal[0, i % s.width]
+        at_v += axis[i] ** 2 * state.diagonal[1, i % s.width]
+    a, b = solve_pair(state, start, at_beta, at_v, (0.0, 0.0), paired)
+    along = a * mine + b * theirs
+    for i in range(start, stop):
+        at_beta, at_v = state.diagonal[0, i % s.width], state.diagonal[1, i % s.width]
+        a, b = solve_pair(state, i, at_beta, at_v, bends, paired)
+        across = a * (residual[i] - mine * axis[i]) + b * (residual[i + shift] - theirs * axis[i])
+        step[i] -= t * (1.0 + t * state.bends[j, 0]) * across
+        along -= (1.0 + t * state.bends[j, 0]) * across * axis[i]
+    for i in range(start, stop):
+        step[i] -= t * along * axis[i]
 
 
 @inner

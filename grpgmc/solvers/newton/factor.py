@@ -43,6 +43,8 @@ def note_slot(state: State, j: int) -> None:
     u = state.vectors[U, state.bounds[j] : state.bounds[j + 1]]
     axis = state.vectors[AXIS, state.bounds[j] : state.bounds[j + 1]]
     assign(axis, 1.0 / max(math.sqrt(dot(u, u)), 1e-300), u)
+    if dot(axis, axis) == 0.0:  # An unpenalised group at zero: any direction will do.
+        axis[0] = 1.0
 
 
 @inner

@@ -24,6 +24,7 @@ from grpgmc.solvers.newton.state import (
     CURVATURE,
     DONE,
     EVALUATE,
+    MEMORY,
     RESIDUAL,
     RESUME,
     STEP,
@@ -83,14 +84,18 @@ def judge(state: State) -> int:
         measure(state)
     if s.kkt <= s.tol or (spent and s.trusted != TRIAL):
         assign(state.solutions[s.index], 1.0, vectors[Z])
+        s.base = s.objective
         remember(state, s.lam)
         return next_lambda(state)
     if spent:
         return restart(state, BEST_U)
     state.iterations[s.index] += 1
-    if s.trusted == TRIAL and s.sides == 1:
+    if s.sides == 1:
         if not s.objective <= s.base + 1e-13 * (abs(s.base) + abs(s.loss)):
-            return backtrack(state)
+            if s.trusted == TRIAL:
+                return backtrack(state)
+            if s.trusted == START and s.kkt > 1.0:
+                return retreat(state)
         s.best = math.inf
     if s.merit < 0.9 * s.best:
         s.best, s.stalled = s.merit, 0
@@ -100,19 +105,28 @@ def judge(state: State) -> int:
     else:
         s.stalled += 1
         if s.stalled > PATIENCE or not s.merit < math.inf:
+            lost = s.damping == 0.0 and not s.best < 1e-3 * s.lam**2 * state.steps[0]
             s.damping = max(8.0 * s.damping, 0.01)
-            return restart(state, BEST_U)
+            return retreat(state) if lost else restart(state, BEST_U)
     if s.trusted == RESTART:
         return CURVATURE
     if s.trusted == START:
         s.remembered = 0
     else:
         learn(state)
-        # A fresh factor would gain about two digits a step. Renew it once the steps lost
-        # have cost as much as the renewal.
+        # A fresh factor would gain more than two digits a step.
         if not s.changed or s.stalled > 1:
             s.overdue += min(1.0, max(0.0, 1.0 + math.log10(s.merit / before + 1e-300) / 5.0))
-    return CURVATURE if s.overdue > s.refresh_cost + s.n_rows / 50.0 else RESUME
+    return CURVATURE if is_overdue(state) else RESUME
+
+
+@inner
+def is_overdue(state: State) -> bool:
+    """Tell whether the steps lost to an old factor have cost as much as a new one."""
+    s = state.scalars[0]
+    # Where the factor leaves slots out, Anderson's history matters more, and a renewal clears it.
+    lost_history = MEMORY * (len(state.first) < s.width)
+    return s.overdue > s.refresh_cost + s.n_rows / 50.0 + lost_history
 
 
 @inner
@@ -130,10 +144,10 @@ def drag(state: State) -> float:
 def backtrack(state: State) -> int:
     """Shorten a step that raised the objective, or start again with a fresh factor."""
     s = state.scalars[0]
-    s.changed = True
+    s.overdue += 1.0
     if s.length > s.crossing > 0.0:
         s.length = max(s.crossing, 0.3 * s.length)
-    elif s.age > 1 and s.length < 0.2:
+    elif s.age > 1 and (s.length < 0.05 or is_overdue(state)):
         return restart(state, BASE_U)
     else:
         s.length *= 0.3
@@ -148,6 +162,15 @@ def restart(state: State, source: int) -> int:
     clear(state.vectors[STEP])
     s.trusted, s.best = RESTART, math.inf
     return EVALUATE
+
+
+@inner
+def retreat(state: State) -> int:
+    """Go back to the solution at the last λ, when the prediction led astray."""
+    state.scalars[0].known = 1
+    assign(state.vectors[ANCHOR], 1.0, state.differences[0])
+    predict(state)
+    return restart(state, BASE_U)
 
 
 @inner

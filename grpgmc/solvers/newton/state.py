@@ -13,7 +13,7 @@ from grpgmc.arrays import Indices, Matrix, Vector
 # What the iteration wants next from its caller.
 EVALUATE, CURVATURE, RESUME, DONE = range(4)
 
-MEMORY = 10  # Steps that Anderson acceleration remembers.
+MEMORY = 20  # Steps that Anderson acceleration remembers.
 ORDERS = 6  # Divided differences kept to extrapolate the path.
 
 SCALARS = np.dtype(
@@ -61,6 +61,7 @@ class State(NamedTuple):
     first: Matrix
     cross: Matrix
     second: Matrix
+    diagonal: Matrix  # Its rough size at β and at v in every coordinate, in units of 1/t.
     # The factor.
     packed: Vector
     signs: Vector

@@ -1,0 +1,64 @@
+"""Data for the tests of whole fits, and a standardisation that shares no code with the package."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+REFERENCE = Path(__file__).parent / "reference"
+FORMULA = "bwt ~ poly(age, 3) + poly(lwt, 3) + C(race) + smoke + C(ptl) + ht + ui + C(ftv)"
+BIRTH_GROUPS = np.array([0, 0, 0, 1, 1, 1, 2, 2, 3, 4, 4, 5, 6, 7, 7, 7])
+KINDS = ("correlated", "wide", "deficient", "weighted", "scattered")
+
+
+def birth_design(response="bwt"):
+    table = pd.read_csv(REFERENCE / "birthwt_design.csv")
+    return table[response].to_numpy(float), table.iloc[:, 2:].to_numpy(float), BIRTH_GROUPS
+
+
+def problem(kind="correlated", seed=0, family="gaussian", n=None):
+    """Return y, X, groups and weights."""
+    rng = np.random.default_rng(seed)
+    groups = np.repeat(np.arange(7), [3, 1, 2, 4, 1, 2, 3])
+    n = n or (12 if kind == "wide" else 60)
+    X = rng.standard_normal((n, 16)) + rng.standard_normal((n, 1))
+    if kind == "deficient":
+        X[:, 1], X[:, 10] = X[:, 0], X[:, 3]
+    eta = X[:, :6] @ [1, -1, 0.5, 1, -1, 0.5]
+    y = {
+        "gaussian": lambda: eta + rng.standard_normal(n),
+        "binomial": lambda: rng.random(n) < 1 / (1 + np.exp(-eta / 2)),
+        "poisson": lambda: rng.poisson(np.exp(eta / 4)),
+    }[family]().astype(float)
+    X = X * rng.uniform(0.5, 3, 16) + rng.uniform(-2, 2, 16)
+    if kind == "scattered":
+        order = rng.permutation(16)
+        X, groups = X[:, order], groups[order]
+    return y, X, groups, rng.uniform(0.2, 3, n) if kind == "weighted" else None
+
+
+def working(y, X, groups, weights=None):
+    """Return Q, G, c and the norm, and the function that maps coefficients to Q's."""
+    shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
+    centred, blocks = X - shares @ X, []
+    for label in np.unique(groups):
+        part = centred[:, groups == label]
+        _, values, rows = np.linalg.svd(part * np.sqrt(shares)[:, None], full_matrices=False)
+        keep = values > 1e-9 * values[0]
+        blocks.append((groups == label, part @ rows[keep].T / values[keep]))
+    Q, sizes = np.hstack([q for _, q in blocks]), [q.shape[1] for _, q in blocks]
+    return SimpleNamespace(
+        Q=Q,
+        shares=shares,
+        G=Q.T * shares @ Q,
+        c=Q.T * shares @ y,
+        norm=SimpleNamespace(bounds=np.cumsum([0, *sizes]), weights=np.sqrt(sizes)),
+        beta=lambda b: np.concatenate([q.T * shares @ (centred[:, m] @ b[m]) for m, q in blocks]),
+    )
+
+
+def divergence(fit_to, y, step=1e-5):
+    """Return Σ ∂μ_i/∂y_i by central differences."""
+    nudges = step * np.eye(len(y))
+    return sum((fit_to(y + e)[i] - fit_to(y - e)[i]) / (2 * step) for i, e in enumerate(nudges))
