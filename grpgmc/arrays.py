@@ -9,3 +9,8 @@ Vector: TypeAlias = NDArray[np.float64]
 Matrix: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
+
+
+def begins_with(indices: Indices, prefix: Indices) -> bool:
+    """Tell whether some indices extend others, as a growing working set does."""
+    return indices is prefix or indices[: len(prefix)].tobytes() == prefix.tobytes()

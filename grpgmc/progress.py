@@ -24,12 +24,15 @@ class Progress:
         """Count work as done. In a worker whose caller has given up, raise instead."""
         if self._closed:
             raise KeyboardInterrupt
+        if self._show is None and time.monotonic() - self._started < DELAY:
+            self._done += count
+            return
         with self._lock:
             self._done += count
             if self._bar is not None:
                 self._bar.total = max(self._total, self._done)
                 self._bar.update(self._done - self._bar.n)
-            elif self._show or (self._show is None and time.monotonic() - self._started > DELAY):
+            elif self._show is not False:
                 from tqdm.auto import tqdm
 
                 hidden = False if self._show else None  # None: only in a terminal or notebook.

@@ -125,7 +125,7 @@ class _Walk:
 
     def over(self, lambdas: Vector) -> Solutions:
         """Return the certified path."""
-        pieces, done, reach = [], 0, 4
+        pieces, done, reach = [], 0, 6
         while done < len(lambdas):
             whole = self._inside.all() and self._norm.bounds[-1] <= 4 * FEW_COORDINATES
             ahead = (
@@ -134,7 +134,7 @@ class _Walk:
                 else lambdas[done : done + reach]
             )
             piece = self._advance(ahead)
-            reach = min(reach + 3, 12) if len(piece) == len(ahead) else max(reach - 2, 3)
+            reach = min(reach + 4, 14) if len(piece) == len(ahead) else max(reach - 2, 3)
             self._control.progress.advance(round(len(piece) * self._worth))
             saturated = (piece.deviance < self._control.saturation).nonzero()[0]
             if len(saturated):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.arrays import Indices, Matrix, Vector, begins_with
 from grpgmc.progress import Progress
 
 
@@ -40,11 +40,14 @@ class Solutions:
 
     def on(self, coordinates: Indices) -> Matrix:
         """Return z on other coordinates, which include these."""
-        if np.array_equal(self.coordinates, coordinates):
+        if self.coordinates is coordinates:
             return self.z
-        order = np.argsort(coordinates)
         z = np.zeros((len(self), 2, len(coordinates)))
-        z[:, :, order[np.searchsorted(coordinates, self.coordinates, sorter=order)]] = self.z
+        if begins_with(coordinates, self.coordinates):
+            z[:, :, : len(self.coordinates)] = self.z
+        else:
+            order = np.argsort(coordinates)
+            z[:, :, order[np.searchsorted(coordinates, self.coordinates, sorter=order)]] = self.z
         return z
 
 
@@ -53,7 +56,7 @@ def joined(pieces: Sequence[Solutions]) -> Solutions:
     if len(pieces) == 1:
         return pieces[0]
     coordinates = pieces[-1].coordinates
-    if any(piece.coordinates is not coordinates for piece in pieces):
+    if not all(begins_with(coordinates, piece.coordinates) for piece in pieces):
         coordinates = np.unique(np.concatenate([piece.coordinates for piece in pieces]))
     parts = [(p.lambdas, p.on(coordinates), p.kkt, p.iterations, p.deviance) for p in pieces]
     lambdas, *rest = map(np.concatenate, zip(*parts, strict=True))

@@ -1,11 +1,12 @@
 """Products with the working columns Q of rows in memory, without forming Q."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.problem.rows import Rows
+from grpgmc.problem.rows import CHUNK, Rows
 from grpgmc.problem.whitening import Map
 
 
@@ -21,8 +22,17 @@ class Basis:
         """Whether forming columns of Q costs no more memory than X has."""
         return isinstance(self.rows.X, np.ndarray)
 
+    @cached_property
+    def _formed(self) -> Matrix | None:
+        """All of Qᵀ, where it is so small that forming it saves more time than it takes."""
+        if not self.is_dense or self.rows.X.size > CHUNK:
+            return None
+        return np.ascontiguousarray(self.map.forward(self.rows.columns(slice(None))))
+
     def columns(self, coordinates: Indices) -> Matrix:
         """Return some columns of Q, one in each row."""
+        if self._formed is not None:
+            return self._formed[coordinates]
         used, part = self.map.restrict(coordinates)
         return np.ascontiguousarray(part.forward(self.rows.columns(used)))
 
@@ -33,6 +43,8 @@ class Basis:
 
     def transposed_times(self, values: Matrix) -> Matrix:
         """Return Qᵀr for each row r of values."""
+        if self._formed is not None:
+            return values @ self._formed.T
         return self.map.forward(self.rows.transposed_times(values)).T
 
     def mean_weights(self, coordinates: Indices, weights: Matrix) -> Matrix:

@@ -17,7 +17,7 @@ class Curvature(NamedTuple):
     second: Matrix
     share: float
     hessian: Matrix  # Of the loss at β.
-    # For coordinates beyond the matrices: roughly the curvature at β and at v, over the null model's.
+    # Beyond the matrices' coordinates: the rough curvature at β and v, over the null model's.
     rest: Matrix | float = 1.0
 
     @classmethod

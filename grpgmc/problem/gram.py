@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.arrays import Indices, Matrix, Vector, begins_with
 from grpgmc.problem.basis import Basis
 from grpgmc.problem.sources import GRAM_LIMIT
 
@@ -80,7 +80,7 @@ class RowGram:
         if not self._basis.is_dense:
             return self._block_of(coordinates)
         known, columns, gram = self._known
-        if not np.array_equal(known, coordinates[: len(known)]):
+        if not begins_with(coordinates, known):
             known, columns, gram = known[:0], columns[:0], gram[:0, :0]
         if len(known) < len(coordinates):
             k, new = len(known), self._projected(coordinates[len(known) :])

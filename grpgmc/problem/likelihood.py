@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.arrays import Indices, Matrix, Vector, begins_with
 from grpgmc.families import Family
 from grpgmc.norms.group import GroupNorm
 from grpgmc.problem.basis import Basis
@@ -107,7 +107,7 @@ class Likelihood:
         if not self._basis.is_dense and len(coordinates) * self.sample.count > 8 * CHUNK:
             return None
         known, columns = self._known
-        if not np.array_equal(known, coordinates[: len(known)]):
+        if not begins_with(coordinates, known):
             known, columns = known[:0], columns[:0]
         if len(known) < len(coordinates):
             new = coordinates[len(known) :] - self._lead

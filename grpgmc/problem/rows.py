@@ -64,7 +64,7 @@ class Rows:
         """The centre of the columns: zero without an intercept."""
         return self.X @ self._spread(self.shares) if self.intercept else np.zeros(self.X.shape[0])
 
-    def columns(self, columns: Indices) -> Matrix:
+    def columns(self, columns: Indices | slice) -> Matrix:
         """Return some centred columns, one in each row."""
         return dense(self.X[columns])[:, self._keep] - self.mean[columns, None]
 
@@ -83,7 +83,7 @@ class Rows:
     def transposed_times(self, values: Matrix) -> Matrix:
         """Return the centred Xᵀr for each row r of values, as the columns of the result."""
         product = self.X @ self._spread(values).T
-        product -= np.outer(self.mean, values.sum(axis=1))
+        product -= self.mean[:, None] @ values.sum(axis=1)[None]
         return product
 
     def cross(self, left: Indices, right: Indices, weights: Vector) -> Matrix:
@@ -100,7 +100,7 @@ class Rows:
         (n_blocks, size), shares = columns.shape, self._spread(self.shares)
         result = np.empty((n_blocks, size, size))
         if isinstance(self.X, np.ndarray):
-            root, batch = np.sqrt(shares), max(1, CHUNK // (size * len(shares)))
+            root, batch = np.sqrt(shares), max(1, CHUNK // (8 * size * len(shares)))
             for start in range(0, n_blocks, batch):
                 part = self.X[columns[start : start + batch]]
                 part -= self.mean[columns[start : start + batch], None]

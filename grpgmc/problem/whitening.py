@@ -41,16 +41,18 @@ class Map:
     def restrict(self, coordinates: Indices) -> tuple[Indices, "Map"]:
         """Return the columns that some coordinates are made of, and the map between the two."""
         main = self.main[coordinates]
-        used = (
-            main.any(axis=0)
-            if isinstance(main, np.ndarray)
-            else np.bincount(main.indices, minlength=main.shape[1]) > 0
-        )
-        if self.low_rank is None:
-            return used.nonzero()[0], Map(main[:, used])
-        left, right = self.low_rank[0][coordinates], self.low_rank[1]
-        used |= right[left.any(axis=0)].any(axis=0)
-        return used.nonzero()[0], Map(main[:, used], (left, right[:, used]))
+        used = np.zeros(main.shape[1], dtype=bool)
+        used[main.any(axis=0) if isinstance(main, np.ndarray) else main.indices] = True
+        low_rank = None
+        if self.low_rank is not None:
+            left, right = self.low_rank[0][coordinates], self.low_rank[1]
+            used |= right[left.any(axis=0)].any(axis=0)
+            low_rank = left, right[:, used]
+        columns = used.nonzero()[0]
+        if isinstance(main, np.ndarray):
+            return columns, Map(main[:, columns], low_rank)
+        parts = main.data, np.searchsorted(columns, main.indices), main.indptr
+        return columns, Map(sparse.csr_array(parts, (len(coordinates), len(columns))), low_rank)
 
 
 @dataclass(frozen=True)

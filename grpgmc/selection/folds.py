@@ -37,7 +37,8 @@ def stream_labels(folds: Any, seed: int) -> Callable[[Design, Indices], Any]:
         return partial(_dealt, checks.count("folds", folds, 2), seed)
     if not isinstance(folds, str):
         raise TypeError(
-            f"With a Dask DataFrame, folds must be a count or a column's name; got {type(folds).__name__}."
+            "With a Dask DataFrame, folds must be a count or a column's name; "
+            f"got {type(folds).__name__}."
         )
     return partial(_column, folds)
 

@@ -1,13 +1,16 @@
 """Place a trial point, and measure how far it is from a solution."""
 
 import math
+from typing import Any
 
 from grpgmc.compiling import inner
-from grpgmc.solvers.dense import add_multiple, assign, clear, dot
+from grpgmc.solvers.dense import add_multiple, assign, dot
 from grpgmc.solvers.newton.state import (
     ANCHOR,
     BASE_U,
+    DIFFERENCES,
     GRADIENT,
+    NODES,
     ORDERS,
     RESIDUAL,
     SPARE,
@@ -19,21 +22,21 @@ from grpgmc.solvers.newton.state import (
 
 
 @inner
-def relief(radius: float, level: float, concavity: float, onset: float) -> float:
+def relief(s: Any, radius: float, level: float) -> float:
     """Return how much less than level = λK the slope of MCP or SCAD is at a radius."""
-    return min(max(concavity * (radius - onset * level), 0.0), level)
+    return min(max(s.concavity * (radius - s.onset * level), 0.0), level)
 
 
 @inner
-def move(state: State, length: float) -> None:
+def move(state: State) -> None:
     """Set u = base + length·step and z = prox(u). A slot that reaches zero stays there."""
-    s, vectors = state.scalars[0], state.vectors
+    s, slots, vectors = state
     u, z, base, step = vectors[U], vectors[Z], vectors[BASE_U], vectors[STEP]
-    for j in range(len(state.weights)):
-        threshold = state.steps[j] * s.lam * state.weights[j]
+    for slot in slots:
+        threshold = slot.step * s.lam * slot.weight
         old = new = along = 0.0
-        for i in range(state.bounds[j], state.bounds[j + 1]):
-            u[i] = base[i] + length * step[i]
+        for i in range(slot.start, slot.stop):
+            u[i] = base[i] + s.length * step[i]
             old += base[i] * base[i]
             new += u[i] * u[i]
             along += base[i] * u[i]
@@ -44,61 +47,66 @@ def move(state: State, length: float) -> None:
             radius, shrink = new - threshold, 1.0 - threshold / new
         else:
             radius, shrink = -1.0, 0.0
-        s.changed |= (radius > 0.0) != (state.radius[j] >= 0.0)
-        state.radius[j] = radius
-        for i in range(state.bounds[j], state.bounds[j + 1]):
+        s.changed |= (radius > 0.0) != (slot.radius >= 0.0)
+        slot.radius = radius
+        for i in range(slot.start, slot.stop):
             z[i] = shrink * u[i]
 
 
 @inner
-def measure(state: State) -> None:
-    """Find the smallest residual in gradient + λ∂Ω(z), and mark the slots that must enter."""
-    s, vectors = state.scalars[0], state.vectors
+def measure(state: State) -> float:
+    """Find the smallest residual in gradient + λ∂Ω(z), and mark the slots that must enter.
+
+    Return the squared size of the proximal term, on the scale of the merit.
+    """
+    s, slots, vectors = state
     u, z, residual = vectors[U], vectors[Z], vectors[RESIDUAL]
     gradient, anchor = vectors[GRADIENT], vectors[ANCHOR]
-    worst = merit = penalty = 0.0
-    for j in range(len(state.weights)):
-        level, radius, step = s.lam * state.weights[j], state.radius[j], state.steps[j]
+    worst = merit = penalty = drag = 0.0
+    for slot in slots:
+        level, radius, damping = s.lam * slot.weight, slot.radius, s.damping / slot.step
         pull = size = 0.0
         if radius > 0.0:
-            eased = relief(radius, level, s.concavity, s.onset)
+            eased = relief(s, radius, level)
             pull = (level - eased) / radius
             penalty += level * radius
             if eased > 0.0:
                 penalty -= eased * (radius - s.onset * level - 0.5 * eased / s.concavity)
-        for i in range(state.bounds[j], state.bounds[j + 1]):
-            residual[i] = gradient[i] + pull * z[i] + s.damping / step * (z[i] - anchor[i])
+        for i in range(slot.start, slot.stop):
+            proximal = damping * (z[i] - anchor[i])
+            residual[i] = gradient[i] + pull * z[i] + proximal
             size += residual[i] * residual[i]
+            drag += slot.step * proximal * proximal
         size = math.sqrt(size)
         if radius <= 0.0:
             enters = size > level
-            state.radius[j] = 0.0 if enters else -1.0
+            slot.radius = 0.0 if enters else -1.0
             s.changed |= enters
             share = level / size if enters else 0.0
-            for i in range(state.bounds[j], state.bounds[j + 1]):
-                u[i] = -step * share * residual[i]
+            for i in range(slot.start, slot.stop):
+                u[i] = -slot.step * share * residual[i]
                 residual[i] *= enters - share
             size = size - level if enters else 0.0 * size  # NaN must stay NaN.
-        merit += step * size * size
-        worst = max(worst, size / state.weights[j] if level > 0.0 else size)
+        merit += slot.step * size * size
+        worst = max(worst, size / slot.weight if level > 0.0 else size)
     s.kkt = worst / max(s.lam, s.floor) if merit < math.inf else math.inf
-    s.merit = merit
-    s.objective = s.loss + penalty
+    s.merit, s.objective = merit, s.loss + penalty
+    return drag
 
 
 @inner
-def remember(state: State, lam: float) -> None:
-    """Add the solution at λ to the table of divided differences."""
-    s, table, nodes = state.scalars[0], state.differences, state.nodes
-    if s.known > 0 and nodes[0] == lam:
+def remember(state: State) -> None:
+    """Add the solution at the present λ to the table of divided differences."""
+    s, _, vectors = state
+    carried, nodes = vectors[SPARE], vectors[NODES]
+    if s.known > 0 and nodes[0] == s.lam:
         return
-    carried = state.vectors[SPARE]
-    assign(carried, 1.0, state.vectors[Z])
+    assign(carried, 1.0, vectors[Z])
     s.known = min(s.known + 1, ORDERS)
-    node = lam
+    node = s.lam
     for k in range(s.known):
-        row = table[k]
-        scale = 1.0 / (lam - nodes[k]) if k + 1 < s.known else 0.0
+        row = vectors[DIFFERENCES + k]
+        scale = 1.0 / (s.lam - nodes[k]) if k + 1 < s.known else 0.0
         for i in range(len(row)):
             row[i], carried[i] = carried[i], (carried[i] - row[i]) * scale
         nodes[k], node = node, nodes[k]
@@ -106,22 +114,24 @@ def remember(state: State, lam: float) -> None:
 
 @inner
 def predict(state: State) -> None:
-    """Extrapolate the path to the next λ, by the order that best predicted its last point."""
-    s, table, nodes = state.scalars[0], state.differences, state.nodes
-    guess, last = state.vectors[BASE_U], table[0]
+    """Extrapolate the path to the present λ, by the order that best predicted its last point."""
+    s, slots, vectors = state
+    guess, last, nodes = vectors[BASE_U], vectors[DIFFERENCES], vectors[NODES]
     assign(guess, 1.0, last)
     factor = 1.0
     for k in range(1, s.known - 1):
-        missed = dot(table[k + 1], table[k + 1]) * (nodes[0] - nodes[k + 1]) ** 2
-        if not missed < 0.7 * dot(table[k], table[k]):
+        term, following = vectors[DIFFERENCES + k], vectors[DIFFERENCES + k + 1]
+        reach = nodes[0] - nodes[k + 1]
+        if not dot(following, following) * reach * reach < 0.7 * dot(term, term):
             break
         factor *= s.lam - nodes[k - 1]
-        add_multiple(guess, factor, table[k])
-    for j in range(len(state.weights)):
-        part = guess[state.bounds[j] : state.bounds[j + 1]]
-        threshold = state.steps[j] * s.lam * state.weights[j]
-        if dot(part, last[state.bounds[j] :]) > 0.0:
-            assign(part, 1.0 + threshold / math.sqrt(dot(part, part)), part)
-        elif threshold > 0.0:
-            clear(part)
-    clear(state.vectors[STEP])
+        add_multiple(guess, factor, term)
+    for slot in slots:
+        threshold = slot.step * s.lam * slot.weight
+        size = along = 0.0
+        for i in range(slot.start, slot.stop):
+            size += guess[i] * guess[i]
+            along += guess[i] * last[i]
+        stretch = 1.0 + threshold / math.sqrt(size) if along > 0.0 else 1.0 * (threshold == 0.0)
+        for i in range(slot.start, slot.stop):
+            guess[i] *= stretch
