@@ -20,7 +20,7 @@ def ours(problem: Problem, model: type, solver: str = "auto", **options: object)
         fit.path  # noqa: B018
         return fit
 
-    return best_time(run)
+    return best_time(run, least=2)
 
 
 def _certified(time: float, fit: grpgmc.Results) -> str:

@@ -39,12 +39,12 @@ def start_up() -> Table:
     table.add("the design of `y ~ .` on 5,000 columns", seconds(time))
     tall = pd.DataFrame({f"f{k}": rng.choice([*"abcde"], 1_000_000) for k in range(20)})
     tall["y"], formula = rng.normal(size=len(tall)), "y ~ " + " + ".join(tall)
-    time = best_time(lambda: grpgmc.GroupGMC.from_formula(formula, tall) and None)[0]
+    time = best_time(lambda: grpgmc.GroupGMC.from_formula(formula, tall) and None, least=4)[0]
     table.add("the design of 1,000,000 rows of 20 text factors", seconds(time))
     if peers.version("formulaic"):
         from formulaic import model_matrix
 
-        time = best_time(lambda: model_matrix(formula, tall) and None)[0]
+        time = best_time(lambda: model_matrix(formula, tall) is None, least=4)[0]
         table.add("the same by formulaic", seconds(time))
     return table
 

@@ -95,7 +95,10 @@ def _job(kind: str, *arguments: str) -> dict:
     if kind == "dense":
         data = grpgmc.datasets.correlated(*map(int, arguments), 5, 0.3)
         model = grpgmc.GroupGMC(data.y, data.X, data.groups)
-        found = {"path": best_time(lambda: model.fit(select=None))[0], "cv": _timed(model.fit)[0]}
+        found = {
+            "path": best_time(lambda: model.fit(select=None) and None, least=4)[0],
+            "cv": _timed(model.fit)[0],
+        }
         tracemalloc.start()
         model.fit()
         return found | {"memory": tracemalloc.get_traced_memory()[1] / data.X.nbytes}

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterable
 from statistics import geometric_mean
 
 
-def best_time(call: Callable[[], object], budget: float = 1.0) -> tuple[float, object]:
+def best_time(
+    call: Callable[[], object], budget: float = 1.0, least: int = 1
+) -> tuple[float, object]:
     """Return the least time of up to 20 calls that start within the budget, and a result."""
     times = []
-    while len(times) < 20 and sum(times) < budget:
+    while len(times) < least or (len(times) < 20 and sum(times) < budget):
         started = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - started)

@@ -57,8 +57,8 @@ def assemble(
     for rows, columns, values in entries:
         if rows is None:
             X[:, columns] = values
-        else:
-            X[rows, columns] = values
+        else:  # One index is several times faster than two.
+            X.reshape(-1, order="F")[columns * len(X) + rows] = values
     return X
 
 
@@ -111,13 +111,17 @@ def _block_entries(
             multipliers.append([(stride * i, column) for i, column in enumerate(matrix.T)])
         else:
             columns = factor.indicator_columns(coding)[matrix]
-            cell = stride * columns + (0 if cell is None else cell)
+            cell = (
+                columns
+                if cell is None and stride == 1
+                else stride * columns + (0 if cell is None else cell)
+            )
             on = on & (columns >= 0)
         stride *= factor.size(coding)
     for choice in product(*multipliers):
         shift, entries = sum(shift for shift, _ in choice), _product(choice, term.label)
         if cell is not None:
-            columns = targets.take(cell + shift, mode="clip")
+            columns = targets[shift:].take(cell, mode="clip")
             rows = np.flatnonzero(on & (columns >= 0))
             yield rows, columns[rows], entries[rows] if choice else entries
         elif targets[shift] >= 0:

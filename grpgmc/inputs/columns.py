@@ -46,7 +46,9 @@ class Column:
 
     def tally(self) -> dict[Any, int]:
         """Count the rows at each level."""
-        counts = np.bincount(self.values[self.values >= 0], minlength=len(self.levels))
+        counts = np.bincount(np.add(self.values, 1, dtype=np.intp), minlength=len(self.levels) + 1)[
+            1:
+        ]
         return dict(zip(self.levels, counts.tolist(), strict=True))
 
     def codes_among(self, levels: Mapping[Any, int]) -> np.ndarray:

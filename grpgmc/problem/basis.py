@@ -1,5 +1,6 @@
 """Products with the working columns Q of rows in memory, without forming Q."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -46,6 +47,12 @@ class Basis:
         if self._formed is not None:
             return values @ self._formed.T
         return self.map.forward(self.rows.transposed_times(values)).T
+
+    def gram_with(self, coordinates: Indices) -> Callable[[Matrix], Matrix]:
+        """Return the function from rows of coefficients on some coordinates to rows of Gz."""
+        used, part = self.map.restrict(coordinates)
+        covariance = self.rows.covariance_with(used)
+        return lambda z: self.map.forward(covariance(part.backward(z))).T
 
     def mean_weights(self, coordinates: Indices, weights: Matrix) -> Matrix:
         """Return roughly how much each row of weights scales the coordinates' variances."""

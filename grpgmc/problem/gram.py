@@ -3,6 +3,7 @@
 It is held whole where there are few columns, and is otherwise applied through the rows.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -58,7 +59,7 @@ class RowGram:
     def __init__(self, basis: Basis, n_free: int) -> None:
         self._basis, self._free = basis, np.arange(n_free)
         self._shares, self._size = basis.rows.shares, basis.map.main.shape[0] - n_free
-        self._known = np.empty(0, np.int64), np.empty((0, basis.rows.count)), np.empty((0, 0))
+        self.forget()
 
     @cached_property
     def matrix(self) -> Matrix:
@@ -95,29 +96,35 @@ class RowGram:
         known, columns, _ = self._known
         if np.array_equal(known, coordinates):
             weighted = z @ columns * np.sqrt(self._shares)
-        else:
-            fitted = self._fitted(coordinates, z)
-            if len(self._free):
-                fitted -= self._basis.times(self._free, self.absorbed(coordinates, z))
-            weighted = fitted * self._shares
-        return self._basis.transposed_times(weighted)[:, len(self._free) :]
+            return self._basis.transposed_times(weighted)[:, len(self._free) :]
+        return self._products(coordinates, -self.absorbed(coordinates, z), z)[:, len(self._free) :]
 
     def absorbed(self, coordinates: Indices, z: Matrix) -> Matrix:
         """Return the unpenalised coefficients that best imitate each row z."""
-        if not len(self._free):
-            return z[:, :0]
-        weighted = self._fitted(coordinates, z) * self._shares
-        return self._basis.transposed_times(weighted)[:, self._free]
+        none = np.zeros((len(z), len(self._free)))
+        return self._products(coordinates, none, z)[:, self._free] if none.size else none
 
     def explained(self, free_fit: Vector) -> Vector:
         """Return each coordinate's covariance with a fit on the unpenalised coordinates."""
         if not len(self._free):
             return np.zeros(self._size)
-        weighted = self._basis.times(self._free, free_fit[None]) * self._shares
-        return self._basis.transposed_times(weighted)[0, len(self._free) :]
+        return self._basis.gram_with(self._free)(free_fit[None])[0, len(self._free) :]
 
-    def _fitted(self, coordinates: Indices, z: Matrix) -> Matrix:
-        return self._basis.times(coordinates + len(self._free), z)
+    def forget(self) -> None:
+        """Free the memory of what was kept for the last working set."""
+        self._known = np.empty(0, np.int64), np.empty((0, len(self._shares))), np.empty((0, 0))
+        self._product: tuple[Indices, Callable[[Matrix], Matrix]] | None = None
+
+    def _products(self, coordinates: Indices, free: Matrix, z: Matrix) -> Matrix:
+        """Return the product before projection, for unpenalised and penalised coefficients."""
+        kept = self._product
+        if kept is None or kept[0] is not coordinates:
+            both = np.append(self._free, coordinates + len(self._free))
+            self._product = kept = coordinates, self._basis.gram_with(both)
+        return kept[1](np.hstack([free, z]))
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_product": None}
 
     def _projected(self, coordinates: Indices) -> Matrix:
         """Return projected working columns in rows, scaled so that their products give G."""

@@ -124,6 +124,11 @@ class LeastSquares:
         rows = np.concatenate([np.arange(n_free), coordinates + n_free])
         return np.full(len(beta), self.response_mean), rows, np.hstack([free, beta])
 
+    def forget(self) -> None:
+        """Free the memory of what was kept for the last working set."""
+        if isinstance(self.gram, RowGram):
+            self.gram.forget()
+
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """Return something derived from this problem, working it out once for each key."""
         if key not in self._derived:

@@ -25,7 +25,7 @@ class Likelihood:
         self.sample, self.whitening, self.family = sample, whitening, family
         self._basis, self._lead = Basis(sample, whitening.map), int(sample.intercept)
         self._offset = 0.0 if sample.offset is None else sample.offset
-        self._known = np.empty(0, np.int64), np.empty((0, sample.count))
+        self.forget()
         n_free, self.norm = whitening.n_free + self._lead, whitening.norm
         if n_free:
             self.norm = GroupNorm(
@@ -132,13 +132,17 @@ class Likelihood:
     def _maximum(self) -> tuple[Vector, bool, bool]:
         check_size(len(self.variances), len(self.variances))
         found = self._maximise(np.pad(self.start, (0, len(self.variances) - len(self.start))))
-        self._known = self._known[0][:0], self._known[1][:0].copy()
+        self.forget()
         return found
 
     def whitened(self, coordinates: Indices, beta: Matrix) -> tuple[Vector, Indices, Matrix]:
         """Return each β as an intercept, and coefficients on some of the whitening's rows."""
         own = coordinates >= self._lead
         return beta[:, ~own].sum(axis=1), coordinates[own] - self._lead, beta[:, own]
+
+    def forget(self) -> None:
+        """Free the memory of what was kept for the last working set."""
+        self._known = np.empty(0, np.int64), np.empty((0, self.sample.count))
 
     def _maximise(self, beta: Vector) -> tuple[Vector, bool, bool]:
         """Minimise ℓ over the leading coordinates. Say if the result is unique, and if finite.

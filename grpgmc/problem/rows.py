@@ -1,6 +1,6 @@
 """A sample whose rows are in memory, dense or sparse, and the products that it supplies."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -85,6 +85,17 @@ class Rows:
         product = self.X @ self._spread(values).T
         product -= self.mean[:, None] @ values.sum(axis=1)[None]
         return product
+
+    def covariance_with(self, columns: Indices) -> Callable[[Matrix], Matrix]:
+        """Return the function from rows of coefficients on some columns to Cov(X, Xb)."""
+        if not isinstance(self.X, np.ndarray):
+            part = self.X[columns]
+            in_all, in_part = (np.bincount(M.indices, minlength=M.shape[1]) for M in (self.X, part))
+            if in_all @ in_part <= 4 * self.X.nnz:  # The cross-products stay sparse.
+                products = self.X @ (part * self._spread(self.shares)).T
+                mean = self.mean[:, None]
+                return lambda coef: products @ coef.T - mean @ (coef @ mean[columns]).T
+        return lambda coef: self.transposed_times(self.times(columns, coef) * self.shares)
 
     def cross(self, left: Indices, right: Indices, weights: Vector) -> Matrix:
         """Return Σ w·x·xᵀ between two sets of centred columns."""

@@ -104,7 +104,9 @@ class Tracer:
                 "response (or a level has only zero counts). Use a positive lam."
             )
         control.progress.expect(len(lambdas))
-        return penalty.solve(problem, lambdas, control, start)
+        found = penalty.solve(problem, lambdas, control, start)
+        problem.forget()
+        return found
 
     def _report(self, penalty: Penalty, found: Solutions, control: Control, asked: Vector) -> Path:
         setup, problem = self.setup, self.setup.problem
