@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from grpgmc import checks
-from grpgmc.models.base import DEFAULT, DEFAULT_TOL, Formula, Model
+from grpgmc.models.base import Formula, Model
 from grpgmc.models.concave import GroupMCP, GroupSCAD
 from grpgmc.models.gmc import GroupGMC, GroupLasso
+from grpgmc.models.options import DEFAULT, DEFAULT_TOL
 from grpgmc.models.oscar import LMEOSCAR, OSCAR
 from grpgmc.results import Results
 
 MODELS: dict[str, type[Model]] = {
-    model.name: model for model in (GroupGMC, GroupLasso, GroupMCP, GroupSCAD, OSCAR, LMEOSCAR)
+    model.kind.name: model for model in (GroupGMC, GroupLasso, GroupMCP, GroupSCAD, OSCAR, LMEOSCAR)
 }
 
 

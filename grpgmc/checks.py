@@ -44,7 +44,11 @@ def number(name: str, value: Any, low: float, high: float = math.inf, ends: str 
 
 def is_sequence(value: Any) -> bool:
     """Tell a list, tuple, array or range from a single value."""
-    return isinstance(value, Collection) and not isinstance(value, str) and np.shape(value) != ()
+    return (
+        isinstance(value, Collection)
+        and not isinstance(value, str)
+        and getattr(value, "ndim", 1) > 0
+    )
 
 
 def several(

@@ -38,8 +38,8 @@ def inner(function: Function) -> Function:
     Without a Python wrapper and reference counts it compiles and runs faster.
     """
     _fingerprint(function)
-    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(_nrt=False, **wrappers, **OPTIONS)(function))
+    bare: dict[str, Any] = OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**bare)(function))
 
 
 def _fingerprint(function: Callable[..., Any]) -> int:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _lock = threading.Lock()
 _holders: list[Any] = []  # The limit is process-wide, so the last fit to finish lifts it.

@@ -118,7 +118,7 @@ class Record:
     def effects(self) -> dict[Hashable, Indices]:
         """Return the columns of each term in the model; of each group, without a formula."""
         codes, columns = self.grouping.codes, dict[Hashable, list[int]]()
-        for i in self.in_model()[codes].nonzero()[0]:
+        for i in self.in_model()[codes].nonzero()[0].tolist():
             name = self.layout.terms[i] if self.layout.formula else self.grouping.labels[codes[i]]
             columns.setdefault(name, []).append(i)
         return {name: np.array(members) for name, members in columns.items()}

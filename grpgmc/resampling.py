@@ -147,7 +147,7 @@ def stability(model: Model, n_resamples: int = 100, seed: int = 0, **fit_options
     assert search is not None
     lambdas, penalty = record.path.lambdas, search.penalty(**record.path.tuning)
     groups = record.grouping
-    owners = groups.codes if model.finds_clusters else np.arange(len(groups.labels))
+    owners = groups.codes if model.kind.finds_clusters else np.arange(len(groups.labels))
     with search.running() as control:
         control.progress.expect(count * len(lambdas))
         task = _Resample(search.tracer.setup, penalty, lambdas, owners, control)

@@ -1,10 +1,9 @@
 """What all models share: taking data, and fitting."""
 
 import copy
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypedDict
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,47 +13,17 @@ from grpgmc.design import Design, Layout, Partitions
 from grpgmc.families import FAMILIES, GAUSSIAN
 from grpgmc.formula import caller_variables, formula_design
 from grpgmc.inputs import matrix_design
+from grpgmc.models.options import DEFAULT, DEFAULT_TOL, DataOptions, GroupOptions, Kind
 from grpgmc.models.remarks import check_setup, notes_on
-from grpgmc.path.penalty import Penalty
 from grpgmc.problem.grouping import group_columns
 from grpgmc.problem.setup import Setup
 from grpgmc.problem.sources import Source, Stream, Table
-from grpgmc.record import Record
+from grpgmc.record import Path, Record
 from grpgmc.results import Results
 from grpgmc.selection.folds import stream_labels, table_folds
-from grpgmc.selection.metrics import metrics_of
-from grpgmc.selection.rules import NEEDS_ROW_LOSSES, rules_of
-from grpgmc.selection.search import Search, chosen_by, warn_unconverged
+from grpgmc.selection.rules import NEEDS_ROW_LOSSES
+from grpgmc.selection.search import Search, Settings, chosen_by, warn_unconverged
 from grpgmc.selection.tracing import Grid, Tracer
-
-
-class _Default:
-    """Stands for an option whose default depends on the model."""
-
-    def __repr__(self) -> str:
-        return "<default>"
-
-
-DEFAULT: Any = _Default()
-DEFAULT_TOL = 1e-6
-
-
-class DataOptions(TypedDict, total=False):
-    """The options of every model, as `GroupGMC` describes them."""
-
-    family: str
-    weights: Any
-    offset: Any
-    unpenalized: Any
-    intercept: bool
-    standardize: bool
-    missing: str
-
-
-class GroupOptions(DataOptions, total=False):
-    """The options of the models that are given their groups."""
-
-    group_weights: Mapping[Any, float] | None
 
 
 class Formula:
@@ -69,33 +38,21 @@ class Formula:
 
 
 class Model:
-    """A regression model. Subclasses name a penalty and its options."""
+    """A regression model. A subclass names its `Kind` and spells out its options."""
 
-    name: ClassVar[str]
-    finds_clusters: ClassVar[bool] = False
-    has_pdhg: ClassVar[bool] = True
-    # Each tuned option's default where a rule tunes, and where none does.
-    defaults: ClassVar[dict[str, tuple[Any, float]]] = {}
-    default_grid: ClassVar[Grid] = Grid(None, 100, (1e-3, 0.05))
-    default_max_iter: ClassVar[int] = 50_000
-
+    kind: ClassVar[Kind]
     _B: str | Matrix = "gram"
-
-    @staticmethod
-    def penalty(*args: Any, **tuning: Any) -> Penalty:
-        """Check one value of each tuned option, and return that penalty."""
-        raise NotImplementedError
 
     def __init__(
         self, y: Any, X: Any, groups: Any, tuning: Mapping[str, Any], options: Mapping[str, Any]
     ) -> None:
-        allowed = (DataOptions if self.finds_clusters else GroupOptions).__annotations__
+        allowed = (DataOptions if self.kind.finds_clusters else GroupOptions).__annotations__
         for name in options.keys() - allowed.keys():
-            own = ", ".join([*self.defaults, *allowed])
+            own = ", ".join([*self.kind.defaults, *allowed])
             raise TypeError(f"{name} does not apply to {type(self).__name__}, which takes {own}.")
-        self._tuning = {name: value for name, value in tuning.items() if value is not DEFAULT}
-        self._combinations(tunes=True)
-        families = ("gaussian",) if self.finds_clusters else FAMILIES
+        self._tuning = tuning
+        self.kind.combinations(tuning, tunes=True)
+        families = ("gaussian",) if self.kind.finds_clusters else FAMILIES
         family = checks.choice(
             f"family for {type(self).__name__}", options.get("family", "gaussian"), families
         )
@@ -221,10 +178,10 @@ class Model:
         Results
         """
         is_point = lam is not None and not checks.is_sequence(lam)
-        rule = self._rule(select, is_point)
-        tunings = self._combinations(tunes=rule is not None)
-        grid = self._grid(lam, n_lambdas, lambda_min_ratio)
-        settings = self._settings(metric, solver, tol, max_iter, n_jobs, progress)
+        rule = self.kind.rule(select, is_point)
+        tunings = self.kind.combinations(self._tuning, tunes=rule is not None)
+        grid = self.kind.grid_for(lam, n_lambdas, lambda_min_ratio)
+        settings = self.kind.settings(self._family, metric, solver, tol, max_iter, n_jobs, progress)
         if rule == "cv_grouped" and not isinstance(self._design, Design):
             raise ValueError(NEEDS_ROW_LOSSES)
         model = self._with_fold_column(folds)
@@ -246,79 +203,17 @@ class Model:
         size = f"{len(layout.columns)} columns in {len(self._grouping.labels)} groups"
         return f"<{type(self).__name__}: {layout.formula or layout.response}; {size}>"
 
-    def _rule(self, select: Any, is_point: bool) -> str | None:
-        if select is DEFAULT:
-            select = None if is_point else "cv_grouped" if self.finds_clusters else "cv"
-        checks.choice("select", select, (*rules_of(self.finds_clusters), None))
-        if is_point and select is not None:
-            raise ValueError(
-                f"A single lam leaves nothing for select={select!r} to choose. "
-                "Give a sequence of lam, or leave one of the two out."
-            )
-        return select
-
-    def _combinations(self, tunes: bool) -> list[dict[str, float]]:
-        values = {}
-        for name, (searched, fixed) in self.defaults.items():
-            value = self._tuning.get(name, searched if tunes else fixed)
-            values[name] = list(value) if checks.is_sequence(value) else [value]
-            if not values[name]:
-                raise ValueError(f"{name} is empty; give a number or a sequence of numbers.")
-            if len(values[name]) > 1 and not tunes:
-                raise ValueError(
-                    f"{name} is a sequence, but a single lam or select=None tunes nothing. "
-                    f"Give one {name}, or a rule in select."
-                )
-        products = (dict(zip(values, c, strict=True)) for c in itertools.product(*values.values()))
-        checked = (self.penalty(**tuning).tuning for tuning in products)
-        return list({tuple(tuning.values()): tuning for tuning in checked}.values())
-
-    def _grid(self, lam: Any, count: Any, ratio: Any) -> Grid:
-        grid = self.default_grid
-        if lam is not None:
-            if count is not None or ratio is not None:
-                raise ValueError(
-                    "n_lambdas and lambda_min_ratio shape the automatic grid, so they do not go "
-                    "with lam. Leave them out, or leave lam out."
-                )
-            return replace(grid, given=checks.lambdas(lam))
-        if count is not None:
-            grid = replace(grid, count=checks.count("n_lambdas", count, 2))
-        if ratio is not None:
-            grid = replace(grid, ratios=(checks.number("lambda_min_ratio", ratio, 0, 1, "()"),) * 2)
-        return grid
-
-    def _tolerance(self, tol: Any) -> float:
-        return checks.number("tol", tol, 0, 1, "()")
-
-    def _settings(
-        self, metric: Any, solver: Any, tol: Any, max_iter: Any, n_jobs: Any, progress: Any
-    ) -> dict[str, Any]:
-        whose = f"for this penalty and family={self._family.name!r}"
-        solvers = ("auto", "pdhg") if self.has_pdhg and self._family is GAUSSIAN else ("auto",)
-        metric = "deviance" if metric is None else metric
-        max_iter = self.default_max_iter if max_iter is None else max_iter
-        if n_jobs is not None and checks.count("n_jobs", n_jobs, -1_000) == 0:
-            raise ValueError("n_jobs cannot be 0. Give a count, or -1 for every core.")
-        return {
-            "metric": checks.choice(f"metric {whose}", metric, metrics_of(self._family)),
-            "solver": checks.choice(f"solver {whose}", solver, solvers),
-            "tol": self._tolerance(tol),
-            "max_iter": checks.count("max_iter", max_iter),
-            "n_jobs": n_jobs,
-            "progress": None if progress is None else checks.flag("progress", progress),
-        }
-
-    def _search(self, grid: Grid, folds: Any, seed: int, settings: dict[str, Any]) -> Search:
+    def _search(self, grid: Grid, folds: Any, seed: int, settings: Settings) -> Search:
         design = self._design
         source: Source
+        make_folds: Callable[[], Sequence[Any]]
         if isinstance(design, Design):
             make_folds = table_folds(design, self._family, folds, seed)
             source = Table(design, self._family is GAUSSIAN)
         else:
-            if settings["metric"] != "deviance":
+            if settings.metric != "deviance":
                 raise ValueError(
-                    f"metric={settings['metric']!r} needs the rows, and a fit to a Dask DataFrame "
+                    f"metric={settings.metric!r} needs the rows, and a fit to a Dask DataFrame "
                     'keeps only their moments. Use metric="deviance".'
                 )
             source = Stream(design, stream_labels(folds, seed))
@@ -326,31 +221,31 @@ class Model:
         layout: Layout = design.layout
         if self._interactions == "as_coded" and layout.parents:
             layout = replace(layout, parents={})
-        blocks = self._grouping.by_column() if self.finds_clusters else self._grouping
+        blocks = self._grouping.by_column() if self.kind.finds_clusters else self._grouping
         setup = Setup(source, layout, blocks, self._family, self._standardize, self._B)
         check_setup(setup, self._grouping)
-        tracer = Tracer(setup, self._grouping, grid, self.finds_clusters)
-        return Search(tracer, self.penalty, make_folds, **settings)
+        tracer = Tracer(setup, self._grouping, grid, self.kind.finds_clusters)
+        return Search(tracer, self.kind.penalty, make_folds, settings)
 
-    def _record(self, search: Search, paths: tuple[Any, ...]) -> Record:
+    def _record(self, search: Search, paths: tuple[Path, ...]) -> Record:
         setup, layout = search.tracer.setup, self._design.layout
         options = {
             "B": self._B if isinstance(self._B, str) else "matrix",
             "standardize": self._standardize,
             "interactions": self._interactions,
-            "metric": search.metric,
-            "solver": search.solver,
-            "tol": search.tol,
+            "metric": search.settings.metric,
+            "solver": search.settings.solver,
+            "tol": search.settings.tol,
         }
         return Record(
             layout,
             self._grouping,
-            self.name,
+            self.kind.name,
             self._family.name,
             options,
             setup.problem.sample.count,
             int(setup.problem.whitening.ranks.sum()),
             setup.spread,
-            notes_on(setup, self._grouping, self.finds_clusters),
+            notes_on(setup, self._grouping, self.kind.finds_clusters),
             paths,
         )

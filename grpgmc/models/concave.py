@@ -1,12 +1,25 @@
 """Group MCP and group SCAD, whose problems need not be convex."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Unpack
+from typing import Any, Unpack
 
 from grpgmc import checks
-from grpgmc.models.base import GroupOptions, Model
+from grpgmc.models.base import Model
+from grpgmc.models.options import GroupOptions, Kind
 from grpgmc.norms.group import Concavity
 from grpgmc.path.grouped import GroupPenalty
+
+
+def _mcp(gamma: float) -> GroupPenalty:
+    """Return the penalty for one γ."""
+    gamma = checks.number("gamma", gamma, 1, ends="()")
+    return GroupPenalty({"gamma": gamma}, concavity=Concavity(1 / gamma))
+
+
+def _scad(gamma: float) -> GroupPenalty:
+    """Return the penalty for one γ."""
+    gamma = checks.number("gamma", gamma, 2, ends="()")
+    return GroupPenalty({"gamma": gamma}, concavity=Concavity(1 / (gamma - 1), onset=1.0))
 
 
 class GroupMCP(Model):
@@ -28,9 +41,7 @@ class GroupMCP(Model):
     ['ui']
     """
 
-    name = "mcp"
-    defaults: ClassVar = {"gamma": (3, 3)}
-    has_pdhg = False
+    kind = Kind("mcp", _mcp, {"gamma": (3, 3)}, solvers=("auto",))
 
     def __init__(
         self,
@@ -42,12 +53,6 @@ class GroupMCP(Model):
         **options: Unpack[GroupOptions],
     ) -> None:
         super().__init__(y, X, groups, {"gamma": gamma}, options)
-
-    @staticmethod
-    def penalty(gamma: float) -> GroupPenalty:
-        """Return the penalty for one γ."""
-        gamma = checks.number("gamma", gamma, 1, ends="()")
-        return GroupPenalty({"gamma": gamma}, concavity=Concavity(1 / gamma))
 
 
 class GroupSCAD(Model):
@@ -68,9 +73,7 @@ class GroupSCAD(Model):
     ['ui']
     """
 
-    name = "scad"
-    defaults: ClassVar = {"gamma": (4, 4)}
-    has_pdhg = False
+    kind = Kind("scad", _scad, {"gamma": (4, 4)}, solvers=("auto",))
 
     def __init__(
         self,
@@ -82,9 +85,3 @@ class GroupSCAD(Model):
         **options: Unpack[GroupOptions],
     ) -> None:
         super().__init__(y, X, groups, {"gamma": gamma}, options)
-
-    @staticmethod
-    def penalty(gamma: float) -> GroupPenalty:
-        """Return the penalty for one γ."""
-        gamma = checks.number("gamma", gamma, 2, ends="()")
-        return GroupPenalty({"gamma": gamma}, concavity=Concavity(1 / (gamma - 1), onset=1.0))

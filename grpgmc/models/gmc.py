@@ -1,15 +1,22 @@
 """Group GMC, and the group lasso that it enhances."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from grpgmc import checks
 from grpgmc.arrays import Matrix
 from grpgmc.families import GAUSSIAN
-from grpgmc.models.base import GroupOptions, Model
+from grpgmc.models.base import Model
+from grpgmc.models.options import GroupOptions, Kind
 from grpgmc.path.grouped import GroupPenalty
+
+
+def _gmc(theta: float) -> GroupPenalty:
+    """Return the penalty for one θ."""
+    theta = checks.number("theta", theta, 0, 1, "[]")
+    return GroupPenalty({"theta": theta}, theta)
 
 
 class GroupGMC(Model):
@@ -52,8 +59,7 @@ class GroupGMC(Model):
     ['C(race)', 'smoke', 'ui']
     """
 
-    name = "gmc"
-    defaults: ClassVar = {"theta": (0.8, 0.8)}
+    kind = Kind("gmc", _gmc, {"theta": (0.8, 0.8)})
 
     def __init__(
         self,
@@ -69,14 +75,8 @@ class GroupGMC(Model):
         B = _checked_shape(B, len(self._design.layout.columns))
         if self._family is not GAUSSIAN and not (isinstance(B, str) and B == "gram"):
             raise ValueError(f'Only B="gram" applies to family={self._family.name!r}.')
-        if any(tuning["theta"] > 0 for tuning in self._combinations(tunes=True)):
+        if any(tuning["theta"] > 0 for tuning in self.kind.combinations(self._tuning, tunes=True)):
             self._B = B
-
-    @staticmethod
-    def penalty(theta: float) -> GroupPenalty:
-        """Return the penalty for one θ."""
-        theta = checks.number("theta", theta, 0, 1, "[]")
-        return GroupPenalty({"theta": theta}, theta)
 
 
 class GroupLasso(Model):
@@ -92,15 +92,10 @@ class GroupLasso(Model):
     ['ui']
     """
 
-    name = "lasso"
+    kind = Kind("lasso", GroupPenalty, {})
 
     def __init__(self, y: Any, X: Any, groups: Any = None, **options: Unpack[GroupOptions]) -> None:
         super().__init__(y, X, groups, {}, options)
-
-    @staticmethod
-    def penalty() -> GroupPenalty:
-        """Return the penalty, which has no options."""
-        return GroupPenalty()
 
 
 def _checked_shape(B: Any, p: int) -> str | Matrix:

@@ -1,14 +1,25 @@
 """OSCAR and LME-OSCAR, which find groups of correlated columns and give each one magnitude."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Unpack
+from typing import Any, Unpack
 
 from grpgmc import checks
-from grpgmc.models.base import DEFAULT, DEFAULT_TOL, DataOptions, Model
+from grpgmc.models.base import Model
+from grpgmc.models.options import DEFAULT, DataOptions, Kind
 from grpgmc.path.clustered import DiscretePenalty, SortedPenalty
 from grpgmc.selection.tracing import Grid
 
 _RHOS = (0, 0.5, 0.8, 1)
+
+
+def _oscar(rho: float, theta: float, tie: float) -> SortedPenalty:
+    """Return the penalty for one value of each option."""
+    return SortedPenalty(_shares(rho=rho, theta=theta, tie=tie))
+
+
+def _lme_oscar(rho: float, tie: float) -> DiscretePenalty:
+    """Return the penalty for one value of each option."""
+    return DiscretePenalty(_shares(rho=rho, tie=tie))
 
 
 class OSCAR(Model):
@@ -42,9 +53,9 @@ class OSCAR(Model):
     True
     """
 
-    name = "oscar"
-    finds_clusters = True
-    defaults: ClassVar = {"rho": (_RHOS, 0.5), "theta": (0, 0), "tie": (1, 1)}
+    kind = Kind(
+        "oscar", _oscar, {"rho": (_RHOS, 0.5), "theta": (0, 0), "tie": (1, 1)}, finds_clusters=True
+    )
 
     def __init__(
         self,
@@ -57,11 +68,6 @@ class OSCAR(Model):
         **options: Unpack[DataOptions],
     ) -> None:
         super().__init__(y, X, None, {"rho": rho, "theta": theta, "tie": tie}, options)
-
-    @staticmethod
-    def penalty(rho: float, theta: float, tie: float) -> SortedPenalty:
-        """Return the penalty for one value of each option."""
-        return SortedPenalty(_shares(rho=rho, theta=theta, tie=tie))
 
 
 class LMEOSCAR(Model):
@@ -80,12 +86,16 @@ class LMEOSCAR(Model):
     [5, 5, 5]
     """
 
-    name = "lme_oscar"
-    finds_clusters = True
-    has_pdhg = False
-    defaults: ClassVar = {"rho": (_RHOS, 0.5), "tie": ((1, 0.9, 0.7, 0.5, 0.3), 1)}
-    default_grid = Grid(None, 20, (0.01, 0.01))
-    default_max_iter = 3_000
+    kind = Kind(
+        "lme_oscar",
+        _lme_oscar,
+        {"rho": (_RHOS, 0.5), "tie": ((1, 0.9, 0.7, 0.5, 0.3), 1)},
+        finds_clusters=True,
+        solvers=("auto",),
+        grid=Grid(None, 20, (0.01, 0.01)),
+        max_iter=3_000,
+        takes_tol=False,
+    )
 
     def __init__(
         self,
@@ -97,16 +107,6 @@ class LMEOSCAR(Model):
         **options: Unpack[DataOptions],
     ) -> None:
         super().__init__(y, X, None, {"rho": rho, "tie": tie}, options)
-
-    @staticmethod
-    def penalty(rho: float, tie: float) -> DiscretePenalty:
-        """Return the penalty for one value of each option."""
-        return DiscretePenalty(_shares(rho=rho, tie=tie))
-
-    def _tolerance(self, tol: Any) -> float:
-        if tol != DEFAULT_TOL:
-            raise ValueError("tol does not apply to LME-OSCAR, which stops at a fixed point.")
-        return tol
 
 
 def _shares(**options: float) -> dict[str, float]:

@@ -33,6 +33,10 @@ class GroupNorm(NamedTuple):
         """Return each group's number of coordinates."""
         return self.bounds[1:] - self.bounds[:-1]
 
+    def owners(self, coordinates: Indices) -> Indices:
+        """Return each coordinate's group."""
+        return np.searchsorted(self.bounds, coordinates, side="right") - 1
+
     def norms(self, x: Matrix) -> Matrix:
         """Return each group's Euclidean norm, along the last axis."""
         if len(self.weights) == x.shape[-1]:

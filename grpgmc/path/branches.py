@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.norms.group import GroupNorm
 from grpgmc.path.solutions import Solutions
 from grpgmc.problem.likelihood import Likelihood
@@ -73,14 +73,14 @@ class BestBranch:
         z[:, 1] = z[:, 0]
         return self._start(self._theta, at, z)
 
-    def _run(self, newton: Newton, lambdas: Vector, most: int) -> tuple[Matrix, Indices, Vector]:
+    def _run(self, newton: Newton, lambdas: Vector, most: int) -> tuple[Matrix, Indices, Mask]:
         stopping = self._stopping._replace(max_iter=min(most, self._stopping.max_iter))
         z, iterations = newton.solve(lambdas, stopping)
         return z, iterations, iterations < stopping.max_iter
 
     def _is_better(self, z: Matrix, than: Matrix, lam: float) -> bool:
         value, rival = self._saddle(z, lam)[0], self._saddle(than, lam)[0]
-        return value > rival + 1e-7 * lam * (self._norm.norms(z[0]) @ self._norm.weights)
+        return value > rival + 1e-7 * lam * float(self._norm.norms(z[0]) @ self._norm.weights)
 
     def _saddle(self, z: Matrix, lam: float) -> tuple[float, float]:
         smooth, bent = self._problem.saddle(self._coordinates, z, self._theta)

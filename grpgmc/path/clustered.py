@@ -8,9 +8,10 @@ from scipy import sparse
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.norms.sorted_l1 import SortedNorm, cluster_labels, oscar_weights
-from grpgmc.path.driver import Solve, WorkingSet, follow, unpenalised
+from grpgmc.path.driver import Solve, follow, unpenalised
 from grpgmc.path.grouped import quadratic, resuming
 from grpgmc.path.solutions import Control, Solutions, joined
+from grpgmc.path.working_set import WorkingSet
 from grpgmc.problem.least_squares import LeastSquares
 from grpgmc.problem.setup import Problem
 from grpgmc.problem.tied import Tied, tied
@@ -115,7 +116,7 @@ def _shared(found: Solutions, averaging: sparse.csr_array | None) -> Solutions:
     if averaging is None:
         return found
     everything = np.arange(averaging.shape[0])
-    z = found.on(everything)
+    z = found.on(everything).z
     flat = z.reshape(-1, len(everything))
     means = (averaging @ flat.T).T
     # Members that are equal already keep their exact value, and so stay in their cluster.

@@ -9,9 +9,10 @@ import numpy as np
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.norms.group import Concavity, GroupNorm
 from grpgmc.path.branches import BestBranch
-from grpgmc.path.driver import LARGE_GROUP, Solve, WorkingSet, follow
+from grpgmc.path.driver import Solve, follow
 from grpgmc.path.losses import FACTOR_LIMIT, restricted_loss
 from grpgmc.path.solutions import Control, Solutions
+from grpgmc.path.working_set import LARGE_GROUP, WorkingSet
 from grpgmc.problem.curvature import divergence
 from grpgmc.problem.gram import check_size
 from grpgmc.problem.least_squares import LeastSquares
@@ -22,6 +23,7 @@ from grpgmc.solvers.base import Quadratic, Stopping
 from grpgmc.solvers.newton import Newton
 
 NEWTON_STEPS = 400  # At one λ, before another method is tried.
+LONE_NEWTON_STEPS = 10_000  # Where there is no other, before the λ is given up.
 DF_LIMIT = 2_000  # The most non-zero coordinates for which degrees of freedom are worked out.
 
 
@@ -53,17 +55,16 @@ class GroupPenalty:
 
     def df(self, problem: Problem, point: Solutions) -> float:
         """Return the divergence of one solution, less the rank that the problem projects out."""
-        norm, lam = problem.norm, float(point.lambdas[0])
-        used = point.coordinates[point.z[0].any(axis=0) | (lam == 0)]
-        used = np.union1d(used, np.arange(len(problem.start)))
-        groups = np.unique(np.searchsorted(norm.bounds, used, side="right") - 1)
-        working = WorkingSet.of(norm, groups)
+        lam, point = float(point.lambdas[0]), point.without_zeros()
+        working = WorkingSet.holding(
+            problem.norm, point.coordinates if lam else problem.norm.bounds[:-1]
+        )
         if len(working.coordinates) > DF_LIMIT:
             return np.nan
-        z = point.on(np.arange(norm.bounds[-1]))[0][:, working.coordinates]
+        z, norm = point.on(working.coordinates).z[0], problem.norm.restrict(working.groups)
         theta = self.theta if lam > 0 else 0.0
         curvature = problem.curvature(working.coordinates, z, theta, z.shape[1])
-        return divergence(curvature, theta, norm.restrict(groups), self.eased(problem), z, lam)
+        return divergence(curvature, theta, norm, self.eased(problem), z, lam)
 
     def eased(self, problem: Problem) -> Concavity:
         """Return the concavity relative to the null model's curvature."""
@@ -85,7 +86,7 @@ class _GroupConditions:
     def residuals(
         self, working: WorkingSet, z: Matrix, gradients: Matrix, lambdas: Vector
     ) -> Matrix:
-        if len(working.groups) < len(self._norm.weights):
+        if not working.is_complete:
             residuals = np.maximum(self.pressure(gradients) - lambdas[:, None], 0.0)
         else:
             residuals = np.empty((len(z), len(working.groups)))
@@ -119,7 +120,8 @@ class _GroupConditions:
         newton = start(self.theta, past.lambdas, past.z)
         if isinstance(newton.loss, Quadratic) and self._concavity.rate == 0:
             return partial(self._newton_then_pdhg, newton, working, norm, stopping)
-        return partial(newton.solve, stopping=stopping)
+        most = min(stopping.max_iter, LONE_NEWTON_STEPS)
+        return partial(newton.solve, stopping=stopping._replace(max_iter=most))
 
     def _newton_then_pdhg(
         self,

@@ -1,7 +1,7 @@
 """What following a path is given, and what it returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,17 +38,22 @@ class Solutions:
         kept = self.z[rows], self.kkt[rows], self.iterations[rows], self.deviance[rows]
         return Solutions(self.lambdas[rows], self.coordinates, *kept)
 
-    def on(self, coordinates: Indices) -> Matrix:
-        """Return z on other coordinates, which include these."""
+    def without_zeros(self) -> "Solutions":
+        """Return the solutions on the coordinates that are not zero throughout."""
+        used = self.z.any(axis=(0, 1))
+        return replace(self, coordinates=self.coordinates[used], z=self.z[:, :, used])
+
+    def on(self, coordinates: Indices) -> "Solutions":
+        """Return the solutions on other coordinates, which include these."""
         if self.coordinates is coordinates:
-            return self.z
+            return self
         z = np.zeros((len(self), 2, len(coordinates)))
         if begins_with(coordinates, self.coordinates):
             z[:, :, : len(self.coordinates)] = self.z
         else:
             order = np.argsort(coordinates)
             z[:, :, order[np.searchsorted(coordinates, self.coordinates, sorter=order)]] = self.z
-        return z
+        return Solutions(self.lambdas, coordinates, z, self.kkt, self.iterations, self.deviance)
 
 
 def joined(pieces: Sequence[Solutions]) -> Solutions:
@@ -58,6 +63,6 @@ def joined(pieces: Sequence[Solutions]) -> Solutions:
     coordinates = pieces[-1].coordinates
     if not all(begins_with(coordinates, piece.coordinates) for piece in pieces):
         coordinates = np.unique(np.concatenate([piece.coordinates for piece in pieces]))
-    parts = [(p.lambdas, p.on(coordinates), p.kkt, p.iterations, p.deviance) for p in pieces]
+    parts = [(p.lambdas, p.on(coordinates).z, p.kkt, p.iterations, p.deviance) for p in pieces]
     lambdas, *rest = map(np.concatenate, zip(*parts, strict=True))
     return Solutions(lambdas, coordinates, *rest)

@@ -56,6 +56,8 @@ class WholeGram:
 class RowGram:
     """G through products with the rows. It keeps the block that was last asked for."""
 
+    _known: tuple[Indices, Matrix, Matrix]  # Coordinates, their columns in rows, and their block.
+
     def __init__(self, basis: Basis, n_free: int) -> None:
         self._basis, self._free = basis, np.arange(n_free)
         self._shares, self._size = basis.rows.shares, basis.map.main.shape[0] - n_free
@@ -136,9 +138,12 @@ class RowGram:
         return columns
 
     def _block_of(self, coordinates: Indices) -> Matrix:
-        both = np.append(self._free, coordinates + len(self._free))
-        gram = self._basis.cross(both, both, self._shares)
-        return WholeGram.projected(gram, len(self._free)).matrix
+        own = coordinates + len(self._free)
+        gram = self._basis.cross(own, own, self._shares)
+        if len(self._free):
+            coupling = self._basis.cross(self._free, own, self._shares)
+            gram -= coupling.T @ coupling
+        return np.ascontiguousarray(gram)
 
 
 Gram = WholeGram | RowGram

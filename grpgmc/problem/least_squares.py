@@ -32,7 +32,7 @@ class LeastSquares:
     c: Vector
     free_fit: Vector  # The unpenalised coefficients at β = 0.
     response_mean: float
-    response_variance: float  # What is left of it at β = 0.
+    null_deviance: float  # The mean squared residual at β = 0.
     shape: WholeGram | None = None
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
@@ -95,7 +95,7 @@ class LeastSquares:
         gain = np.sum(beta * (self.c[coordinates] - products[:, 0, coordinates]), axis=1)
         if theta > 0:
             products[:, 0] += products[:, 1]
-        return products, np.maximum(self.response_variance - gain, 0.0)
+        return products, np.maximum(self.null_deviance - gain, 0.0)
 
     def matrices(self, coordinates: Indices) -> tuple[Matrix, Matrix]:
         """Return G and M/θ on some coordinates."""

@@ -21,6 +21,8 @@ from grpgmc.problem.whitening import Whitening
 class Likelihood:
     """The mean negative log-likelihood ℓ of a family on the working columns."""
 
+    _known: tuple[Indices, Matrix]  # Coordinates, and their columns in rows.
+
     def __init__(self, sample: Rows, whitening: Whitening, family: Family) -> None:
         self.sample, self.whitening, self.family = sample, whitening, family
         self._basis, self._lead = Basis(sample, whitening.map), int(sample.intercept)
@@ -149,23 +151,20 @@ class Likelihood:
 
         Under separation the steps do not shrink, and the Hessian loses rank as they go on.
         """
-        coordinates, ranks = np.arange(len(beta)), []
+        coordinates, variances, ranks = np.arange(len(beta)), self.variances[: len(beta)], []
         eta = self._predictor(coordinates, beta[None])
         for _ in range(100 if len(beta) else 0):
             residual, loss = self.residuals(eta, 0.0)
             hessian = self.curvature(coordinates, beta[None], 0.0, len(beta)).hessian
-            scale = self.variances[coordinates] * np.mean(
-                np.diag(hessian) / self.variances[coordinates]
-            )
+            scale = variances * np.mean(np.diag(hessian) / variances)
             gradient = self._transposed_times(residual)[0, coordinates]
             step, rank = solve_semidefinite(hessian, -gradient, np.maximum(scale, 1e-300))
             ranks.append(rank)
             change = self._predictor(coordinates, step[None])
             reach = np.abs(change).max()
             length = min(1.0, 10 / max(reach, 1e-300))
-            while length > 1e-9 and not self.residuals(eta + length * change, 0.0)[
-                1
-            ] <= loss + 1e-12 * abs(loss):
+            bound = loss + 1e-12 * abs(loss)
+            while length > 1e-9 and not self.residuals(eta + length * change, 0.0)[1] <= bound:
                 length /= 2
             beta, eta = beta + length * step, eta + length * change
             if reach < 1e-7 or rank < ranks[0] or loss - self._least_loss < 1e-12 < reach:

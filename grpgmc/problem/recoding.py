@@ -55,7 +55,7 @@ def interactions(layout: Layout, grouping: Grouping) -> list[list[tuple[Indices,
     if not layout.parents:
         return []
     columns: dict[object, list[int]] = {}
-    for i in (~grouping.excluded[grouping.codes]).nonzero()[0]:
+    for i in (~grouping.excluded[grouping.codes]).nonzero()[0].tolist():
         columns.setdefault(layout.terms[i], []).append(i)
     depths: dict[str, int] = {}
     stages: dict[int, list[tuple[Indices, Indices]]] = {}

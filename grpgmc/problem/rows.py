@@ -147,7 +147,7 @@ class Rows:
         """Return the response's mean, its variance and its covariance with each column."""
         mean, deviation = self._centred_response()
         weighted = deviation * self.shares
-        return mean, weighted @ deviation, self.transposed_times(weighted[None])[:, 0]
+        return mean, float(weighted @ deviation), self.transposed_times(weighted[None])[:, 0]
 
     def moments(self) -> Moments:
         """Return the moments of all columns and the response."""
@@ -169,8 +169,8 @@ class Rows:
         target = self.y if self.offset is None else self.y - self.offset
         if not self.intercept:
             return 0.0, target
-        mean = self.shares @ target
-        mean += self.shares @ (target - mean)  # Twice, so that a constant leaves zeros.
+        mean = float(self.shares @ target)
+        mean += float(self.shares @ (target - mean))  # Twice, so that a constant leaves zeros.
         return mean, target - mean
 
     def _runs(self, width: int) -> Iterator[tuple[slice, slice | Indices]]:

@@ -86,7 +86,7 @@ class Setup:
         if self._recodings:
             full = np.zeros((len(values), len(self._noise)))
             full[:, columns] = values
-            columns = recoding.restore(full, self._recodings).any(axis=0).nonzero()[0]
+            columns = np.flatnonzero(recoding.restore(full, self._recodings).any(axis=0))
             values = full[:, columns]
         # Adding 0.0 turns −0.0 into 0.0.
         return Coefficients(intercept - values @ self.source.shift[columns], columns, values + 0.0)

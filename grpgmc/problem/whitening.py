@@ -13,6 +13,7 @@ from grpgmc.problem.rows import Sample
 
 NULL = 1e-10  # A direction whose eigenvalue in a group's correlation matrix is smaller has none.
 FRAGILE = 1e-5  # Below this eigenvalue, covariances lose digits that the certificate needs.
+MOST_COLUMNS = 10_000  # In a block that is orthonormalised as a dense matrix.
 MANY_LEVELS = 200  # From here a sparse factor is orthonormalised in closed form.
 
 
@@ -100,8 +101,7 @@ class Whitening:
     def owners(self, rows: Indices, values: Matrix) -> tuple[Indices, Matrix]:
         """Return the group behind each penalised one of the map's rows, and their values."""
         penalised = rows >= self.n_free
-        own = np.searchsorted(self.norm.bounds, rows[penalised] - self.n_free, side="right") - 1
-        return self.groups[own], values[:, penalised]
+        return self.groups[self.norm.owners(rows[penalised] - self.n_free)], values[:, penalised]
 
 
 def whiten(sample: Sample, blocks: Blocks, noise: Vector, whole: Sample | None) -> Whitening:
@@ -109,20 +109,26 @@ def whiten(sample: Sample, blocks: Blocks, noise: Vector, whole: Sample | None) 
 
     ``noise`` is the standard deviation that rounding alone can give each column.
     """
-    spread, fragile = np.zeros(len(noise)), []
+    spread, fragile = np.zeros(len(noise)), list[Indices]()
     ranks, sizes = np.zeros((2, len(blocks.groups)), dtype=np.int64)
     pieces, factors = [], []
     for members, columns in blocks.batches:
         rotate = (blocks.groups[members] < 0) | blocks.standardize
         if columns.shape[1] >= MANY_LEVELS:
-            closed = rotate & (blocks.groups[members] >= 0)
-            closed &= [sample.is_factor(block) for block in columns]
+            closed = rotate & [sample.is_factor(block) for block in columns]
             for member, block in zip(members[closed], columns[closed], strict=True):
                 factor = _Factor.of(sample, block)
                 factors.append((member, block, factor))
                 ranks[member], sizes[member] = factor.rank, len(factor.present) * (factor.rank > 0)
                 spread[block] = factor.spread
             members, columns, rotate = members[~closed], columns[~closed], rotate[~closed]
+            if not len(members):
+                continue
+            if columns.shape[1] > MOST_COLUMNS:
+                raise ValueError(
+                    f"A group, or the unpenalised part, has {columns.shape[1]:,} columns. "
+                    f"The limit is {MOST_COLUMNS:,}, except for one factor in a sparse design."
+                )
         covariance = sample.blocks(columns)
         spread[columns] = deviation = deviations(covariance, noise[columns], sample.mean[columns])
         basis, kept, weak = _orthonormal(covariance, deviation)

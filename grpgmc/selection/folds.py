@@ -19,9 +19,7 @@ from grpgmc.problem.sources import Fold
 def table_folds(design: Design, family: Family, folds: Any, seed: int) -> Callable[[], list[Fold]]:
     """Check the option now, and return a function that gives the folds when they are needed."""
     if isinstance(folds, numbers.Number):
-        strata = (
-            np.zeros(len(design.y), np.int8) if family.strata is None else family.strata(design.y)
-        )
+        strata = np.zeros(len(design.y)) if family.strata is None else family.strata(design.y)
         return partial(_random, strata, checks.count("folds", folds, 2), seed)
     if hasattr(folds, "get_n_splits"):
         return partial(list, _from_splitter(design, folds))

@@ -47,5 +47,5 @@ def score(metric: str, family: Family, test: Sample, fits: Coefficients) -> Matr
 def _misranked(eta: Vector, ones: Vector, zeros: Vector) -> float:
     """Return 1 − AUC: the chance that a one scores below a zero, with ties counting half."""
     ranks = np.unique(eta, return_inverse=True)[1]
-    ones, zeros = np.bincount(ranks, ones), np.bincount(ranks, zeros)
-    return float(zeros @ (np.cumsum(ones) - ones / 2) / (ones.sum() * zeros.sum()))
+    up, down = np.bincount(ranks, ones), np.bincount(ranks, zeros)
+    return float(down @ (np.cumsum(up) - up / 2) / (ones.sum() * zeros.sum()))

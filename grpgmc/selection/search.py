@@ -21,6 +21,18 @@ from grpgmc.selection.validation import cross_validate
 SLOW_PATH = 0.012  # Seconds for all rows, from which folds gain by running side by side.
 
 
+@dataclass(frozen=True)
+class Settings:
+    """The options of `fit` on scoring and solving."""
+
+    metric: str
+    solver: str
+    tol: float
+    max_iter: int
+    n_jobs: int | None
+    progress: bool | None
+
+
 @dataclass
 class Search:
     """Does all that needs the rows. A fit loaded from a file has none."""
@@ -28,19 +40,15 @@ class Search:
     tracer: Tracer
     penalty: Callable[..., Penalty]  # From the tuned options, which it checks.
     folds: Callable[[], Sequence[Any]]
-    metric: str
-    solver: str
-    tol: float
-    max_iter: int
-    n_jobs: int | None
-    progress: bool | None
+    settings: Settings
     seconds: float = 0.0  # What the latest paths took.
 
     @contextmanager
     def running(self) -> Iterator[Control]:
         """Give the control for one piece of work, with its progress bar."""
-        with Progress(self.progress) as progress, one_blas_thread():
-            yield Control(self.solver, self.tol, self.max_iter, progress)
+        settings = self.settings
+        with Progress(settings.progress) as progress, one_blas_thread():
+            yield Control(settings.solver, settings.tol, settings.max_iter, progress)
 
     def trace(self, tunings: Sequence[Mapping[str, float]], control: Control) -> tuple[Path, ...]:
         """Return a path for each combination of options."""
@@ -51,7 +59,7 @@ class Search:
 
     def workers(self) -> int:
         """Return how many folds or resamples to run side by side."""
-        return self.n_jobs or (-1 if self.seconds > SLOW_PATH else 1)
+        return self.settings.n_jobs or (-1 if self.seconds > SLOW_PATH else 1)
 
     def scored(self, record: Record, rule: str, among: Sequence[int], control: Control) -> Record:
         """Return the record with what a rule needs, on a grid that holds the rule's best λ."""
@@ -83,7 +91,7 @@ class Search:
             return record
         pairs = [(self.penalty(**path.tuning), path) for path in paths.values()]
         setup, folds = self.tracer.setup, self.folds()
-        curves = cross_validate(setup, folds, self.metric, pairs, control, self.workers())
+        curves = cross_validate(setup, folds, self.settings.metric, pairs, control, self.workers())
         scored = {k: replace(paths[k], cv=cv) for k, cv in zip(paths, curves, strict=True)}
         return _replaced(record, scored)
 

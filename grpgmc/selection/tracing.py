@@ -71,7 +71,10 @@ class Tracer:
         assert found is not None
         df = np.array([penalty.df(problem, found[i : i + 1]) for i in range(len(found))])
         if not isinstance(problem, Likelihood):
-            df += problem.whitening.n_free + self.setup.layout.intercept
+            df += (
+                problem.whitening.ranks[self.setup.blocks.groups < 0].sum()
+                + self.setup.layout.intercept
+            )
         return replace(path, df=df)
 
     def coefficients(self, found: Solutions) -> Coefficients:

@@ -105,6 +105,11 @@ def test_a_factor_of_many_levels_in_closed_form(family, reference, monkeypatch):
         a.at(0.03).fittedvalues, b.at(0.03).fittedvalues, rtol=1e-6, atol=1e-6
     )
     np.testing.assert_allclose(a.cv, b.cv, rtol=1e-6)
+    y, forms = y + (family == "poisson"), (X, sparse.csc_array(X))
+    models = (GroupGMC(y, data, groups, family=family, unpenalized=[0]) for data in forms)
+    a, b = (model.fit([0.2, 0.05], folds=2, tol=1e-9) for model in models)
+    np.testing.assert_allclose(a.cv, b.cv, rtol=1e-6)
+    np.testing.assert_allclose(a.criteria, b.criteria, rtol=1e-6)
 
 
 def test_a_formula_with_thousands_of_levels_stays_sparse():

@@ -1,0 +1,131 @@
+"""The options of models and of `fit`, and the checks that need no data."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypedDict
+
+from grpgmc import checks
+from grpgmc.families import GAUSSIAN, Family
+from grpgmc.path.penalty import Penalty
+from grpgmc.selection.metrics import metrics_of
+from grpgmc.selection.rules import rules_of
+from grpgmc.selection.search import Settings
+from grpgmc.selection.tracing import Grid
+
+
+class _Default:
+    """Stands for an option whose default depends on the model."""
+
+    def __repr__(self) -> str:
+        return "<default>"
+
+
+DEFAULT: Any = _Default()
+DEFAULT_TOL = 1e-6
+
+
+class DataOptions(TypedDict, total=False):
+    """The options of every model, as `GroupGMC` describes them."""
+
+    family: str
+    weights: Any
+    offset: Any
+    unpenalized: Any
+    intercept: bool
+    standardize: bool
+    missing: str
+
+
+class GroupOptions(DataOptions, total=False):
+    """The options of the models that are given their groups."""
+
+    group_weights: Mapping[Any, float] | None
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What sets one penalty's model apart from the others."""
+
+    name: str  # As in `grpgmc.fit`.
+    penalty: Callable[..., Penalty]  # From one value of each tuned option, which it checks.
+    # Each tuned option's default where a rule tunes, and where none does.
+    defaults: Mapping[str, tuple[Any, float]]
+    finds_clusters: bool = False
+    solvers: tuple[str, ...] = ("auto", "pdhg")
+    grid: Grid = Grid(None, 100, (1e-3, 0.05))  # noqa: RUF009 (it is frozen)
+    max_iter: int = 50_000
+    takes_tol: bool = True
+
+    def rule(self, select: Any, is_point: bool) -> str | None:
+        """Check ``select``, where ``is_point`` says that ``lam`` is one number."""
+        if select is DEFAULT:
+            select = None if is_point else "cv_grouped" if self.finds_clusters else "cv"
+        checks.choice("select", select, (*rules_of(self.finds_clusters), None))
+        if is_point and select is not None:
+            raise ValueError(
+                f"A single lam leaves nothing for select={select!r} to choose. "
+                "Give a sequence of lam, or leave one of the two out."
+            )
+        return select
+
+    def combinations(self, given: Mapping[str, Any], tunes: bool) -> list[dict[str, float]]:
+        """Check the tuned options, and return every distinct combination of their values."""
+        values = {}
+        for name, (searched, fixed) in self.defaults.items():
+            default: Any = searched if tunes else fixed
+            value = default if given[name] is DEFAULT else given[name]
+            values[name] = list(value) if checks.is_sequence(value) else [value]
+            if not values[name]:
+                raise ValueError(f"{name} is empty; give a number or a sequence of numbers.")
+            if len(values[name]) > 1 and not tunes:
+                raise ValueError(
+                    f"{name} is a sequence, but a single lam or select=None tunes nothing. "
+                    f"Give one {name}, or a rule in select."
+                )
+        products = (dict(zip(values, c, strict=True)) for c in itertools.product(*values.values()))
+        checked = (self.penalty(**tuning).tuning for tuning in products)
+        return list({tuple(tuning.values()): tuning for tuning in checked}.values())
+
+    def grid_for(self, lam: Any, count: Any, ratio: Any) -> Grid:
+        """Check ``lam``, ``n_lambdas`` and ``lambda_min_ratio``."""
+        grid = self.grid
+        if lam is not None:
+            if count is not None or ratio is not None:
+                raise ValueError(
+                    "n_lambdas and lambda_min_ratio shape the automatic grid, so they do not go "
+                    "with lam. Leave them out, or leave lam out."
+                )
+            return replace(grid, given=checks.lambdas(lam))
+        if count is not None:
+            grid = replace(grid, count=checks.count("n_lambdas", count, 2))
+        if ratio is not None:
+            grid = replace(grid, ratios=(checks.number("lambda_min_ratio", ratio, 0, 1, "()"),) * 2)
+        return grid
+
+    def settings(
+        self,
+        family: Family,
+        metric: Any,
+        solver: Any,
+        tol: Any,
+        max_iter: Any,
+        n_jobs: Any,
+        progress: Any,
+    ) -> Settings:
+        """Check the options on scoring and solving."""
+        whose = f"for penalty={self.name!r} and family={family.name!r}"
+        metric = "deviance" if metric is None else metric
+        solvers = self.solvers if family is GAUSSIAN else ("auto",)
+        if not self.takes_tol and tol != DEFAULT_TOL:
+            raise ValueError(f"tol does not apply to {self.name!r}, which stops at a fixed point.")
+        if n_jobs is not None and checks.count("n_jobs", n_jobs, -1_000) == 0:
+            raise ValueError("n_jobs cannot be 0. Give a count, or -1 for every core.")
+        return Settings(
+            checks.choice(f"metric {whose}", metric, metrics_of(family)),
+            checks.choice(f"solver {whose}", solver, solvers),
+            checks.number("tol", tol, 0, 1, "()"),
+            self.max_iter if max_iter is None else checks.count("max_iter", max_iter),
+            n_jobs,
+            None if progress is None else checks.flag("progress", progress),
+        )
