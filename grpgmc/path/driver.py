@@ -58,7 +58,8 @@ def follow(
     pieces = []
     if len(positive):
         stones = with_stepping_stones(min(start.lambdas[-1], top), positive)
-        path = _Walk(conditions, control, start).over(stones, len(positive) / len(stones))
+        with np.errstate(over="ignore", invalid="ignore"):  # A trial step may overflow.
+            path = _Walk(conditions, control, start).over(stones, len(positive) / len(stones))
         pieces.append(path if stones is positive else path[np.isin(path.lambdas, positive)])
     if len(positive) < len(lambdas) and sum(map(len, pieces)) == len(positive):
         pieces.append(unpenalised(problem, top))

@@ -50,7 +50,7 @@ class LeastSquares:
         mean, total, covariance = sample.response()
         if not np.isfinite(total):
             raise ValueError("The response is so large that its square overflows. Rescale it.")
-        noise = 4e-15 * abs(mean) + 1e-13 * np.sqrt(total)
+        noise = 4e-15 * abs(mean) + 1e-11 * np.sqrt(total)
         c = forward(covariance) * (np.sqrt(total) > noise)
         free_fit, c = c[:n_free], c[n_free:] - gram.explained(c[:n_free])
         if np.all(np.abs(c) <= noise * np.sqrt(whitening.variances)):

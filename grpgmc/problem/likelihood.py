@@ -97,8 +97,7 @@ class Likelihood:
     def saddle(self, coordinates: Indices, z: Matrix, theta: float) -> tuple[float, float]:
         """Return ℓ(β) − θ·D(β, v), and the share of the curvature in v that is negative."""
         y, eta = self.sample.y, self._predictor(coordinates, z) + self._offset
-        with np.errstate(over="ignore", invalid="ignore"):
-            cumulant, mean = self.family.cumulant(eta)
+        cumulant, mean = self.family.cumulant(eta)
         rows = theta * (cumulant[1] + mean[1] * (eta[0] - eta[1])) - y * eta[0]
         rows += (1 - theta) * np.minimum(cumulant[0], 1e200)
         bent = self._bent(eta, mean)

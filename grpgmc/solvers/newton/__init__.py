@@ -82,8 +82,7 @@ class Newton:
         iterations = np.zeros(len(solutions), np.int64)
         s["tol"], s["floor"], s["max_iter"] = stopping
         s["index"], s["given"], s["request"] = 0, given, ADVANCE
-        with np.errstate(over="ignore", invalid="ignore"):  # A trial step may overflow.
-            self._serve((np.concatenate([past_lambdas, lambdas]), solutions, iterations))
+        self._serve((np.concatenate([past_lambdas, lambdas]), solutions, iterations))
         z = np.zeros((len(lambdas), 2, width))
         z[:, :sides] = solutions[given:, : sides * width].reshape(-1, sides, width)
         self._past = lambdas[-1:], z[-1:, :sides].copy()

@@ -170,8 +170,9 @@ def judge(state: State, course: Course) -> int:
         s.remembered = 0
     else:
         learn(state)
-        if not s.changed or s.stalled > 1:  # A fresh factor would gain over two digits a step.
-            s.overdue += min(1.0, max(0.0, 1.0 + math.log10(s.merit / before + 1e-300) / 5.0))
+        # A fresh factor would gain over two digits a step, unless slots enter or leave.
+        lag = min(1.0, max(0.0, 1.0 + math.log10(s.merit / before + 1e-300) / 5.0))
+        s.overdue += 0.2 * lag if s.changed and s.stalled <= 1 else lag
     return CURVATURE if is_overdue(s) else RESUME
 
 
