@@ -9,9 +9,18 @@ import numpy as np
 import pandas as pd
 
 from grpgmc.design import Design
+from grpgmc.errors import listed
 from grpgmc.record import Record
 from grpgmc.report.tables import cv_at_point
 from grpgmc.results import Results
+
+
+class _Comparison(pd.DataFrame):
+    """Prints every column: pandas would hide the errors to make room for ``left_out``."""
+
+    def __repr__(self) -> str:
+        names = [listed(labels, 3, str) or "none" for labels in self.get("left_out", [])]
+        return (self.assign(left_out=names) if names else self).to_string()
 
 
 def compare(fits: Mapping[Any, Results]) -> pd.DataFrame:
@@ -55,11 +64,14 @@ def compare(fits: Mapping[Any, Results]) -> pd.DataFrame:
     scored = [name for name, row in rows.items() if not math.isnan(row["cv_error"])]
     for one, other in combinations(scored, 2):
         if difference := _difference(fits[one], fits[other]):
+            advice = "Refit them alike"
+            if fits[one]._record.layout.n_dropped != fits[other]._record.layout.n_dropped:
+                advice += ", on the rows that are complete for both"
             raise ValueError(
                 f"The cross-validation errors of {one!r} and {other!r} cannot be compared, because "
-                f"the fits differ in {difference}. Refit them alike, or see each one's glance()."
+                f"the fits differ in {difference}. {advice}, or see each one's glance()."
             )
-    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), tupleize_cols=False))
+    return _Comparison(list(rows.values()), pd.Index(list(rows), tupleize_cols=False))
 
 
 def _row(name: Hashable, fit: Any) -> dict[str, Any]:

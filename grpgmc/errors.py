@@ -1,8 +1,10 @@
-"""The package's warnings, and how they reach the user's own line of code."""
+"""The package's warnings, and what its messages share."""
 
 import sys
 import warnings
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 _PACKAGE = str(Path(__file__).parent)
 
@@ -21,3 +23,15 @@ def warn(message: str, category: type[Warning] = DataWarning) -> None:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def _quoted(label: Any) -> str:
+    """Put text in quotes, so that "1" differs from 1, and write a midnight as its date."""
+    return repr(label) if isinstance(label, str) else str(label).removesuffix(" 00:00:00")
+
+
+def listed(labels: Iterable[Any], most: int = 5, write: Callable[[Any], str] = _quoted) -> str:
+    """Write the first few labels, and a count of the rest."""
+    labels = list(labels)
+    rest = f" and {len(labels) - most:,} more" if len(labels) > most else ""
+    return ", ".join(map(write, labels[:most])) + rest

@@ -10,7 +10,7 @@ import pandas as pd
 from grpgmc import checks
 from grpgmc.arrays import Indices, Mask, Vector
 from grpgmc.design import Design
-from grpgmc.errors import ConvergenceWarning, warn
+from grpgmc.errors import ConvergenceWarning, listed, warn
 from grpgmc.models.base import Model
 from grpgmc.parallel import spread
 from grpgmc.path.penalty import Penalty
@@ -18,6 +18,7 @@ from grpgmc.path.solutions import Control
 from grpgmc.problem.setup import Setup
 from grpgmc.problem.sources import Fold, Table
 from grpgmc.record import Record
+from grpgmc.results import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -106,7 +107,9 @@ class Stability:
         return "at " + ", ".join(f"{name} = {value:.4g}" for name, value in values.items())
 
 
-def stability(model: Model, n_resamples: int = 100, seed: int = 0, **fit_options: Any) -> Stability:
+def stability(
+    model: Model | Results, n_resamples: int = 100, seed: int = 0, **fit_options: Any
+) -> Stability:
     """Count how often each group is selected when the model is fitted to half of the rows.
 
     λ and the penalty's options are chosen once, by ``model.fit(**fit_options)``. Each
@@ -115,8 +118,9 @@ def stability(model: Model, n_resamples: int = 100, seed: int = 0, **fit_options
 
     Parameters
     ----------
-    model : Model
-        Such as ``GroupGMC.from_formula(formula, data)``, with its data in memory.
+    model : Model or Results
+        Such as ``GroupGMC.from_formula(formula, data)``, with its data in memory. A fit keeps
+        its own grid and chosen point, and takes no ``fit_options``.
     n_resamples : int
         The number of half-samples.
     seed : int
@@ -142,12 +146,13 @@ def stability(model: Model, n_resamples: int = 100, seed: int = 0, **fit_options
     _check(model, fit_options)
     count, seed = checks.count("n_resamples", n_resamples), checks.count("seed", seed, 0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Told below.
-        fit = model.fit(**fit_options)
+        fit = model if isinstance(model, Results) else model.fit(**fit_options)
     record, search = fit._record, fit._search
     assert search is not None
-    lambdas, penalty = record.path.lambdas, search.penalty(**record.path.tuning)
+    lambdas = np.union1d(record.path.lambdas, fit.lam)[::-1].copy()
+    penalty = search.penalty(**record.path.tuning)
     groups = record.grouping
-    owners = groups.codes if model.kind.finds_clusters else np.arange(len(groups.labels))
+    owners = groups.codes if search.tracer.finds_clusters else np.arange(len(groups.labels))
     with search.running() as control:
         control.progress.expect(count * len(lambdas))
         task = _Resample(search.tracer.setup, penalty, lambdas, owners, control)
@@ -157,7 +162,7 @@ def stability(model: Model, n_resamples: int = 100, seed: int = 0, **fit_options
     for selected, _ in outcomes:
         counts.flat[selected] += 1
     counts[:, groups.unpenalized] = count
-    _warn_unconverged(record, np.array([converged for _, converged in outcomes]))
+    _warn_unconverged(record, lambdas, np.array([converged for _, converged in outcomes]))
     labels = pd.Index(groups.labels, name="group", tupleize_cols=False)
     path = pd.DataFrame(counts / count, pd.Index(lambdas, name="lam"), labels)
     frequency = path.iloc[np.argmax(lambdas == fit.lam)].copy().rename("frequency")
@@ -200,11 +205,18 @@ def half_sample(strata: Vector, seed: np.random.SeedSequence) -> Fold:
 
 
 def _check(model: Any, fit_options: dict[str, Any]) -> None:
-    if not isinstance(model, Model):
+    if not isinstance(model, Model | Results):
         raise TypeError(
-            "stability takes a model, such as GroupGMC.from_formula(formula, data); "
+            "stability takes a model, such as GroupGMC.from_formula(formula, data), or a fit; "
             f"got a {type(model).__name__}."
         )
+    if isinstance(model, Results):
+        model._rows("stability")
+        if fit_options:
+            raise TypeError(
+                f"stability takes {listed(fit_options)} only with a model. To move a fit's chosen "
+                'point, use at, as in stability(fit.at("cv_1se")).'
+            )
     if not isinstance(model._design, Design):
         raise ValueError(
             "stability needs the rows, and a fit to a Dask DataFrame keeps only their moments. "
@@ -217,13 +229,13 @@ def _check(model: Any, fit_options: dict[str, Any]) -> None:
         raise ValueError("stability needs a chosen λ. Give a rule in select, or one lam.")
 
 
-def _warn_unconverged(record: Record, converged: Mask) -> None:
+def _warn_unconverged(record: Record, grid: Vector, converged: Mask) -> None:
     """Give one warning for the half-samples, the fit to all rows and its folds."""
     missed = {
         "the fit to all rows": [p.lambdas[~p.converged] for p in record.paths],
         "its cross-validation": [p.lambdas[~p.cv.converged] for p in record.paths if p.cv],
         f"{np.sum(~converged.all(axis=1))} of {len(converged)} half-samples": [
-            record.path.lambdas[~converged.all(axis=0)]
+            grid[~converged.all(axis=0)]
         ],
     }
     places = []

@@ -66,3 +66,18 @@ def test_bad_arguments():
         grpgmc.compare({"a": 1})
     with pytest.raises(ValueError, match="'a' is a path"):
         grpgmc.compare({"a": fit(select=None)})
+
+
+def test_printing_shows_the_errors_however_many_groups_are_left_out():
+    noise = np.random.default_rng(0).normal(size=(40, 60))
+    table = grpgmc.compare({"wide": grpgmc.GroupLasso(noise[:, 0], noise).fit(n_lambdas=5)})
+    header, row = repr(table).splitlines()
+    assert header.split() == list(table.columns)
+    assert row.endswith(f"x1, x2, x3 and {len(table.loc['wide', 'left_out']) - 3} more")
+
+
+def test_fits_that_dropped_different_rows_are_told_so():
+    with pytest.warns(grpgmc.DataWarning):
+        gappy = fit(data=DATA.assign(age=DATA["age"].mask(DATA.index < 2)))
+    with pytest.raises(ValueError, match="complete for both"):
+        grpgmc.compare({"a": fit(), "b": gappy})

@@ -101,7 +101,11 @@ def test_one_warning_covers_everything():
 
 def test_bad_arguments():
     with pytest.raises(TypeError, match="takes a model"):
-        grpgmc.stability(MODEL.fit(0.1))
+        grpgmc.stability(DATA)
+    with pytest.raises(TypeError, match="'select' only with a model"):
+        grpgmc.stability(MODEL.fit(0.1), select="bic")
+    with pytest.raises(ValueError, match="no chosen λ"):
+        grpgmc.stability(MODEL.fit(select=None, n_lambdas=3))
     with pytest.raises(ValueError, match="n_resamples"):
         grpgmc.stability(MODEL, 0)
     with pytest.raises(ValueError, match="chosen λ"):
@@ -121,3 +125,14 @@ def test_text_and_plot_show_the_most_frequent_groups_as_typed():
     assert sorted(bar.get_width() for bar in ax.patches) == sorted(found.frequency)[5:]
     with pytest.raises(dataclasses.FrozenInstanceError):
         found.lam = 1
+
+
+def test_a_fit_stands_for_its_model_and_its_chosen_point(tmp_path):
+    fit = MODEL.fit([0.2, 0.1, 0.05], folds=3)
+    expected = grpgmc.stability(MODEL, 6, lam=fit.lambdas, folds=3)
+    assert_frame_equal(grpgmc.stability(fit, 6).path, expected.path)
+    between = grpgmc.stability(fit.at(0.12), 6)
+    assert_array_equal(between.frequency, grpgmc.stability(MODEL, 6, lam=0.12).frequency)
+    fit.save(tmp_path / "fit")
+    with pytest.raises(ValueError, match="stability needs the training rows"):
+        grpgmc.stability(grpgmc.load(tmp_path / "fit"))

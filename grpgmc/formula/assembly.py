@@ -36,11 +36,13 @@ def wants_sparse(terms: Sequence[Term], count: int) -> bool:
     is_sparse = filled <= _SPARSE_DENSITY * width and (has_many_levels or dense_size > limit)
     size = _BYTES_PER_SPARSE_ENTRY * count * filled / 1e9 if is_sparse else dense_size
     if size > limit or width > _MAX_COLUMNS:
+        cause = f"Its largest term is {largest.label}, with {largest.width:,} columns."
+        if largest.width == 1:
+            cause = "Each column is a term of its own."
         raise ValueError(
             f"the design is too large: {count:,} rows by {width:,} columns, {size:,.1f} GB. "
-            f"The limits are {limit:g} GB and {_MAX_COLUMNS:,} columns. Its largest term is "
-            f"{largest.label}, with {largest.width:,} columns. Simplify the formula, pass a Dask "
-            f"DataFrame, or raise the environment variable {_LIMIT_VARIABLE}."
+            f"The limits are {limit:g} GB and {_MAX_COLUMNS:,} columns. {cause} Simplify the "
+            f"formula, pass a Dask DataFrame, or raise the environment variable {_LIMIT_VARIABLE}."
         )
     return is_sparse
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from grpgmc.design import Design, Layout
+from grpgmc.errors import listed
 from grpgmc.formula.assembly import assemble, wants_sparse
 from grpgmc.formula.chunks import Chunk, Sample, Variable
 from grpgmc.formula.encoder import FormulaEncoder
@@ -22,7 +23,7 @@ from grpgmc.formula.scope import warn_of_unnamed
 from grpgmc.formula.summaries import Learner, Query, learn
 from grpgmc.formula.syntax import Formula
 from grpgmc.formula.terms import Term, code_terms, find_parents
-from grpgmc.inputs.columns import listed, show
+from grpgmc.inputs.columns import show
 from grpgmc.inputs.matrix import refuse_intercept_name
 from grpgmc.inputs.response import code_response
 

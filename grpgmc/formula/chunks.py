@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from grpgmc.arrays import Indices, Mask, Vector
-from grpgmc.inputs.columns import Column, listed, show
+from grpgmc.errors import listed
+from grpgmc.inputs.columns import Column, show
 from grpgmc.inputs.rows import (
     Census,
     gaps_in,

@@ -13,7 +13,7 @@ from grpgmc.design import NewRows
 from grpgmc.formula.assembly import assemble, wants_sparse
 from grpgmc.formula.chunks import Chunk, Variable
 from grpgmc.formula.evaluation import Evaluator
-from grpgmc.formula.factors import Factor
+from grpgmc.formula.factors import Factor, UnseenLevelsError
 from grpgmc.formula.records import write_encoder
 from grpgmc.formula.terms import Term
 from grpgmc.inputs.matrix import check_needed
@@ -48,7 +48,11 @@ class FormulaEncoder:
         terms = [self.terms[place] for place in np.flatnonzero(chosen)]
         chunk = self._read(table, [*self.offsets, *(f for term in terms for f in term.factors)])
         is_sparse = bool(terms) and wants_sparse(terms, chunk.count)
-        X = assemble(terms, self.evaluator, chunk, is_sparse, needed[chosen[self._term_of_column]])
+        columns = needed[chosen[self._term_of_column]]
+        try:
+            X = assemble(terms, self.evaluator, chunk, is_sparse, columns)
+        except UnseenLevelsError:  # Name every factor at fault, and not only the first.
+            raise UnseenLevelsError(self._unseen(terms, chunk)) from None
         total = self.total_offset(chunk, new_offset(table, offset, self.offset))
         return NewRows(X, total, table.index)
 
@@ -101,6 +105,15 @@ class FormulaEncoder:
         if label not in self._by_label:
             raise ValueError(f"the formula has no term {label!r}.")
         return self._by_label[label]
+
+    def _unseen(self, terms: Sequence[Term], chunk: Chunk) -> list[str]:
+        found = {}
+        for term in terms:
+            _, part = chunk.complete(term.variables)
+            for factor in (f for f in term.factors if f.levels and part.count):
+                if text := factor.unseen(self.evaluator.column(factor.expression, part)):
+                    found[factor.expression.label] = text
+        return list(found.values())
 
     def _read(self, table: Table, factors: Sequence[Factor]) -> Chunk:
         refuse_row_dependence(factors, "for new data")

@@ -12,16 +12,24 @@ from patsy import Treatment
 from patsy.contrasts import code_contrast_matrix
 
 from grpgmc.arrays import Matrix
+from grpgmc.errors import listed
 from grpgmc.formula.chunks import Chunk
 from grpgmc.formula.evaluation import Evaluator, blaming
 from grpgmc.formula.expressions import Expression, called
 from grpgmc.formula.summaries import Learner, Query
-from grpgmc.inputs.columns import Column, in_order, listed, plain, show
+from grpgmc.inputs.columns import Column, in_order, plain, show
 from grpgmc.inputs.text import as_numbers, refuse_identifier, refuse_numbers_as_text, warn_of_case
 
 _MAX_LEVELS = 1_000_000
 _MAX_CONTRAST_LEVELS = 500
 _OPTIONS = {"C": ("contrast", "levels"), "factor": ("levels",), "relevel": ("ref",), "I": ()}
+
+
+class UnseenLevelsError(ValueError):
+    """New rows have levels for which there is no coefficient."""
+
+    def __str__(self) -> str:
+        return "\n".join([*self.args[0], "Recode those rows, or set them to missing to get NaN."])
 
 
 @dataclass(frozen=True)
@@ -87,12 +95,20 @@ class Factor:
             return column.values
         codes = column.codes_among(self._positions)
         if codes.min() < 0:
-            unseen = [column.levels[code] for code in np.unique(column.values[codes < 0])]
-            raise ValueError(
-                f"{label} has levels that the fit has not seen: {listed(unseen)}. It knows "
-                f"{listed(self.levels)}. Recode those rows, or set them to missing."
-            )
+            raise UnseenLevelsError([self.unseen(column)])
         return codes
+
+    def unseen(self, column: Column) -> str:
+        """Describe the levels that had no rows in the fit. The text is empty if there are none."""
+        label = self.expression.label
+        tally = _coded(column, label).tally()
+        new = {key: count for key, count in tally.items() if count and key not in self._positions}
+        if not new:
+            return ""
+        return (
+            f"{label} has levels that the fit has not seen: {listed(new)}, in "
+            f"{sum(new.values()):,} of its rows. It knows {listed(self.levels)}."
+        )
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ from grpgmc.inputs.table import Table
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w)"
 _NAME = r"(?:[\w.]|[^\x00-\x7f\s])+"
-_TOKEN = re.compile(rf"(?P<quoted>{QUOTED})|{_NUMBER}|(?P<name>{_NAME})|[\^\n&|]|!(?!=)")
+_TOKEN = re.compile(rf"(?P<quoted>{QUOTED})|{_NUMBER}|(?P<name>{_NAME})|[\^\n&|]|!(?!=)|%in%")
 # After these keywords a list is never data, even if it happens to have one value per row.
 _LIST_OPTION = re.compile(r"(knots|levels|bins|scores)\s*=\s*$")
 _MAX_LITERAL = 100_000
@@ -37,6 +37,21 @@ _SIGNS = {"^": "**", "\n": " "}
 # These words bind more loosely than comparisons, as R's signs do and Python's do not.
 _LOGIC = {"&": " and ", "|": " or ", "!": " not "}
 _R_SPELLINGS = {"TRUE": "True", "FALSE": "False", "NULL": "None", "pi": "np.pi", "Inf": "np.inf"}
+# What to write in place of R's functions that formulas here lack.
+_INSTEAD = {
+    "cbind": "For successes out of trials, write 'I(successes / trials) ~ …' with "
+    "family='binomial' and weights='trials'.",
+    "s": "For a smooth term, write ns(x, 4).",
+    "rcs": "For a restricted cubic spline, write ns(x, 4).",
+    "cut": "Write pd.cut(x, bins=[0, 18, 65, 120]), with the edges spelt out.",
+    "interaction": "Write a:b.",
+    "ordered": "Write C(x), or C(x, Poly) for R's contrasts.",
+    "as.numeric": "Convert the column first, with pd.to_numeric or .cat.codes.",
+    "as.integer": "Convert the column first, with pd.to_numeric or .cat.codes.",
+    "is.na": "Incomplete rows are dropped first, so add data[name].isna() as a column.",
+    "addNA": "Make missing a level first, as in data.fillna({name: 'none'}).",
+    "Surv": "There are no survival models.",
+}
 _CALLABLE = {*FUNCTIONS, *CONTRASTS, *TRANSFORMS, "Q", "offset", "relevel"}
 
 
@@ -88,6 +103,11 @@ class Scope:
         token = match.group()
         if match["quoted"]:
             return column_code(token[1:-1]) if token[0] == "`" else token
+        if token == "%in%":
+            raise ValueError(
+                f"cannot read {match.string!r} in the formula. Inside a function's brackets, "
+                'write x.isin(["a", "b"]) for x %in% c("a", "b").'
+            )
         if not match["name"]:
             signs = _SIGNS if _local_names(match.string) else _SIGNS | _LOGIC
             return signs.get(token, token)
@@ -106,6 +126,8 @@ class Scope:
         head, dot, rest = token.partition(".")
         if head in _local_names(match.string):
             return token
+        if is_call and token in _INSTEAD and not callable(self.env.get(token)):
+            raise ValueError(f"{token}() is not supported. {_INSTEAD[token]}")
         is_option = bool(_LIST_OPTION.search(before))
         return self._outside(head, token, is_call, is_option) + dot + rest
 
@@ -128,11 +150,6 @@ class Scope:
             return _R_SPELLINGS[name]
         if hasattr(builtins, name) and (is_call or name in TYPES):
             return name
-        if token == "cbind":
-            raise ValueError(
-                "cbind() is not supported. For successes out of trials, write "
-                "'I(successes / trials) ~ …' with family='binomial' and weights='trials'."
-            )
         if is_call and token == name:
             raise ValueError(
                 f"the formula calls {token}(), which is not defined. Define it, or pass it in env=."

@@ -117,9 +117,16 @@ def learn_cubic(
     constraints: Any = None,
 ) -> Learner[Constants]:
     lower, upper = yield from _boundary(lower_bound, upper_bound)
+    if df is None and (knots is None or not np.size(knots)):
+        raise ValueError("it needs df=, such as df=4, or at least one inner knot in knots=")
+    lost = cyclic + (0 if constraints is None else len(np.atleast_2d(constraints)))
+    if df is not None:
+        count = whole_number(df, "df", max(3 - lost, 1), _MAX_DF) - 2 + lost
+        if knots is not None and np.size(knots) != count:
+            raise ValueError(
+                f"df={df} needs {count} inner knots, but knots= has {np.size(knots)}; give only one"
+            )
     if knots is None:
-        lost = cyclic + (0 if constraints is None else len(np.atleast_2d(constraints)))
-        count = whole_number(df, "df", max(2 - lost, 1), _MAX_DF) - 2 + lost
         counted = yield histogram(lower, upper)
         if counted.dropped_bits or not counted.cells.size:
             raise ValueError(

@@ -116,13 +116,6 @@ def show(label: Any) -> str:
     return str(label).removesuffix(" 00:00:00") if isinstance(label, pd.Timestamp) else str(label)
 
 
-def listed(labels: Iterable[Any], limit: int = 5) -> str:
-    """Write the first few labels for a message."""
-    labels = list(labels)
-    shown = [repr(label) if isinstance(label, str) else show(label) for label in labels[:limit]]
-    return ", ".join(shown) + (f" and {len(labels) - limit:,} more" if len(labels) > limit else "")
-
-
 def in_order(labels: Iterable[Any]) -> list[Any]:
     """Sort labels, by their text where they are of types that do not compare."""
     labels = list(labels)

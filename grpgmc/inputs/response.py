@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from grpgmc.arrays import Vector
-from grpgmc.inputs.columns import Column, listed
+from grpgmc.errors import listed
+from grpgmc.inputs.columns import Column
 from grpgmc.inputs.rows import refuse_infinite
 from grpgmc.inputs.text import as_numbers
 

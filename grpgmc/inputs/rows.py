@@ -11,10 +11,15 @@ import pandas as pd
 
 from grpgmc.arrays import Mask, Vector
 from grpgmc.design import Design
-from grpgmc.errors import warn
-from grpgmc.inputs.columns import listed
+from grpgmc.errors import listed, warn
 from grpgmc.inputs.table import Rows, Table, check_index, is_table
 from grpgmc.inputs.text import as_numbers
+
+_MANY_DROPPED = 0.25
+_KEEPING_ROWS = (
+    "Leave out the emptiest columns, as in 'y ~ . - a - b', or fill them in: "
+    "in text, data.fillna({'a': 'none'}) makes missing a level."
+)
 
 
 @dataclass(frozen=True)
@@ -48,10 +53,11 @@ class Census:
         where = ", ".join(counts[:10]) + (", …" if len(counts) > 10 else "")
         found = f"{self.dropped:,} of {self.given:,} rows have missing values ({where})"
         if self.kept == 0:
-            raise ValueError(f"{found}, so none is left to fit. Leave out the emptiest columns.")
+            raise ValueError(f"{found}, so none is left to fit. {_KEEPING_ROWS}")
         if missing == "raise":
             raise ValueError(f"{found}. Fill them in, or pass missing='drop' to drop those rows.")
-        warn(f"{found} and were dropped.")
+        many = self.dropped > _MANY_DROPPED * self.given
+        warn(f"{found} and were dropped." + f" {_KEEPING_ROWS}" * many)
 
 
 def select_rows(

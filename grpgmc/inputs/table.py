@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from grpgmc.inputs.columns import Column, clean, listed
+from grpgmc.errors import listed
+from grpgmc.inputs.columns import Column, clean
 
 
 def is_table(data: Any) -> bool:

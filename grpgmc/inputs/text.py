@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from grpgmc.arrays import Vector
-from grpgmc.errors import warn
-from grpgmc.inputs.columns import Column, listed
+from grpgmc.errors import listed, warn
+from grpgmc.inputs.columns import Column
 
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # Also with decimal commas, thousands separators, currencies, percentages and detection limits.
@@ -23,7 +23,7 @@ def refuse_numbers_as_text(tally: Mapping[Any, int], what: str, otherwise: str =
     tally = {str(label): count for label, count in tally.items() if count}
     total = sum(tally.values())
     numeric = sum(count for label, count in tally.items() if _WRITTEN_NUMBER.fullmatch(label))
-    if 2 * numeric <= total:
+    if 2 * numeric <= total or _are_bands(tally):
         return
     odd = [label for label in tally if not _PLAIN_NUMBER.fullmatch(label)]
     example = f"not plain numbers: {listed(odd, 3)}" if odd else f"such as {listed(tally, 3)}"
@@ -32,6 +32,11 @@ def refuse_numbers_as_text(tally: Mapping[Any, int], what: str, otherwise: str =
         "Convert it with pd.to_numeric, or read the file with the right decimal=, thousands= "
         f"or na_values={otherwise}."
     )
+
+
+def _are_bands(labels: Iterable[str]) -> bool:
+    """Recognise "<25", "25-29", ">35": a bound is a detection limit only beside exact numbers."""
+    return all(label[0] in "<>" for label in labels if _WRITTEN_NUMBER.fullmatch(label))
 
 
 def refuse_identifier(tally: Mapping[Any, int], what: str, otherwise: str) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from grpgmc.errors import warn
+from grpgmc.errors import listed, warn
 from grpgmc.problem.grouping import Grouping
 from grpgmc.problem.likelihood import Likelihood
 from grpgmc.problem.setup import Setup
@@ -14,8 +14,9 @@ def check_setup(setup: Setup, grouping: Grouping) -> None:
     if isinstance(problem, Likelihood) and not problem.null_is_finite:
         free = [grouping.labels[j] for j in grouping.unpenalized.nonzero()[0]]
         raise ValueError(
-            f"The unpenalised terms ({listed(free)}) separate {response!r}, or have a level with "
-            "only zero counts, so their coefficients are infinite. Penalise them, or merge levels."
+            f"The unpenalised terms ({listed(free, 8, str)}) separate {response!r}, or have a "
+            "level with only zero counts, so their coefficients are infinite. Penalise them, or "
+            "merge levels."
         )
     if len(problem.whitening.norm.weights) and not problem.null_gradient.any():
         warn(
@@ -33,7 +34,7 @@ def notes_on(setup: Setup, grouping: Grouping, by_column: bool) -> tuple[str, ..
     constant = used & (setup.spread == 0)
     if constant.any():
         names = [layout.columns[i] for i in constant.nonzero()[0]]
-        notes.append(f"Constant, so with coefficient 0: {listed(names)}.")
+        notes.append(f"Constant, so with coefficient 0: {listed(names, 8, str)}.")
     codes = np.arange(len(used)) if by_column else grouping.codes
     varying = np.bincount(codes[used & ~constant], minlength=codes.max() + 1)
     penalised = blocks.groups >= 0
@@ -44,11 +45,5 @@ def notes_on(setup: Setup, grouping: Grouping, by_column: bool) -> tuple[str, ..
     ):
         names.append("the unpenalised terms")
     if names:
-        notes.append(f"Collinear columns share their effect in: {listed(names)}.")
+        notes.append(f"Collinear columns share their effect in: {listed(names, 8, str)}.")
     return tuple(notes)
-
-
-def listed(names: list[object], most: int = 8) -> str:
-    """Return names as text, with a count in place of all but the first few."""
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(str, names[:most])) + rest

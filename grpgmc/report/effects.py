@@ -29,6 +29,7 @@ class Effect:
     by: str = ""  # The second variable.
     curve_of_row: Indices | None = None  # −1 for a row that is on none.
     with_parents: bool = False
+    held: dict[Hashable, Any] = field(default_factory=dict)  # The variables it interacts with.
 
 
 class Effects:
@@ -38,6 +39,7 @@ class Effects:
         self._layout, self._design = record.layout, design
         self._coef = record.coefficients(record.chosen())[0, int(record.layout.intercept) :]
         self._encoder = cast(FormulaEncoder, record.layout.encoder)
+        self._present: list[Any] = list(record.effects())
         self.columns: dict[Hashable, list[int]] = {}
         for i, code in enumerate(record.grouping.codes):
             name = record.layout.terms[i] if record.layout.formula else record.grouping.labels[code]
@@ -48,34 +50,66 @@ class Effects:
         return self._design.X[:, self.columns[term]] @ self._coef[self.columns[term]]
 
     def of(self, term: Any) -> Effect:
-        """Return a term's effect. An interaction comes with its parents, which it modifies."""
+        """Return a term's effect. An interaction comes with its parents, which it modifies.
+
+        Alone, a main effect is the slope where its partners are zero, which can have the wrong
+        sign for every row. So its interactions are added, with the partners at typical values.
+        """
         data = self._design.variables
         if data is None:
             return self._of_columns(term)
         names = self._encoder.term_variables(term)
         if len(names) not in (1, 2) or sum(data[v].dtype.kind in "mM" for v in names) > 1:
             return _against_itself(self.fitted(term))
-        parents = [each for each in map(str, self.columns) if self.modifies(term, each)]
-        terms, discrete = [term, *parents], {v: self._is_discrete(term, data[v]) for v in names}
-        fitted = np.sum([self.fitted(each) for each in terms], axis=0)
+        parents = [each for each in map(str, self.columns) if self._modifies(term, each)]
+        held, discrete = self._held(names), {v: self._is_discrete(term, data[v]) for v in names}
+        terms = self._sharing(names) if held else [term, *parents]
+        try:
+            fitted = self._sum(terms, data[list(names)], held) if held else None
+        except ValueError:  # A term depends on other rows, or has no value at the typical ones.
+            terms, held, fitted = [term, *parents], {}, None
+        if fitted is None:
+            fitted = np.sum([self.fitted(each) for each in terms], axis=0)
         # Along the axis goes a date, or else a quantity, or else the factor with more levels.
         levels_of = {v: data[v].nunique() * discrete[v] for v in names}
         first, *others = sorted(
             names, key=lambda v: (discrete[v], -levels_of[v], data[v].dtype.kind not in "mM")
         )
         x, levels = _coded(data[first]) if discrete[first] else (data[first].to_numpy(), [])
-        if not others:
-            curve = self._curve(terms, data[[first]], fitted) if not levels else _means(x, fitted)
-            return Effect(str(first), x, fitted, {"": curve}, levels)
-        effect = Effect(str(first), x, fitted, {}, levels, with_parents=bool(parents))
-        return self._crossed(effect, terms, data[[first, *others]], discrete[others[0]])
+        effect = Effect(str(first), x, fitted, {}, levels, with_parents=bool(parents), held=held)
+        if others:
+            return self._crossed(effect, terms, data[[first, *others]], discrete[others[0]])
+        curve = _means(x, fitted) if levels else self._curve(terms, data[[first]], fitted, held)
+        return replace(effect, curves={"": curve})
 
-    def modifies(self, term: Any, other: Any) -> bool:
-        """Say whether a term uses all of another's variables, and more."""
-        if not self._layout.formula:
-            return False
+    def is_modified(self, term: Any) -> bool:
+        """Say whether a term in the model uses all of this one's variables, and more."""
+        return bool(self._layout.formula) and any(self._modifies(t, term) for t in self._present)
+
+    def _modifies(self, term: Any, other: Any) -> bool:
         variables = self._encoder.term_variables
         return set() < set(variables(other)) < set(variables(term))
+
+    def _sharing(self, names: tuple[Hashable, ...]) -> list[str]:
+        """Return the terms in the model that use any of these variables."""
+        return [t for t in self._present if set(names) & set(self._encoder.term_variables(t))]
+
+    def _held(self, names: tuple[Hashable, ...]) -> dict[Hashable, Any]:
+        """Return the median or commonest level of each variable that interacts with these."""
+        data, held = cast(pd.DataFrame, self._design.variables), {}
+        for term in self._sharing(names):
+            for name in self._encoder.term_variables(term):
+                if name not in names and name not in held:
+                    values = data[name].sort_values()
+                    is_factor = self._encoder.is_factor(term, name)
+                    held[name] = values.mode()[0] if is_factor else values.iloc[len(values) // 2]
+        return held
+
+    def _sum(self, terms: list[str], frame: pd.DataFrame, held: dict[Hashable, Any]) -> Vector:
+        """Evaluate terms on a frame, with the variables that it lacks at their held values."""
+        new = {**dict(frame.items()), **held}
+        parts = [self._encoder.encode_term(t, new) @ self._coef[self.columns[t]] for t in terms]
+        return np.sum(parts, axis=0)
 
     def _crossed(
         self, effect: Effect, terms: list[str], data: pd.DataFrame, discrete: bool
@@ -90,7 +124,7 @@ class Effects:
             curves[name] = (
                 _means(effect.x[rows], effect.fitted[rows])
                 if effect.levels
-                else self._curve(terms, frame, effect.fitted[rows])
+                else self._curve(terms, frame, effect.fitted[rows], effect.held)
             )
         return replace(effect, curves=curves, by=str(second), curve_of_row=curve_of_row)
 
@@ -99,7 +133,9 @@ class Effects:
             return values.nunique() <= 12
         return self._encoder.is_factor(term, values.name) or values.nunique() <= 2
 
-    def _curve(self, terms: list[str], frame: pd.DataFrame, fitted: Vector) -> tuple[Any, Vector]:
+    def _curve(
+        self, terms: list[str], frame: pd.DataFrame, fitted: Vector, held: dict[Hashable, Any]
+    ) -> tuple[Any, Vector]:
         """Evaluate terms over the range of the frame's first variable, holding any other."""
         x = frame.iloc[:, 0].to_numpy()
         if x.dtype.kind in "mM":
@@ -107,12 +143,9 @@ class Effects:
         grid = frame.iloc[np.zeros(_GRID, int)].reset_index(drop=True)
         grid[frame.columns[0]] = points = np.linspace(x.min(), x.max(), _GRID)
         try:
-            parts = [
-                self._encoder.encode_term(t, grid) @ self._coef[self.columns[t]] for t in terms
-            ]
+            return points, self._sum(terms, grid, held)
         except ValueError:  # The term depends on other rows, or exists only at the data's values.
             return _means(x, fitted)
-        return points, np.sum(parts, axis=0)
 
     def _of_columns(self, group: Hashable) -> Effect:
         """Return the effect of a matrix's group: a line, a factor's points, or a combination."""

@@ -7,17 +7,19 @@ import numpy as np
 
 from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.errors import listed
 from grpgmc.norms.sorted_l1 import cluster_labels
 from grpgmc.record import Path, Record
 from grpgmc.report import style
 from grpgmc.report.labels import Label, add_labels, capacity
 from grpgmc.report.lambda_axis import LambdaAxis
-from grpgmc.report.wording import listed
+from grpgmc.report.wording import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SCALES = {"standardized": "Standardised coefficient", "raw": "Coefficient", "norm": "Group norm"}
+_SHORT_NAME = 8  # Two names of this length, and a count, fit in a label.
 _MOST_AMONG_MANY = 12  # Bundles in colour, where the colours cannot go round.
 
 
@@ -103,7 +105,8 @@ def _clusters(record: Record, point: Path, values: Matrix) -> list[_Bundle]:
         lines = np.flatnonzero(labels[columns] == k)
         # The label points at the member that ends furthest from zero, so that one is named first.
         members = columns[lines[np.argsort(-np.abs(values[-1, lines]), kind="stable")]]
-        bundles.append(_Bundle(listed([names[i] for i in members], 2), lines))
+        most = 2 if all(len(str(names[i])) <= _SHORT_NAME for i in members[:2]) else 1
+        bundles.append(_Bundle(listed([names[i] for i in members], most, shortened), lines))
     free = np.flatnonzero(record.grouping.unpenalized[record.grouping.codes[columns]])
     return bundles + [_Bundle(str(names[columns[i]]), np.array([i])) for i in free]
 

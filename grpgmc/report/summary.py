@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from grpgmc.errors import listed
 from grpgmc.path.grouped import DF_LIMIT
 from grpgmc.record import Path, Record
 from grpgmc.report import tables
 from grpgmc.report.choices import RULE_NAMES, cv_choices, sizes
 from grpgmc.report.coefficients import coefficient_table
 from grpgmc.report.document import Summary, Table
-from grpgmc.report.wording import counted, listed, metric_name, numbers, settings, shortened
+from grpgmc.report.wording import counted, metric_name, numbers, settings, shortened
 from grpgmc.selection.criteria import criteria
 
 __all__ = ["Summary", "summarise"]
@@ -22,6 +23,7 @@ _MODELS = {
     "lme_oscar": "LME-OSCAR",
 }
 _FAMILIES = {"gaussian": "linear", "binomial": "logistic", "poisson": "Poisson"}
+_MOST_NAMED = 12
 _USUAL_OPTIONS = {"B": "gram", "standardize": True, "interactions": "orthogonal"}
 
 
@@ -56,7 +58,7 @@ def _model(record: Record) -> str:
     layout = record.layout
     if layout.formula:
         return shortened(layout.formula, 300)
-    text = f"{shortened(layout.response, 60)} on {counted(len(layout.columns), 'column')}"
+    text = f"{shortened(layout.response)} on {counted(len(layout.columns), 'column')}"
     if len(record.grouping.labels) < len(layout.columns):
         text += f" in {counted(len(record.grouping.labels), 'group')}"
     return text if layout.intercept else f"{text}, without an intercept"
@@ -67,8 +69,8 @@ def _rows(record: Record) -> str:
     dropped = f"{layout.n_dropped:,} dropped for missing values"
     text = f"{counted(record.nobs, 'row')} used, {dropped if layout.n_dropped else 'none dropped'}."
     if record.family == "binomial":
-        zero, one = (shortened(level, 60) for level in layout.classes or (0, 1))
-        text += f" The odds are of {shortened(layout.response, 60)} = {one}, against {zero}."
+        zero, one = (shortened(level) for level in layout.classes or (0, 1))
+        text += f" The odds are of {shortened(layout.response)} = {one}, against {zero}."
     return text
 
 
@@ -109,10 +111,10 @@ def _left_out(record: Record) -> list[str]:
     if not np.any(record.selected() & ~grouping.unpenalized):
         remarks.append("No penalised term is selected at this lambda.")
     out = [names[j] for j in np.flatnonzero(~present & ~excluded)]
-    remarks.append(f"Left out: {listed(out) or 'none'}.")
+    remarks.append(f"Left out: {listed(out, _MOST_NAMED, shortened) or 'none'}.")
     if excluded.any():
         barred = [names[j] for j in np.flatnonzero(excluded)]
-        remarks.append(f"Excluded by an infinite weight: {listed(barred)}.")
+        remarks.append(f"Excluded by an infinite weight: {listed(barred, _MOST_NAMED, shortened)}.")
     return remarks
 
 
@@ -135,7 +137,8 @@ def _on_clusters(record: Record) -> list[str]:
         else f"tie = {tie:.4g}: columns with mean |correlation| this high are tied in advance.",
     ]
     if references := [f"{name} = {level}" for name, level in record.layout.references.items()]:
-        remarks.append(f"Reference levels, on which the fit depends: {listed(references)}.")
+        levels = listed(references, _MOST_NAMED, shortened)
+        remarks.append(f"Reference levels, on which the fit depends: {levels}.")
     return remarks
 
 

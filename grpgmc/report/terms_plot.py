@@ -9,17 +9,21 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Vector
 from grpgmc.design import Design
+from grpgmc.errors import listed
 from grpgmc.families import FAMILIES
+from grpgmc.inputs.columns import show
 from grpgmc.record import Record
 from grpgmc.report import style
-from grpgmc.report.effects import Effect, Effects
-from grpgmc.report.wording import counted, listed, shortened
+from grpgmc.report.effects import MOST_CURVES, Effect, Effects
+from grpgmc.report.wording import counted, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_PANELS = 16
 MOST_POINTS = 2_000
+_BINS = 30
+Points = tuple[Any, Vector, Indices]  # Partial residuals: x, y, and the curve of each.
 _SCALES = {"gaussian": "", "binomial": "log odds", "poisson": "log rate"}
 
 
@@ -44,15 +48,20 @@ def plot_terms(record: Record, design: Design, link: Vector, terms: Any, ax: Any
 
     family, random = FAMILIES[record.family], np.random.default_rng(0)
     mean = family.mean(link)
-    resid = (design.y - mean) / np.maximum(family.variance(mean), 1e-10)
+    variance = np.maximum(family.variance(mean), 1e-10)
+    resid = (design.y - mean) / variance
+    weights = variance if design.weights is None else variance * design.weights
     rows = np.sort(random.choice(len(link), min(len(link), MOST_POINTS), replace=False))
     for name, panel in zip(names, panels, strict=True):
         effect = _ordered(effects.of(name), panel)
-        _draw(panel, effect, resid, rows, random)
+        if record.family == "gaussian":
+            points = effect.x[rows], (effect.fitted + resid)[rows], _curve_of_row(effect)[rows]
+        else:
+            points = _binned(effect, effect.fitted + resid, weights)
+        _draw(panel, effect, points, random)
         if record.family != "gaussian":
-            _limit_residuals(panel, effect, (effect.fitted + resid)[rows])
-        modified = any(effects.modifies(term, name) for term in present)
-        _annotate(panel, record, name, effect, modified)
+            _limit_residuals(panel, effect, points[1])
+        _annotate(panel, record, name, effect, effects.is_modified(name))
     if len(names) < len(wanted):
         note = f"Showing the largest {len(names)} of {len(wanted):,} terms; choose with terms="
         if given is None:
@@ -74,7 +83,7 @@ def _named(record: Record, effects: Effects, terms: Any) -> list[Hashable]:
             columns = np.flatnonzero(record.grouping.codes == record.grouping.labels.index(name))
             names += dict.fromkeys(record.layout.terms[i] for i in columns)
         else:
-            known = listed([repr(term) for term in effects.columns])
+            known = listed(effects.columns, 12)
             raise ValueError(f"terms has {name!r}, which is not in this model. It has {known}.")
     if not names:
         raise ValueError("terms is empty. Name a term, or leave terms out for those selected.")
@@ -114,29 +123,47 @@ def _ordered(effect: Effect, ax: "Axes") -> Effect:
     )
 
 
-def _draw(
-    ax: "Axes", effect: Effect, resid: Vector, rows: Indices, random: np.random.Generator
-) -> None:
-    x, colours = effect.x[rows], np.full(len(rows), style.GREY)
-    shifts = np.zeros(len(effect.curves))
+def _curve_of_row(effect: Effect) -> Indices:
+    return np.zeros(len(effect.x), int) if effect.curve_of_row is None else effect.curve_of_row
+
+
+def _binned(effect: Effect, partial: Vector, weights: Vector) -> Points:
+    """Average partial residuals over neighbours: singly, a rare event's would dwarf the effect."""
+    distinct, codes, counts = np.unique(effect.x, return_inverse=True, return_counts=True)
+    bins = codes
+    if not effect.levels and len(distinct) > _BINS:
+        bins = ((np.cumsum(counts) - counts) * _BINS // len(codes))[codes]
+    curves = _curve_of_row(effect)
+    _, first, cell = np.unique(
+        bins * (MOST_CURVES + 1) + curves + 1, return_index=True, return_inverse=True
+    )
+    total = np.bincount(cell, weights)
+    x = effect.x[first]
+    if not effect.levels and x.dtype.kind not in "mM":
+        x = np.bincount(cell, weights * effect.x) / total
+    return x, np.bincount(cell, weights * partial) / total, curves[first]
+
+
+def _draw(ax: "Axes", effect: Effect, points: Points, random: np.random.Generator) -> None:
+    (x, y, curves), shifts = points, np.zeros(len(effect.curves))
+    colours = np.full(len(x), style.GREY)
     if effect.curve_of_row is not None:
-        colours = np.array([*style.COLOURS, style.FAINT])[effect.curve_of_row[rows]]
+        colours = np.array([*style.COLOURS, style.FAINT])[curves]
         shifts = 0.7 * ((np.arange(len(shifts)) + 0.5) / len(shifts) - 0.5)
     if effect.levels:
-        x = x + random.uniform(-0.2, 0.2, len(rows)) / len(shifts)
-        x += 0 if effect.curve_of_row is None else shifts[effect.curve_of_row[rows]]
-    alpha = 0.45 if len(rows) < 500 else 0.22
-    ax.scatter(x, (effect.fitted + resid)[rows], s=7, c=colours, alpha=alpha, lw=0)
+        x = x + random.uniform(-0.2, 0.2, len(x)) / len(shifts) + shifts[curves]
+    size, alpha = (14, 0.7) if len(x) <= _BINS else (7, 0.45 if len(x) < 500 else 0.22)
+    ax.scatter(x, y, s=size, c=colours, alpha=alpha, lw=0)
     handles = []
-    for (points, values), colour, shift in zip(
+    for (along, values), colour, shift in zip(
         effect.curves.values(), style.COLOURS, shifts, strict=False
     ):
         if not effect.levels:
-            handles += ax.plot(points, values, color=colour, lw=2)
+            handles += ax.plot(along, values, color=colour, lw=2)
         elif len(effect.levels) > 30:
-            handles += ax.plot(points + shift, values, "o", color=colour, ms=2)
+            handles += ax.plot(along + shift, values, "o", color=colour, ms=2)
         else:
-            handles += ax.plot(points + shift, values, "o", color=colour, ms=7, mec="white")
+            handles += ax.plot(along + shift, values, "o", color=colour, ms=7, mec="white")
     if effect.by:
         names, title = [shortened(name, 16) for name in effect.curves], shortened(effect.by, 20)
         style.legend(ax, handles, names, title=style.plain(title), handlelength=1, loc="best")
@@ -156,7 +183,13 @@ def _annotate(ax: "Axes", record: Record, name: Hashable, effect: Effect, modifi
     width = style.size(ax)[0]
     letters = max(18, int(width / 5.5))
     title = shortened(name if isinstance(name, str) else f"Group {name}", letters)
-    if effect.with_parents:
+    if effect.held:
+        values = (
+            f"{variable} = {f'{value:.4g}' if isinstance(value, float) else show(value)}"
+            for variable, value in effect.held.items()
+        )
+        title += "\n" + shortened(f"at {listed(values, 2, str)}", letters)
+    elif effect.with_parents:
         title += "\nwith its main effects"
     elif modified:
         title += "\nwithout its interactions"

@@ -1,7 +1,7 @@
 """Names and numbers as summaries and plots show them. All wording here is ASCII."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -16,19 +16,13 @@ def metric_name(record: Record) -> str:
     return _METRICS.get(record.options["metric"], deviance)
 
 
-def shortened(name: object, most: int) -> str:
+def shortened(name: object, most: int = 60) -> str:
     """Return a name on one line, without its middle if it is too long: ends tell names apart."""
     text = " ".join(str(name).splitlines())
     if len(text) <= most:
         return text
     tail = max(most - 3, 3) // 3
     return f"{text[: max(most - 3 - tail, 1)]}...{text[-tail:]}"
-
-
-def listed(names: Sequence[object], most: int = 12) -> str:
-    """Return the first few names, and a count of the rest."""
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(shortened(name, 60) for name in names[:most]) + rest
 
 
 def counted(count: int, noun: str) -> str:

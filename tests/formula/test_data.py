@@ -184,3 +184,15 @@ def test_saved_row_numbers_are_pointed_out(frame):
 def test_dot_skips_the_column_that_a_trailing_separator_makes():
     data = pd.read_csv(io.StringIO("y,x,\n1,2,\n3,5,\n"))
     assert_array_equal(formula_design("y ~ .", data).X, [[2], [5]])
+
+
+def test_bands_are_a_factor_but_detection_limits_are_not(frame):
+    bands = np.resize(["<25", "25-29", ">35"], len(frame))
+    assert formula_design("y ~ f", frame.assign(f=bands)).X.shape[1] == 2
+    with pytest.raises(ValueError, match="look like numbers"):
+        formula_design("y ~ f", frame.assign(f=np.resize(["<0.1", "<0.1", "0.4"], len(frame))))
+
+
+def test_losing_many_rows_comes_with_advice(frame):
+    with pytest.warns(UserWarning, match="60 of 120 rows.*makes missing a level"):
+        formula_design("y ~ f", frame.assign(f=frame.f.mask(frame.index < 60)))

@@ -212,3 +212,12 @@ def test_a_loaded_encoder_runs_row_wise_built_in_code(frame, encode, reload):
     formula = "y ~ b.astype(int) + f.isin(['a']) + day.dt.month + I(x > 0 & !b) + np.log1p(z^2)"
     design = formula_design(formula, data)
     assert_array_equal(encode(design, data, encoder=reload(design)).X, design.X)
+
+
+def test_one_error_names_every_unseen_level(frame, encode):
+    design = formula_design("y ~ f*g + C(k)", frame)
+    new = frame.head(3).assign(f=["p", "q", "a"], k=[0, 9, None])
+    with pytest.raises(
+        ValueError, match=r"f has .*'p', 'q', in 2 of .*\nC\(k\) has .*: 9, in 1 of"
+    ):
+        encode(design, new)

@@ -171,3 +171,25 @@ def test_callers_names(frame):
 def test_parents(frame):
     layout = formula_design("y ~ x:f:g + g:x + C(f) + x + z:k", frame).layout
     assert layout.parents == {"x:f:g": ("g:x", "C(f)", "x"), "g:x": ("x",), "z:k": ()}
+
+
+@pytest.mark.parametrize(
+    ("term", "advice"),
+    [
+        ("s(x)", r"write ns\(x, 4\)"),
+        ("is.na(x)", "isna"),
+        ("as.numeric(f)", "to_numeric"),
+        ("I(f %in% c('a'))", "isin"),
+        ("cr(x)", "needs df="),
+        ("cr(x, 2)", "from 3 to"),
+        ("cr(x, df=8, knots=[0])", "needs 6 inner knots"),
+    ],
+)
+def test_what_cannot_be_written_says_what_to_write(frame, term, advice):
+    with pytest.raises(ValueError, match=advice):
+        formula_design(f"y ~ {term}", frame, env={"s": 3})
+
+
+def test_the_callers_function_may_have_an_r_name(frame):
+    design = formula_design("y ~ s(x)", frame, env={"s": lambda x: 2 * x})
+    assert design.X[:, 0].tolist() == (2 * frame.x).tolist()

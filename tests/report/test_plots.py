@@ -189,11 +189,44 @@ def test_an_interaction_includes_its_main_effects(second):
         assert np.allclose(line.get_ydata(), fit.predict(new) - fit.params["Intercept"])
 
 
-def test_counts_have_working_residuals():
+@pytest.mark.parametrize("second", ["race", "lwt"])
+def test_a_main_effect_is_drawn_at_a_typical_value_of_its_partner(second):
+    fit = grpgmc.fit(f"bwt ~ age*{second}", BIRTHS, lam=0.0)
+    typical = "white" if second == "race" else BIRTHS.lwt.median()
+    ax = fit.plot_terms("age")
+    age, effect = ax.lines[0].get_data()
+    predicted = fit.predict(pd.DataFrame({"age": age, second: typical}))
+    assert np.allclose(np.diff(effect), np.diff(predicted))
+    assert ax.get_title() == f"age\nat {second} = {'white' if second == 'race' else 121}"
+
+
+def test_an_interaction_holds_a_third_variable():
+    fit = grpgmc.fit("bwt ~ age*smoke + age*lwt", BIRTHS, lam=0.0)
+    for smoke, line in enumerate(fit.plot_terms("age:smoke").lines):
+        new = pd.DataFrame({"age": line.get_xdata(), "smoke": smoke, "lwt": 121})
+        rest = fit.params["Intercept"] + 121 * fit.params["lwt"]
+        assert np.allclose(line.get_ydata(), fit.predict(new) - rest)
+
+
+def test_a_partner_that_depends_on_rows_cannot_be_held():
+    fit = grpgmc.fit("bwt ~ age*I(lwt - lwt.mean())", BIRTHS, lam=0.0)
+    assert fit.plot_terms("age").get_title() == "age\nwithout its interactions"
+
+
+def test_counts_have_mean_working_residuals():
     data = BIRTHS.assign(visits=BIRTHS.ftv.cat.codes)
     fit = grpgmc.fit("visits ~ age", data, family="poisson", lam=0.01)
-    partial = fit.params["age"] * data.age + data.visits / fit.fittedvalues - 1
-    assert np.allclose(fit.plot_terms().collections[0].get_offsets()[:, 1], partial)
+    sums = data.assign(mean=fit.fittedvalues).groupby("age")[["visits", "mean"]].sum()
+    partial = fit.params["age"] * sums.index + sums["visits"] / sums["mean"] - 1
+    assert np.allclose(fit.plot_terms().collections[0].get_offsets(), np.c_[sums.index, partial])
+
+
+def test_a_rare_class_leaves_the_effect_in_view():
+    random = np.random.default_rng(0)
+    x = random.uniform(-1, 1, 5000)
+    y = random.random(5000) < 1 / (1 + np.exp(3 - x))
+    ax = grpgmc.fit("y ~ x", {"y": y, "x": x}, family="binomial", lam=0.001).plot_terms()
+    assert np.ptp(ax.lines[0].get_ydata()) > 0.4 * np.ptp(ax.get_ylim())
 
 
 @pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
@@ -217,3 +250,9 @@ def test_names_are_not_read_as_mathematics():
         ax.figure.canvas.draw()  # Mathematics would fail on the unknown command.
         shown = {text.get_text().replace(r"\$", "$") for text in ax.figure.findobj(Text)}
         assert set(names) <= shown
+
+
+def test_a_cluster_of_long_names_keeps_its_count_legible():
+    X = pd.DataFrame({f"fingerprint_{k}": BIRTHS.ui for k in range(3)})
+    ax = grpgmc.OSCAR(BIRTHS.bwt, X).fit(lam=0.01).plot_path()
+    assert any(text.get_text().endswith(" and 2 more") for text in ax.texts)
