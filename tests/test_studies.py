@@ -27,8 +27,8 @@ def scores():
     return lasso, pd.DataFrame([measure(data, theta=0.8) for data in sets])
 
 
-def test_f1_is_near_that_of_an_independent_solver(scores):
-    # Its means were over 60 other data sets; 0.05 is about two standard errors of the difference.
+def test_f1_is_near_its_expected_level(scores):
+    # The targets are means of 60 other data sets; 0.05 is about two standard errors of the gap.
     lasso, gmc = scores
     assert lasso["f1"].mean() == pytest.approx(0.73, abs=0.05)
     assert gmc["f1"].mean() == pytest.approx(0.88, abs=0.05)
