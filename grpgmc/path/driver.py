@@ -94,11 +94,12 @@ class _Walk:
         held = norm.bounds[:-1] if norm.bounds[-1] <= FEW_COORDINATES else start.coordinates
         self._working = WorkingSet.holding(norm, held)
         self._solver: tuple[WorkingSet, Solve] | None = None
-        # Each group's pressure at the last λ, and how it changes with λ.
+        # Each group's pressure over λ at the last λ, and how that changes with log λ.
         self._pressure = self._slope = np.zeros(len(norm.weights))
         if not self._working.is_complete:
             found = conditions.problem.gradients(start.coordinates, start.z[-1:], conditions.theta)
-            self._pressure = conditions.pressure(found[0][0])
+            self._pressure = conditions.pressure(found[0][0]) / start.lambdas[-1]
+            self._slope = -self._pressure  # Until more is known, the gradients stay as they are.
 
     def over(self, lambdas: Vector, worth: float) -> Solutions:
         """Return the certified path. Each λ counts ``worth`` towards the progress bar."""
@@ -121,8 +122,8 @@ class _Walk:
         """Solve at some λ, and return those before the first that an outside group violates."""
         conditions, last = self._conditions, self._past.lambdas[-1]
         if not self._working.is_complete:
-            expected = self._pressure + self._slope * (lambdas[-1] - last)
-            self._working = self._working.admitting(expected, 0.92 * lambdas[-1])
+            expected = self._pressure + self._slope * np.log(lambdas[-1] / last)
+            self._working = self._working.admitting(expected, 0.97)
         working, at = self._working, self._working.coordinates
         z, iterations = self._solve(lambdas)
         gradients, deviance = conditions.problem.gradients(at, z, conditions.theta)
@@ -136,8 +137,9 @@ class _Walk:
                 working = working.admitting(residuals[violated[0]], tol)
                 self._working = working.admitting(residuals.max(axis=0), tol)
             if len(piece):
-                pressure, lam = conditions.pressure(gradients[len(piece) - 1]), piece.lambdas[-1]
-                self._slope = (pressure - self._pressure) / min(lam - last, -1e-9 * lam)
+                pressure = conditions.pressure(gradients[len(piece) - 1]) / piece.lambdas[-1]
+                descent = min(np.log(piece.lambdas[-1] / last), -1e-9)
+                self._slope = (pressure - self._pressure) / descent
                 self._pressure = pressure
         self._past = joined([self._past[-RECENT:], piece[-RECENT:]])
         return piece

@@ -9,12 +9,13 @@ import numpy as np
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Layout
 from grpgmc.families import GAUSSIAN, Family
-from grpgmc.problem import recoding, shapes
-from grpgmc.problem.gram import WholeGram
+from grpgmc.problem import recoding
+from grpgmc.problem.gram import WholeGram, check_size
 from grpgmc.problem.grouping import Grouping
 from grpgmc.problem.least_squares import LeastSquares
 from grpgmc.problem.likelihood import Likelihood
 from grpgmc.problem.rows import Rows, Sample
+from grpgmc.problem.shapes import largest_shape
 from grpgmc.problem.sources import Source
 from grpgmc.problem.whitening import Blocks, Whitening, whiten
 
@@ -98,24 +99,23 @@ class Setup:
         return Likelihood(sample, whitening, self.family)
 
     def _shaped(self, problem: Problem, strict: bool) -> Problem:
-        """Give the problem its M. Where no convexity is spare, a training fold gets M = 0."""
-        if isinstance(problem, Likelihood) or not len(problem.c):
+        """Give the problem its M. A training fold keeps the part of B that it has room for."""
+        named, B = self._B if isinstance(self._B, str) else None, None
+        if isinstance(problem, Likelihood) or not len(problem.c) or named == "gram":
             return problem
         if not isinstance(self._B, str):
+            check_size(len(problem.c), len(problem.c))
             working = problem.whitening.map.backward(np.eye(problem.whitening.map.main.shape[0]))
             B = self._B @ recoding.restore(working, self._recodings).T
-            shape = shapes.matrix_shape(problem, B)
+        hopeless = strict and named == "diagonal" and len(problem.c) > problem.sample.count
+        shape, is_whole = (np.empty((0, 0)), False) if hopeless else largest_shape(problem, B)
+        if strict and not is_whole:
             fault = (
-                "B must be zero on every combination of columns that X is zero on, and not all zero"
+                'B="diagonal" needs more rows than columns, and no collinear columns'
+                if named
+                else "B must not be all zero, and must be zero wherever the centred X is"
             )
-        elif self._B == "diagonal":
-            shape = shapes.diagonal_shape(problem)
-            fault = 'B="diagonal" needs more rows than columns, and no collinear columns'
-        else:
-            return problem
-        if shape is None and strict:
             raise ValueError(f'No theta > 0 keeps this problem convex: {fault}. Use B="gram".')
-        shape = np.zeros((len(problem.c),) * 2) if shape is None else shape
         return replace(problem, shape=WholeGram.projected(shape, 0))
 
     def _orthogonalise(self, stage: Sequence[tuple[Indices, Indices]]) -> None:

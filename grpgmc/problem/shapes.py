@@ -7,25 +7,29 @@ from grpgmc.problem.gram import SINGULAR
 from grpgmc.problem.least_squares import LeastSquares
 
 
-def diagonal_shape(problem: LeastSquares) -> Matrix | None:
-    """Return eigmin(G)·I, or None if G is singular."""
-    if len(problem.c) > problem.sample.count or not problem.unpenalised[1]:
-        return None
-    return np.eye(len(problem.c)) * np.linalg.eigvalsh(problem.gram.matrix)[0]
+def largest_shape(problem: LeastSquares, B: Matrix | None) -> tuple[Matrix, bool]:
+    """Return s·BᵀB for the largest s with G ⪰ sBᵀB, and whether B could be kept whole.
 
-
-def matrix_shape(problem: LeastSquares, B: Matrix) -> Matrix | None:
-    """Return s·BᵀB for the largest s with G ⪰ sBᵀB, or None if that is 0.
-
-    B has a column per working coordinate. The unpenalised coordinates are free in v, which
-    takes their columns out of the others.
+    B has a column per working coordinate, and None is the identity on the penalised ones.
+    No s > 0 will do unless B is zero wherever G is, so the part of B that is not is cut off.
     """
-    free, B = np.hsplit(B, [problem.whitening.n_free])
-    if free.size:
-        B = B - free @ np.linalg.lstsq(free, B)[0]
+    if B is None:
+        B = np.eye(len(problem.gram.matrix))
+    else:  # The unpenalised coordinates are free in v.
+        free, B = np.hsplit(B, [problem.whitening.n_free])
+        B = _without(B, free, 1e-12 * np.linalg.norm(free))
     scale = 1 / np.sqrt(problem.variances)
     values, vectors = np.linalg.eigh(problem.gram.matrix * scale * scale[:, None])
-    rotated, null = (B * scale) @ vectors, values <= SINGULAR
-    if np.linalg.norm(rotated[:, null]) >= 1e-6 * np.linalg.norm(rotated):
-        return None
-    return B.T @ B / np.linalg.norm(rotated[:, ~null] / np.sqrt(values[~null]), 2) ** 2
+    vectors, null, size = vectors * scale[:, None], values <= SINGULAR, np.linalg.norm(B * scale)
+    kept = _without(B, B @ vectors[:, null], 1e-6 * size)
+    if np.linalg.norm(kept * scale) <= 1e-6 * size:
+        return np.zeros((len(scale),) * 2), False
+    most = np.linalg.norm(kept @ vectors[:, ~null] / np.sqrt(values[~null]), 2)
+    return kept.T @ kept / most**2, kept is B
+
+
+def _without(B: Matrix, columns: Matrix, negligible: float) -> Matrix:
+    """Return B with the span of some columns projected out: B itself if they are negligible."""
+    basis, values, _ = np.linalg.svd(columns, full_matrices=False)
+    basis = basis[:, values > negligible]
+    return B - basis @ (basis.T @ B) if basis.size else B

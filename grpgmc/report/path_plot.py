@@ -143,9 +143,13 @@ def _as_one_line(x: Vector, lines: Matrix) -> tuple[Vector, Vector]:
 
 def _mark_chosen(ax: "Axes", axis: LambdaAxis, lam: float) -> None:
     x = max(lam, axis.low)
+    top = ax.dataLim.y1
     ax.axvline(x, color=style.GREY, lw=1, ls="--", zorder=1)
     low, high = ax.get_ylim()
-    ax.set_ylim(low, high + (high - low) * 1.2 * style.SMALL / style.size(ax)[1])
+    # Room for the label is made through the data limits, so that shared axes keep autoscaling.
+    headroom = (high - low) * 1.2 * style.SMALL / style.size(ax)[1]
+    ax.update_datalim([(x, top + headroom)])
+    ax.autoscale_view(scalex=False)
     on_left = x < axis.at(0.5)
     ax.annotate(
         f"λ = {lam:.3g}",

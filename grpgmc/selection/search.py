@@ -113,7 +113,7 @@ def warn_unconverged(paths: Sequence[Path]) -> None:
             more = f" and {len(missed) - 8} more" if len(missed) > 8 else ""
             parts.append(f"{place}at λ = {shown}{more}")
     if parts:
-        advice = "See fit.diagnostics, and raise max_iter."
+        advice = "Raise max_iter. fit.diagnostics has the certificate of the fit to all rows."
         warn(f"The fit did not converge {'; nor '.join(parts)}. {advice}", ConvergenceWarning)
 
 

@@ -132,6 +132,13 @@ def test_the_centred_design_as_b_is_gram(kind):
     np.testing.assert_allclose(own.params, gram.params, atol=1e-6)
 
 
+def test_singular_folds_keep_the_part_of_b_that_they_have_room_for():
+    y, X, groups, _ = problem("wide")
+    own = GroupGMC(y, X, groups, B=X, intercept=False).fit([0.5, 0.2], folds=3, tol=1e-9)
+    gram = GroupGMC(y, X, groups, intercept=False).fit([0.5, 0.2], folds=3, tol=1e-9)
+    np.testing.assert_allclose(own.cv, gram.cv, rtol=1e-6)
+
+
 @pytest.mark.parametrize("B", ["diagonal", np.eye(16), np.zeros((2, 16))])
 @pytest.mark.parametrize("kind", ["wide", "deficient"])
 def test_b_without_spare_convexity_is_refused(kind, B):
@@ -178,6 +185,13 @@ def test_mcp_and_scad_are_local_minima(seed, kind, scad):
     moves = 1e-4 * np.random.default_rng(seed).standard_normal((60, len(beta)))
     moves[:40] *= np.abs(beta) > 1e-12
     assert min(objective(beta + move) for move in moves) >= objective(beta) - 1e-12
+
+
+@pytest.mark.parametrize("model", [GroupMCP, GroupSCAD])
+def test_a_flat_penalty_on_collinear_groups_converges(model):
+    for seed in range(5):
+        data = grpgmc.datasets.anova(rho=0.9, seed=seed)
+        assert model(data.y, data.X, data.groups).fit(folds=5).diagnostics["converged"].all()
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e9, 0), (1e-9, 0), (1, 1e9)])

@@ -70,8 +70,9 @@ class Newton:
         s["width"], s["factored"], s["sides"], s["base"] = width, factored, sides, np.inf
         s["first"], s["cross"], s["second"] = self._curvature.share, loss.theta, loss.theta
         s["concavity"], s["onset"], s["refresh_cost"] = *concavity, refresh_cost
-        # At θ = 1 the block of β has no curvature of its own, and a pivot needs some.
-        s["ridge"] = 1e-7 if loss.theta > 0.999 else 1e-12
+        # At θ = 1 the block of β has no curvature of its own. Nor have collinear groups once
+        # MCP or SCAD is flat, and rounding must not send a step far along them.
+        s["ridge"] = 1e-7 if loss.theta > 0.999 else 1e-9 if concavity.rate else 1e-12
 
     def solve(self, lambdas: Vector, stopping: Stopping) -> tuple[Matrix, Indices]:
         """Return (β, v) and the steps taken at each λ."""
