@@ -1,5 +1,7 @@
 """Feature grouping: the figures of Suzuki and Yukawa's LME-OSCAR paper, then the diabetes data."""
 
+from typing import Any
+
 import common
 import feature_grouping_study as study
 import numpy as np
@@ -13,7 +15,7 @@ from grpgmc import penalties
 
 SIGMAS = (0.05, 0.1, 0.2, 0.4, 0.7, 1)
 BLUE, GREEN, ORANGE, RED, PINK = "#0072B2", "#009E73", "#E69F00", "#D55E00", "#CC79A7"
-STYLES = {
+STYLES: dict[str, dict[str, Any]] = {
     "Lasso": {"color": "0.5", "marker": "v"},
     "MC penalty": {"color": PINK, "marker": "^"},
     "Fused lasso": {"color": ORANGE, "marker": "D"},
@@ -116,7 +118,7 @@ def simulations(quick: bool) -> dict[str, Figure]:
     return figures
 
 
-def diabetes() -> dict[str, Figure]:
+def diabetes() -> dict[str, Any]:
     """Print the default fit to the diabetes data beside its rivals, and return its figures."""
     X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
     fit = grpgmc.LMEOSCAR(y, X).fit(n_jobs=1)

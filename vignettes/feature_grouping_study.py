@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 import grpgmc
 from grpgmc.datasets import Simulation
 
-AS_GIVEN = {"standardize": False, "intercept": False}
+AS_GIVEN: dict[str, Any] = {"standardize": False, "intercept": False}
 RHOS, TIES = (0, 0.5, 0.8, 1), (1, 0.9, 0.7, 0.5, 0.3)
 INTERLEAVED = np.append(np.arange(15).reshape(3, 5).T, np.arange(15, 30))  # A's columns, as B.
 FUSED_GRID = list(itertools.product(np.geomspace(0.003, 1, 6), np.geomspace(0.003, 3, 7)))
