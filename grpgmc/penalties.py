@@ -67,7 +67,7 @@ def group_gmc(beta: ArrayLike, groups: ArrayLike | None, B: ArrayLike, n: float 
 
 
 def oscar(x: ArrayLike, lam1: float, lam2: float) -> float:
-    """Return the OSCAR penalty, Ω(x) = lam1·Σ|x_i| + lam2·Σ_{i<j} max(|x_i|, |x_j|).
+    """Return the OSCAR penalty, ``lam1·Σ|x_i| + lam2·Σ_{i<j} max(|x_i|, |x_j|)``.
 
     Parameters
     ----------
@@ -124,7 +124,7 @@ def moreau_oscar(x: ArrayLike, lam1: float, lam2: float, gamma: float) -> float:
 
 
 def lme_oscar(x: ArrayLike, lam1: float, lam2: float) -> float:
-    """Return the LME-OSCAR penalty, Υ(x) = Σ_S (Σ_{i∈S} w_i)²/|S|.
+    """Return the LME-OSCAR penalty, ``Υ(x) = Σ_S (Σ_{i∈S} w_i)²/|S|``.
 
     The sum is over the clusters S of exactly equal non-zero magnitude, so it depends on the
     pattern of x and not on its size.
