@@ -1,5 +1,6 @@
 """Start-up, formulas, and every penalty and method through every way in."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -131,8 +132,9 @@ def methods() -> Table:
     table = Table("method", *cases)
     for name, job in jobs.items():
         # Each call gets fresh results, so that nothing is remembered from the one before.
-        calls = (lambda f=f, d=d, job=job: job(f.at(), d) for f, d in cases.values())
-        job(*next(iter(cases.values())))  # Imports what the method needs.
+        calls = (lambda f=f, d=d, job=job: job(copy.copy(f), d) for f, d in cases.values())
+        fit, frame = next(iter(cases.values()))
+        job(copy.copy(fit), frame)  # Imports what the method needs.
         table.add(f"`{name}`", *(seconds(best_time(call, 0.3)[0]) for call in calls))
     file.unlink()
     file.parent.rmdir()

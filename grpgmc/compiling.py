@@ -38,7 +38,11 @@ def inner(function: Function) -> Function:
     Without a Python wrapper and reference counts it compiles and runs faster.
     """
     _fingerprint(function)
-    bare: dict[str, Any] = OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    bare: dict[str, Any] = OPTIONS | {
+        "_nrt": False,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+    }
     return cast(Function, numba.njit(**bare)(function))
 
 

@@ -13,7 +13,8 @@ class Family:
     """A row's loss is b(η) − yη. Every function works entry by entry."""
 
     name: str
-    cumulant: Callable[[Matrix], tuple[Matrix, Matrix]]  # η ↦ b(η) and the mean b′(η).
+    inverse_link: Callable[[Matrix], Matrix]  # η ↦ the mean μ = b′(η).
+    cumulant: Callable[[Matrix, Matrix], Matrix]  # η, μ ↦ b(η).
     variance: Callable[[Matrix], Matrix]  # μ ↦ b″.
     skew: Callable[[Matrix], Matrix | float]  # μ ↦ b‴/b″.
     link: Callable[[Matrix], Matrix]  # μ ↦ η.
@@ -24,27 +25,22 @@ class Family:
     def mean(self, eta: Matrix) -> Matrix:
         """Return the expected response."""
         with np.errstate(over="ignore"):
-            return self.cumulant(eta)[1]
+            return self.inverse_link(eta)
 
     def deviance(self, y: Vector, eta: Matrix) -> Matrix:
         """Return each row's deviance."""
         if self is GAUSSIAN:  # The general form would cancel.
             return (y - eta) ** 2
-        with np.errstate(over="ignore"):
-            return 2 * np.maximum(self.cumulant(eta)[0] - y * eta - self.saturated(y), 0.0)
+        return 2 * np.maximum(self.cumulant(eta, self.mean(eta)) - y * eta - self.saturated(y), 0.0)
 
     def __reduce__(self) -> tuple[Callable[[str], "Family"], tuple[str]]:
         return _named, (self.name,)
 
 
-def _logistic(eta: Matrix) -> tuple[Matrix, Matrix]:
-    tail = np.exp(-np.abs(eta))
-    return np.log1p(tail) + np.maximum(eta, 0.0), np.where(eta > 0, 1.0, tail) / (1.0 + tail)
-
-
-def _exponential(eta: Matrix) -> tuple[Matrix, Matrix]:
-    mean = np.exp(eta)
-    return mean, mean
+def _logistic(eta: Matrix) -> Matrix:
+    odds = np.exp(-eta)
+    odds += 1.0
+    return np.reciprocal(odds, out=odds)
 
 
 def _x_log_x(x: Vector) -> Vector:
@@ -53,7 +49,8 @@ def _x_log_x(x: Vector) -> Vector:
 
 GAUSSIAN = Family(
     "gaussian",
-    cumulant=lambda eta: (eta * eta / 2, eta),
+    inverse_link=lambda eta: eta,
+    cumulant=lambda eta, mean: eta * eta / 2,
     variance=np.ones_like,
     skew=lambda mean: 0.0,
     link=lambda mean: mean,
@@ -61,7 +58,8 @@ GAUSSIAN = Family(
 )
 BINOMIAL = Family(
     "binomial",
-    cumulant=_logistic,
+    inverse_link=_logistic,
+    cumulant=lambda eta, mean: np.maximum(eta, 0.0) - np.log(np.maximum(mean, 1.0 - mean)),
     variance=lambda mean: mean * (1 - mean),
     skew=lambda mean: 1 - 2 * mean,
     link=lambda mean: np.log(mean / (1 - mean)),
@@ -71,7 +69,8 @@ BINOMIAL = Family(
 )
 POISSON = Family(
     "poisson",
-    cumulant=_exponential,
+    inverse_link=np.exp,
+    cumulant=lambda eta, mean: mean,
     variance=lambda mean: mean,
     skew=lambda mean: 1.0,
     link=np.log,

@@ -67,6 +67,7 @@ def follow(
     return joined(pieces)
 
 
+@np.errstate(over="ignore")
 def unpenalised(problem: Problem, lambda_max: float) -> Solutions:
     """Return the solution at λ = 0, where v = β."""
     beta = problem.unpenalised[0]

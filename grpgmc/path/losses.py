@@ -48,7 +48,7 @@ class _Products:
         combine_rows(z, self._columns, eta)
         residuals, loss = self._problem.residuals(eta, self.theta)
         project_on_rows(residuals, self._columns, gradient)
-        return float(loss)
+        return loss
 
     def curvature(self, z: Matrix) -> Curvature:
         return self._problem.curvature(self._coordinates, z, self.theta, self._n_factored)

@@ -5,6 +5,7 @@ holds the intercept and all unpenalised coordinates, with weight 0.
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -55,28 +56,32 @@ class Likelihood:
         size = np.sqrt(sample.shares @ sample.y**2 * self.variances)
         self.null_gradient *= np.any(np.abs(self.null_gradient) > 1e-13 * size)
 
-    def residuals(self, eta: Matrix, theta: float) -> tuple[Matrix, Vector]:
-        """Return the r with Qᵀr the two smooth parts, and ℓ(β), from Qβ and Qv in ``eta``."""
-        y, shares, eta = self.sample.y, self.sample.shares, eta + self._offset
-        cumulant, mean = self.family.cumulant(eta)
-        loss = (cumulant[..., 0, :] - y * eta[..., 0, :]) @ shares
+    def residuals(self, eta: Matrix, theta: float) -> tuple[Matrix, float]:
+        """Return the r with Qᵀr the smooth parts, from Qβ and Qv in the rows of ``eta``.
+
+        With β alone, also return ℓ(β). The solver has no use for it otherwise.
+        """
+        y, shares = self.sample.y, self.sample.shares
+        eta = eta if self.sample.offset is None else eta + self._offset
+        mean = self.family.inverse_link(eta)
         if theta == 0:
-            return (mean - y) * shares, loss
-        result, at_beta, at_v = np.empty(eta.shape), mean[..., 0, :], mean[..., 1, :]
-        result[..., 0, :] = (at_v if theta == 1 else (1 - theta) * at_beta + theta * at_v) - y
-        result[..., 1, :] = theta * self.family.variance(at_v) * (eta[..., 1, :] - eta[..., 0, :])
+            return (mean - y) * shares, self._loss(eta[0], mean[0])
+        result, at_v = np.empty(eta.shape), mean[1]
+        result[0] = (at_v if theta == 1 else (1 - theta) * mean[0] + theta * at_v) - y
+        result[1] = theta * self.family.variance(at_v) * (eta[1] - eta[0])
         result *= shares
-        return result, loss
+        return result, 0.0
 
     def gradients(self, coordinates: Indices, z: Matrix, theta: float) -> tuple[Matrix, Vector]:
         """Return the smooth parts of the conditions at each (β, v), and its mean deviance."""
-        shape = len(z), 2 if theta > 0 else 1, -1
-        stacked = z[:, : shape[1]].reshape(shape[0] * shape[1], -1)
-        residuals, loss = self.residuals(
-            self._predictor(coordinates, stacked).reshape(shape), theta
-        )
-        products = self._transposed_times(residuals.reshape(len(stacked), -1))
-        return products.reshape(shape), 2 * np.maximum(loss - self._least_loss, 0.0)
+        sides = 2 if theta > 0 else 1
+        eta = self._predictor(coordinates, z[:, :sides].reshape(len(z) * sides, -1))
+        at_beta = eta[::sides] + self._offset
+        losses = self._loss(at_beta, self.family.mean(at_beta))
+        for k in range(0, len(eta), sides):
+            eta[k : k + sides] = self.residuals(eta[k : k + sides], theta)[0]
+        products = self._transposed_times(eta).reshape(len(z), sides, -1)
+        return products, 2 * np.maximum(losses - self._least_loss, 0.0)
 
     def curvature(self, coordinates: Indices, z: Matrix, theta: float, size: int) -> Curvature:
         """Return the conditions' Jacobian on the first ``size`` of the coordinates."""
@@ -97,7 +102,8 @@ class Likelihood:
     def saddle(self, coordinates: Indices, z: Matrix, theta: float) -> tuple[float, float]:
         """Return ℓ(β) − θ·D(β, v), and the share of the curvature in v that is negative."""
         y, eta = self.sample.y, self._predictor(coordinates, z) + self._offset
-        cumulant, mean = self.family.cumulant(eta)
+        mean = self.family.mean(eta)
+        cumulant = self.family.cumulant(eta, mean)
         rows = theta * (cumulant[1] + mean[1] * (eta[0] - eta[1])) - y * eta[0]
         rows += (1 - theta) * np.minimum(cumulant[0], 1e200)
         bent = self._bent(eta, mean)
@@ -145,6 +151,7 @@ class Likelihood:
         """Free the memory of what was kept for the last working set."""
         self._known = np.empty(0, np.int64), np.empty((0, self.sample.count))
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _maximise(self, beta: Vector) -> tuple[Vector, bool, bool]:
         """Minimise ℓ over the leading coordinates. Say if the result is unique, and if finite.
 
@@ -169,6 +176,9 @@ class Likelihood:
             if reach < 1e-7 or rank < ranks[0] or loss - self._least_loss < 1e-12 < reach:
                 return beta, rank == len(beta), bool(reach < 1e-7 and rank == ranks[0])
         return beta, True, not len(beta)
+
+    def _loss(self, eta: Matrix, mean: Matrix) -> Any:
+        return (self.family.cumulant(eta, mean) - self.sample.y * eta) @ self.sample.shares
 
     def _bent(self, eta: Matrix, mean: Matrix) -> Vector:
         """Return each row's weight in the Hessian of D(β, v) in v."""

@@ -29,6 +29,7 @@ class _Bundle:
 
     name: str
     lines: Indices
+    mirror: "_Bundle | None" = None  # A cluster's members of the other sign, labelled apart.
 
 
 def plot_path(record: Record, scale: str, log: bool, ax: "Axes | None") -> "Axes":
@@ -44,12 +45,13 @@ def plot_path(record: Record, scale: str, log: bool, ax: "Axes | None") -> "Axes
     bundles, noun = _bundles(record, values, scale)
     leading = bundles if len(bundles) <= len(style.COLOURS) else bundles[:_MOST_AMONG_MANY]
     labels = _draw(ax, x, values, leading)[: capacity(ax)]
+    shown = min(len(labels), len(leading))
     ax.plot([axis.high, axis.low], [0, 0], color=style.GREY, lw=0.6, zorder=1)
     for lam in chosen:
         _mark_chosen(ax, axis, lam)
     axis.apply(ax, add_labels(ax, labels))
-    if len(labels) < len(bundles):
-        ax.set_xlabel(f"{ax.get_xlabel()}\n{len(labels)} of {len(bundles):,} {noun} labelled")
+    if shown < len(bundles):
+        ax.set_xlabel(f"{ax.get_xlabel()}\n{shown} of {len(bundles):,} {noun} labelled")
     if not values.any():
         style.remark(ax, "Every coefficient is zero")
     ax.set_ylabel(_y_label(record, scale))
@@ -102,11 +104,15 @@ def _clusters(record: Record, point: Path, values: Matrix) -> list[_Bundle]:
     labels = np.full(len(names), -1)
     labels[point.columns] = cluster_labels(point.working[0])
     for k in np.unique(labels[columns][labels[columns] >= 0]):
-        lines = np.flatnonzero(labels[columns] == k)
-        # The label points at the member that ends furthest from zero, so that one is named first.
-        members = columns[lines[np.argsort(-np.abs(values[-1, lines]), kind="stable")]]
-        most = 2 if all(len(str(names[i])) <= _SHORT_NAME for i in members[:2]) else 1
-        bundles.append(_Bundle(listed([names[i] for i in members], most, shortened), lines))
+        lines, bundle = np.flatnonzero(labels[columns] == k), None
+        for side in (lines[values[-1, lines] < 0], lines[values[-1, lines] >= 0]):
+            # The label points at the member that ends furthest from zero, so that is named first.
+            members = columns[side[np.argsort(-np.abs(values[-1, side]), kind="stable")]]
+            most = 2 if all(len(str(names[i])) <= _SHORT_NAME for i in members[:2]) else 1
+            if len(side):
+                bundle = _Bundle(listed([names[i] for i in members], most, shortened), side, bundle)
+        assert bundle is not None
+        bundles.append(bundle)
     free = np.flatnonzero(record.grouping.unpenalized[record.grouping.codes[columns]])
     return bundles + [_Bundle(str(names[columns[i]]), np.array([i])) for i in free]
 
@@ -114,7 +120,9 @@ def _clusters(record: Record, point: Path, values: Matrix) -> list[_Bundle]:
 def _draw(ax: "Axes", x: Vector, values: Matrix, bundles: list[_Bundle]) -> list[Label]:
     """Draw the bundles in colour over the other lines in grey, and return their labels."""
     marker, rest, labels = "o" if len(x) == 1 else "", np.abs(values).max(axis=0) > 0, []
-    for rank, (bundle, colour) in enumerate(zip(bundles, style.COLOURS, strict=False)):
+    coloured = list(zip(bundles, style.COLOURS, strict=False))
+    coloured += [(bundle.mirror, colour) for bundle, colour in coloured if bundle.mirror]
+    for rank, (bundle, colour) in enumerate(coloured):
         lines, crowded = values[:, bundle.lines], len(bundle.lines) > 30
         look: dict[str, Any] = {
             "color": colour,

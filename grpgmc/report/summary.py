@@ -138,7 +138,7 @@ def _on_clusters(record: Record) -> list[str]:
     ]
     if references := [f"{name} = {level}" for name, level in record.layout.references.items()]:
         levels = listed(references, _MOST_NAMED, shortened)
-        remarks.append(f"Reference levels, on which the fit depends: {levels}.")
+        remarks.append(f"Reference levels, which matter for a penalised factor: {levels}.")
     return remarks
 
 
