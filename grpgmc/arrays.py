@@ -1,4 +1,4 @@
-"""Names for the kinds of array that pass between modules."""
+"""Names for the kinds of array that pass between modules, and two operations on indices."""
 
 from typing import TypeAlias
 
@@ -14,3 +14,9 @@ Mask: TypeAlias = NDArray[np.bool_]
 def begins_with(indices: Indices, prefix: Indices) -> bool:
     """Tell whether some indices extend others, as a growing working set does."""
     return indices is prefix or indices[: len(prefix)].tobytes() == prefix.tobytes()
+
+
+def runs(starts: Indices, lengths: Indices) -> Indices:
+    """Return the ranges with these starts and lengths, one after another."""
+    shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return shifts + np.arange(len(shifts))

@@ -17,7 +17,6 @@ from grpgmc.path.working_set import WorkingSet
 from grpgmc.problem.setup import Problem
 from grpgmc.solvers.base import Stopping
 
-FEW_COORDINATES = 64  # With no more than these, all groups are in the working set.
 RECENT = 6  # Solutions that a new solver is given to extrapolate from.
 
 Solve = Callable[[Vector], tuple[Matrix, Indices]]
@@ -92,25 +91,33 @@ class _Walk:
     def __init__(self, conditions: Conditions, control: Control, start: Solutions) -> None:
         self._conditions, self._control, self._past = conditions, control, start
         norm = conditions.problem.norm
-        held = norm.bounds[:-1] if norm.bounds[-1] <= FEW_COORDINATES else start.coordinates
+        few = norm.bounds[-1] <= conditions.problem.few_coordinates
+        held = norm.bounds[:-1] if few else start.coordinates
         self._working = WorkingSet.holding(norm, held)
         self._solver: tuple[WorkingSet, Solve] | None = None
         # Each group's pressure over λ at the last λ, and how that changes with log λ.
         self._pressure = self._slope = np.zeros(len(norm.weights))
         if not self._working.is_complete:
-            found = conditions.problem.gradients(start.coordinates, start.z[-1:], conditions.theta)
-            self._pressure = conditions.pressure(found[0][0]) / start.lambdas[-1]
+            problem, last = conditions.problem, start.lambdas[-1]
+            gradients = problem.null_gradient[None]
+            if last < conditions.lambda_max:
+                gradients = problem.gradients(start.coordinates, start.z[-1:], conditions.theta)[0][
+                    0
+                ]
+            self._pressure = conditions.pressure(gradients) / last
             self._slope = -self._pressure  # Until more is known, the gradients stay as they are.
 
     def over(self, lambdas: Vector, worth: float) -> Solutions:
         """Return the certified path. Each λ counts ``worth`` towards the progress bar."""
         pieces: list[Solutions] = []
-        done, reach, control = 0, 6, self._control
+        # Without v, a check costs half as much for each λ, and so does a wasted λ.
+        reach, growth, furthest = (6, 4, 14) if self._conditions.theta else (10, 6, 22)
+        done, control = 0, self._control
         while done < len(lambdas):
             small = self._working.is_complete and len(self._working.coordinates) <= 256
             ahead = lambdas[done : None if small and control.saturation < 0 else done + reach]
             piece = self._advance(ahead)
-            reach = min(reach + 4, 14) if len(piece) == len(ahead) else max(reach - 2, 3)
+            reach = min(reach + growth, furthest) if len(piece) == len(ahead) else max(reach - 2, 3)
             control.progress.advance(round(len(piece) * worth))
             saturated = (piece.deviance < control.saturation).nonzero()[0]
             if len(saturated):

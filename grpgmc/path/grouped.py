@@ -73,21 +73,20 @@ class GroupPenalty:
 
 class _GroupConditions:
     def __init__(self, penalty: GroupPenalty, problem: Problem) -> None:
-        self.problem, self.theta, self.lambda_max = (
-            problem,
-            penalty.theta,
-            penalty.lambda_max(problem),
-        )
+        self.problem, self.theta = problem, penalty.theta
+        self.lambda_max, self._scales = penalty.lambda_max(problem), problem.norm.scales()
         self._concavity, self._norm = penalty.eased(problem), problem.norm
 
     def pressure(self, gradients: Matrix) -> Matrix:
-        return self._norm.norms(gradients).max(axis=-2) / self._norm.scales()
+        sizes = self._norm.norms(gradients)
+        return (sizes.max(axis=-2) if self.theta else sizes[..., 0, :]) / self._scales
 
     def residuals(
         self, working: WorkingSet, z: Matrix, gradients: Matrix, lambdas: Vector
     ) -> Matrix:
         if not working.is_complete:
-            residuals = np.maximum(self.pressure(gradients) - lambdas[:, None], 0.0)
+            residuals = self.pressure(gradients)  # A group with room to spare is below zero.
+            residuals -= lambdas[:, None]
         else:
             residuals = np.empty((len(z), len(working.groups)))
         norm, z = self._norm.restrict(working.groups), z[:, : gradients.shape[1]]

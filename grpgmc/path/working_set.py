@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from grpgmc.arrays import Indices, Vector
+from grpgmc.arrays import Indices, Vector, runs
 from grpgmc.norms.group import GroupNorm
 
 LARGE_GROUP = 300  # Groups of more coordinates come last, so that a factor can leave them out.
@@ -23,9 +23,7 @@ class WorkingSet:
         """Return the working set of some groups."""
         sizes = norm.sizes()
         groups = groups[np.argsort(sizes[groups] > LARGE_GROUP, kind="stable")]
-        sizes = sizes[groups]
-        shifts = np.repeat(norm.bounds[groups] - (np.cumsum(sizes) - sizes), sizes)
-        return cls(norm, groups, shifts + np.arange(len(shifts)))
+        return cls(norm, groups, runs(norm.bounds[groups], sizes[groups]))
 
     @classmethod
     def holding(cls, norm: GroupNorm, coordinates: Indices) -> "WorkingSet":

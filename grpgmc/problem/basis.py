@@ -46,13 +46,13 @@ class Basis:
         """Return Qᵀr for each row r of values."""
         if self._formed is not None:
             return values @ self._formed.T
-        return self.map.forward(self.rows.transposed_times(values)).T
+        return np.ascontiguousarray(self.map.forward(self.rows.transposed_times(values)).T)
 
     def gram_with(self, coordinates: Indices) -> Callable[[Matrix], Matrix]:
         """Return the function from rows of coefficients on some coordinates to rows of Gz."""
         used, part = self.map.restrict(coordinates)
         covariance = self.rows.covariance_with(used)
-        return lambda z: self.map.forward(covariance(part.backward(z))).T
+        return lambda z: np.ascontiguousarray(self.map.forward(covariance(part.backward(z))).T)
 
     def mean_weights(self, coordinates: Indices, weights: Matrix) -> Matrix:
         """Return roughly how much each row of weights scales the coordinates' variances."""

@@ -63,6 +63,11 @@ class LeastSquares:
         return self.whitening.norm
 
     @property
+    def few_coordinates(self) -> int:
+        """The most coordinates with which a working set saves no time."""
+        return 512 if isinstance(self.gram, WholeGram) else 256
+
+    @property
     def variances(self) -> Vector:
         """Each coordinate's variance."""
         return self.whitening.variances

@@ -22,6 +22,7 @@ from grpgmc.problem.whitening import Whitening
 class Likelihood:
     """The mean negative log-likelihood ℓ of a family on the working columns."""
 
+    few_coordinates = 64  # The most coordinates with which a working set saves no time.
     _known: tuple[Indices, Matrix]  # Coordinates, and their columns in rows.
 
     def __init__(self, sample: Rows, whitening: Whitening, family: Family) -> None:

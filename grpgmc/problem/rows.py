@@ -8,6 +8,7 @@ from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.problem.moments import Moments
+from grpgmc.problem.thin import times_few
 
 CHUNK = 2**18  # Entries in a temporary array.
 
@@ -82,9 +83,10 @@ class Rows:
 
     def transposed_times(self, values: Matrix) -> Matrix:
         """Return the centred Xᵀr for each row r of values, as the columns of the result."""
-        product = self.X @ self._spread(values).T
-        product -= self.mean[:, None] @ values.sum(axis=1)[None]
-        return product
+        if self.intercept:  # Centring r has the effect of centring X, and costs far less.
+            values = values - values.sum(axis=1, keepdims=True) * self.shares
+        values = self._spread(values)
+        return times_few(self.X, values) if isinstance(self.X, np.ndarray) else self.X @ values.T
 
     def covariance_with(self, columns: Indices) -> Callable[[Matrix], Matrix]:
         """Return the function from rows of coefficients on some columns to Cov(X, Xb)."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from grpgmc.arrays import Indices, Mask, Matrix, Vector
+from grpgmc.arrays import Indices, Mask, Matrix, Vector, runs
 from grpgmc.norms.group import GroupNorm
 from grpgmc.problem.grouping import Grouping
 from grpgmc.problem.rows import Sample
@@ -41,18 +41,22 @@ class Map:
 
     def restrict(self, coordinates: Indices) -> tuple[Indices, "Map"]:
         """Return the columns that some coordinates are made of, and the map between the two."""
-        main = self.main[coordinates]
-        used = np.zeros(main.shape[1], dtype=bool)
-        used[main.any(axis=0) if isinstance(main, np.ndarray) else main.indices] = True
-        low_rank = None
+        main, used, low_rank = self.main, np.zeros(self.main.shape[1], dtype=bool), None
+        if isinstance(main, np.ndarray):
+            used |= main[coordinates].any(axis=0)
+        else:  # SciPy's own indexing takes several times as long.
+            counts = main.indptr[coordinates + 1] - main.indptr[coordinates]
+            entries = runs(main.indptr[coordinates], counts)
+            used[main.indices[entries]] = True
         if self.low_rank is not None:
             left, right = self.low_rank[0][coordinates], self.low_rank[1]
             used |= right[left.any(axis=0)].any(axis=0)
             low_rank = left, right[:, used]
         columns = used.nonzero()[0]
         if isinstance(main, np.ndarray):
-            return columns, Map(main[:, columns], low_rank)
-        parts = main.data, np.searchsorted(columns, main.indices), main.indptr
+            return columns, Map(main[coordinates][:, columns], low_rank)
+        places = np.searchsorted(columns, main.indices[entries])
+        parts = main.data[entries], places, np.append(0, np.cumsum(counts))
         return columns, Map(sparse.csr_array(parts, (len(coordinates), len(columns))), low_rank)
 
 

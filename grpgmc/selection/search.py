@@ -108,7 +108,7 @@ def warn_unconverged(paths: Sequence[Path]) -> None:
     folds = [path.lambdas[~path.cv.converged] for path in paths if path.cv]
     parts = []
     for place, lambdas in (("", own), ("in cross-validation folds ", folds)):
-        if missed := np.unique(np.concatenate([[], *lambdas]))[::-1].tolist():
+        if missed := sorted({lam for part in lambdas for lam in part.tolist()}, reverse=True):
             shown = ", ".join(f"{lam:.4g}" for lam in missed[:8])
             more = f" and {len(missed) - 8} more" if len(missed) > 8 else ""
             parts.append(f"{place}at λ = {shown}{more}")
