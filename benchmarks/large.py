@@ -41,9 +41,8 @@ def out_of_core() -> Table:
             source = f"Parquet, {found['rows']:,} rows, {found['columns']} columns"
             table.add(source, "GMC, ten-fold CV", seconds(found["time"]), _gigabytes(found))
     problem, source = _sparse_problem(), "sparse, 100,000 × 50,000 at 0.1%"
-    for family in ("gaussian", "binomial"):
-        found = in_new_process(__name__, "sparse", family)
-        table.add(source, f"{family} GMC, ten-fold CV", seconds(found["time"]), _gigabytes(found))
+    found = in_new_process(__name__, "sparse")
+    table.add(source, "GMC, ten-fold CV", seconds(found["time"]), _gigabytes(found))
     model = grpgmc.GroupLasso(problem.y, problem.X)
     ours, path = best_time(lambda: model.fit(problem.lambdas, select=None).path.to_numpy())
     table.add(
@@ -73,15 +72,14 @@ def _partition(seed: int, n: int = 500_000) -> pd.DataFrame:
     return frame.assign(**factors)
 
 
-def _sparse_problem(family: str = "gaussian") -> Problem:
+def _sparse_problem() -> Problem:
     rng, (n, p) = np.random.default_rng(0), (100_000, 50_000)
     places = rng.integers(0, n, 5_000_000), rng.integers(0, p, 5_000_000)
     X = sparse.csc_array((rng.normal(size=5_000_000), places), (n, p))
     signal = X[:, :10].sum(axis=1)
     y = signal + signal.std() / 2 * rng.normal(size=n)
-    y = y if family == "gaussian" else (rng.logistic(size=n) < 3 * signal) * 1.0
-    top = grpgmc.GroupLasso(y, X, family=family).fit(1e9).lambda_max
-    return Problem("sparse", family, y, X, np.arange(p), top * np.geomspace(1, 0.05, 100))
+    top = grpgmc.GroupLasso(y, X).fit(1e9).lambda_max
+    return Problem("sparse", "gaussian", y, X, np.arange(p), top * np.geomspace(1, 0.05, 100))
 
 
 def _timed(call: object) -> tuple[float, grpgmc.Results]:
@@ -108,8 +106,8 @@ def _job(kind: str, *arguments: str) -> dict:
         files = sorted(map(str, Path(arguments[0]).iterdir()))[: int(arguments[1])]
         took, fit = _timed(lambda: grpgmc.fit(STREAMED, dd.read_parquet(files)))
     elif kind == "sparse":
-        problem = _sparse_problem(arguments[0])
-        took, fit = _timed(grpgmc.GroupGMC(problem.y, problem.X, family=problem.family).fit)
+        problem = _sparse_problem()
+        took, fit = _timed(grpgmc.GroupGMC(problem.y, problem.X).fit)
     else:
         rng = np.random.default_rng(0)
         f, g, x = (

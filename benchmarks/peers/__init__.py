@@ -16,7 +16,7 @@ from grpgmc.families import FAMILIES
 HERE = Path(__file__).parent
 RSCRIPT = os.environ.get("RSCRIPT", "Rscript")
 ADELIE_PYTHON = os.environ.get("ADELIE_PYTHON", "python")
-PATIENCE = 120  # Seconds after which a peer is stopped.
+PATIENCE = 45  # Seconds after which a peer is stopped.
 _PROBES = {
     "grpreg": (
         [RSCRIPT, "-e", 'cat(format(packageVersion("grpreg")))'],

@@ -10,7 +10,7 @@ from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.norms.group import Concavity, GroupNorm
 from grpgmc.path.branches import BestBranch
 from grpgmc.path.driver import Solve, follow
-from grpgmc.path.losses import FACTOR_LIMIT, restricted_loss
+from grpgmc.path.losses import restricted_loss
 from grpgmc.path.solutions import Control, Solutions
 from grpgmc.path.working_set import LARGE_GROUP, WorkingSet
 from grpgmc.problem.curvature import divergence
@@ -22,6 +22,8 @@ from grpgmc.problem.setup import Problem
 from grpgmc.solvers.base import Quadratic, Stopping
 from grpgmc.solvers.newton import Newton
 
+FACTOR_LIMIT = 4_000  # Coordinates beyond this many stay out of the Newton matrix.
+SPARSE_FACTOR_LIMIT = 1_000
 NEWTON_STEPS = 400  # At one λ, before another method is tried.
 LONE_NEWTON_STEPS = 10_000  # Where there is no other, before the λ is given up.
 DF_LIMIT = 2_000  # The most non-zero coordinates for which degrees of freedom are worked out.
@@ -108,7 +110,8 @@ class _GroupConditions:
         problem, coordinates = self.problem, working.coordinates
         small = norm.bounds[1:] <= FACTOR_LIMIT
         if isinstance(problem.sample, Rows) and not isinstance(problem.sample.X, np.ndarray):
-            small &= norm.sizes() <= LARGE_GROUP  # Sparse products cost less than factoring these.
+            # More sparse products cost less than a large factor.
+            small &= (norm.sizes() <= LARGE_GROUP) & (norm.bounds[1:] <= SPARSE_FACTOR_LIMIT)
 
         def start(theta: float, lambdas: Vector, z: Matrix) -> Newton:
             loss = restricted_loss(problem, coordinates, norm, int(norm.bounds[small.sum()]), theta)

@@ -12,8 +12,6 @@ from grpgmc.solvers.base import Quadratic
 from grpgmc.solvers.dense import combine_rows, project_on_rows
 from grpgmc.solvers.newton import Smooth
 
-FACTOR_LIMIT = 4_000  # Coordinates beyond this many stay out of the Newton matrix.
-
 
 def restricted_loss(
     problem: Problem, coordinates: Indices, norm: GroupNorm, n_factored: int, theta: float

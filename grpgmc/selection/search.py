@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from grpgmc.errors import ConvergenceWarning, warn
+from grpgmc.families import GAUSSIAN
 from grpgmc.parallel import one_blas_thread
 from grpgmc.path.penalty import Penalty
 from grpgmc.path.solutions import Control
@@ -19,6 +18,7 @@ from grpgmc.selection.tracing import Tracer
 from grpgmc.selection.validation import cross_validate
 
 SLOW_PATH = 0.012  # Seconds for all rows, from which folds gain by running side by side.
+SMALL_GLM = 100_000  # Entries of X up to which a likelihood is mostly Python, which threads slow.
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,10 @@ class Search:
 
     def workers(self) -> int:
         """Return how many folds or resamples to run side by side."""
-        return self.settings.n_jobs or (-1 if self.seconds > SLOW_PATH else 1)
+        setup = self.tracer.setup
+        entries = setup.problem.sample.count * len(setup.spread)
+        gains = self.seconds > SLOW_PATH and (setup.family is GAUSSIAN or entries > SMALL_GLM)
+        return self.settings.n_jobs or (-1 if gains else 1)
 
     def scored(self, record: Record, rule: str, among: Sequence[int], control: Control) -> Record:
         """Return the record with what a rule needs, on a grid that holds the rule's best λ."""
