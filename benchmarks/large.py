@@ -1,7 +1,7 @@
 """Time and memory on large inputs. Each job runs in a process of its own."""
 
 import json
-import resource
+import re
 import sys
 import tempfile
 import time
@@ -122,9 +122,8 @@ def _job(kind: str, *arguments: str) -> dict:
             "x": x,
         }
         took, fit = _timed(lambda: grpgmc.fit("y ~ C(f) + C(g) + x", frame))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    # Linux only. getrusage would report the parent's peak, which a new process inherits.
+    peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
     return {"time": took, "rows": fit.nobs, "columns": len(fit.groups), "peak": peak}
 
 
