@@ -195,3 +195,29 @@ def test_a_worker_killed_during_a_fit_changes_nothing(frame, tmp_path):
         fit = grpgmc.fit(data=data, **STREAMED)
     assert (tmp_path / "killed").exists()
     np.testing.assert_allclose(fit.cv, grpgmc.fit(data=frame, **STREAMED).cv, rtol=1e-6)
+
+
+def test_folds_run_on_a_cluster_through_joblib():
+    import joblib
+    from distributed import Client, LocalCluster
+
+    data = datasets.correlated(60, 400, 4)
+    model = GroupGMC(data.y, data.X, data.groups)
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    with (
+        LocalCluster(n_workers=2, processes=False, **local) as cluster,
+        Client(cluster) as client,
+        joblib.parallel_config(backend="dask"),
+    ):
+        fit = model.fit(folds=4, n_lambdas=20, n_jobs=-1)
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
+    assert fit.cv.equals(model.fit(folds=4, n_lambdas=20, n_jobs=1).cv)
+
+
+@pytest.mark.filterwarnings("ignore::grpgmc.DataWarning")
+def test_a_streamed_fit_predicts_by_partition_and_is_saved(frame, tmp_path):
+    fit = grpgmc.fit(data=partitioned(frame), **STREAMED)
+    predictions = partitioned(frame).map_partitions(fit.predict, meta=("y", float)).compute()
+    pd.testing.assert_series_equal(predictions, fit.predict(frame))
+    fit.save(tmp_path / "fit")
+    assert str(grpgmc.load(tmp_path / "fit").summary()) == str(fit.summary())
