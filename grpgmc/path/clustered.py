@@ -9,7 +9,8 @@ from scipy import sparse
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.norms.sorted_l1 import SortedNorm, cluster_labels, oscar_weights
 from grpgmc.path.driver import Solve, follow, unpenalised
-from grpgmc.path.grouped import quadratic, resuming
+from grpgmc.path.grouped import resuming
+from grpgmc.path.losses import quadratic
 from grpgmc.path.solutions import Control, Solutions, joined
 from grpgmc.path.working_set import WorkingSet
 from grpgmc.problem.least_squares import LeastSquares
@@ -148,7 +149,7 @@ class _SortedConditions:
     def solver(
         self, working: WorkingSet, past: Solutions, stopping: Stopping, control: Control
     ) -> Solve:
-        restricted = quadratic(self.problem, working, self.theta)
+        restricted = quadratic(self.problem, working.coordinates, self.theta)
         self._step = 1 / np.mean(np.diagonal(restricted.gram))
         method = pdhg_path if control.solver == "pdhg" else oscar_path
         norm = self._norm.restrict(working.groups)

@@ -10,11 +10,10 @@ from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.norms.group import Concavity, GroupNorm
 from grpgmc.path.branches import BestBranch
 from grpgmc.path.driver import Solve, follow
-from grpgmc.path.losses import restricted_loss
+from grpgmc.path.losses import quadratic, restricted_loss
 from grpgmc.path.solutions import Control, Solutions
 from grpgmc.path.working_set import LARGE_GROUP, WorkingSet
 from grpgmc.problem.curvature import divergence
-from grpgmc.problem.gram import check_size
 from grpgmc.problem.least_squares import LeastSquares
 from grpgmc.problem.likelihood import Likelihood
 from grpgmc.problem.rows import Rows
@@ -109,7 +108,7 @@ class _GroupConditions:
             return resuming(partial(self._pdhg, working, norm, stopping), past.z[-1])
         problem, coordinates = self.problem, working.coordinates
         small = norm.bounds[1:] <= FACTOR_LIMIT
-        if isinstance(problem.sample, Rows) and not isinstance(problem.sample.X, np.ndarray):
+        if isinstance(problem.sample, Rows) and not problem.sample.is_dense:
             # More sparse products cost less than a large factor.
             small &= (norm.sizes() <= LARGE_GROUP) & (norm.bounds[1:] <= SPARSE_FACTOR_LIMIT)
 
@@ -154,14 +153,8 @@ class _GroupConditions:
 
         assert isinstance(self.problem, LeastSquares)
         return pdhg_path(
-            quadratic(self.problem, working, self.theta), norm, lambdas, start, stopping
+            quadratic(self.problem, working.coordinates, self.theta), norm, lambdas, start, stopping
         )
-
-
-def quadratic(problem: LeastSquares, working: WorkingSet, theta: float) -> Quadratic:
-    """Return a Gaussian problem on a working set, as matrices."""
-    check_size(len(working.coordinates), len(working.coordinates))
-    return Quadratic(*problem.matrices(working.coordinates), theta, problem.c[working.coordinates])
 
 
 def resuming(solve: Callable[[Vector, Matrix], tuple[Matrix, Indices]], start: Matrix) -> Solve:

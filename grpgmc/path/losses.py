@@ -1,10 +1,11 @@
-"""A problem's loss on a working set, in the form in which Newton's method evaluates it fastest."""
+"""A problem's loss on a working set, in the form in which a solver evaluates it fastest."""
 
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix
 from grpgmc.norms.group import GroupNorm
 from grpgmc.problem.curvature import Curvature
+from grpgmc.problem.gram import check_size
 from grpgmc.problem.least_squares import LeastSquares
 from grpgmc.problem.likelihood import Likelihood
 from grpgmc.problem.setup import Problem
@@ -13,12 +14,18 @@ from grpgmc.solvers.dense import combine_rows, project_on_rows
 from grpgmc.solvers.newton import Smooth
 
 
+def quadratic(problem: LeastSquares, coordinates: Indices, theta: float) -> Quadratic:
+    """Return a Gaussian problem on some coordinates, as matrices."""
+    check_size(len(coordinates), len(coordinates))
+    return Quadratic(*problem.matrices(coordinates), theta, problem.c[coordinates])
+
+
 def restricted_loss(
     problem: Problem, coordinates: Indices, norm: GroupNorm, n_factored: int, theta: float
 ) -> Quadratic | Smooth:
     """Return the loss on some coordinates, of which the first ``n_factored`` are factored."""
     if isinstance(problem, LeastSquares) and n_factored == len(coordinates):
-        return Quadratic(*problem.matrices(coordinates), theta, problem.c[coordinates])
+        return quadratic(problem, coordinates, theta)
     return _Products(problem, coordinates, norm, n_factored, theta)
 
 

@@ -18,15 +18,10 @@ class Basis:
     rows: Rows
     map: Map
 
-    @property
-    def is_dense(self) -> bool:
-        """Whether forming columns of Q costs no more memory than X has."""
-        return isinstance(self.rows.X, np.ndarray)
-
     @cached_property
     def _formed(self) -> Matrix | None:
         """All of Qᵀ, where it is so small that forming it saves more time than it takes."""
-        if not self.is_dense or self.rows.X.size > CHUNK:
+        if not self.rows.is_dense or self.rows.X.size > CHUNK:
             return None
         return np.ascontiguousarray(self.map.forward(self.rows.columns(slice(None))))
 

@@ -74,13 +74,13 @@ class RowGram:
         """A matrix R with G = RRᵀ, and no more columns than there are rows."""
         if self._size <= self._basis.rows.count:
             return WholeGram(self.matrix, np.empty((0, self._size))).root
-        if not self._basis.is_dense:
+        if not self._basis.rows.is_dense:
             check_size(self._size, self._basis.rows.count)
         return self._projected(np.arange(self._size))
 
     def block(self, coordinates: Indices) -> Matrix:
         """Return G on some coordinates. It is cheap if they extend those of the last call."""
-        if not self._basis.is_dense:
+        if not self._basis.rows.is_dense:
             return self._block_of(coordinates)
         known, columns, gram = self._known
         if not begins_with(coordinates, known):

@@ -112,7 +112,7 @@ class Likelihood:
 
     def columns(self, coordinates: Indices) -> Matrix | None:
         """Return some columns of Q in rows, or None if they would make sparse data large."""
-        if not self._basis.is_dense and len(coordinates) * self.sample.count > 8 * CHUNK:
+        if not self.sample.is_dense and len(coordinates) * self.sample.count > 8 * CHUNK:
             return None
         known, columns = self._known
         if not begins_with(coordinates, known):

@@ -54,6 +54,7 @@ class Rows:
         keep: Indices | None = None,
     ) -> None:
         self.X, self.intercept, self.is_subset = X, intercept, keep is not None
+        self.is_dense = isinstance(X, np.ndarray)
         self._keep = slice(None) if keep is None else keep
         self.y, self.weight = y[self._keep], float(weights[self._keep].sum())
         self.offset = None if offset is None else offset[self._keep]
@@ -71,7 +72,7 @@ class Rows:
 
     def predict(self, columns: Indices, coef: Matrix) -> Iterator[tuple[slice, Matrix]]:
         """Yield runs of rows, with Xb on them (uncentred) for each row b of coefficients."""
-        X = self.X if isinstance(self.X, np.ndarray) else self.X[columns].tocsc()
+        X = self.X if self.is_dense else self.X[columns].tocsc()
         width = len(coef) + (len(columns) if X is self.X else 0)
         for run, rows in self._runs(width):
             part = X[:, rows] if X is not self.X else _gather(X, columns, rows)
@@ -86,11 +87,11 @@ class Rows:
         if self.intercept:  # Centring r has the effect of centring X, and costs far less.
             values = values - values.sum(axis=1, keepdims=True) * self.shares
         values = self._spread(values)
-        return times_few(self.X, values) if isinstance(self.X, np.ndarray) else self.X @ values.T
+        return times_few(self.X, values) if self.is_dense else self.X @ values.T
 
     def covariance_with(self, columns: Indices) -> Callable[[Matrix], Matrix]:
         """Return the function from rows of coefficients on some columns to Cov(X, Xb)."""
-        if not isinstance(self.X, np.ndarray):
+        if not self.is_dense:
             part = self.X[columns]
             in_all, in_part = (np.bincount(M.indices, minlength=M.shape[1]) for M in (self.X, part))
             if in_all @ in_part <= 4 * self.X.nnz:  # The cross-products stay sparse.
@@ -101,7 +102,7 @@ class Rows:
 
     def cross(self, left: Indices, right: Indices, weights: Vector) -> Matrix:
         """Return Σ w·x·xᵀ between two sets of centred columns."""
-        if isinstance(self.X, np.ndarray):
+        if self.is_dense:
             return (self.columns(left) * weights) @ self.columns(right).T
         spread, a, b = self._spread(weights), self.X[left], self.X[right]
         product = dense(a @ sparse.diags_array(spread) @ b.T)
@@ -112,7 +113,7 @@ class Rows:
         """Return the covariance matrix of the columns in each row of ``columns``."""
         (n_blocks, size), shares = columns.shape, self._spread(self.shares)
         result = np.empty((n_blocks, size, size))
-        if isinstance(self.X, np.ndarray):
+        if self.is_dense:
             root, batch = np.sqrt(shares), max(1, CHUNK // (8 * size * len(shares)))
             for start in range(0, n_blocks, batch):
                 part = self.X[columns[start : start + batch]]
@@ -129,7 +130,7 @@ class Rows:
             result -= self.mean[columns][:, :, None] * self.mean[columns][:, None, :]
         # A sparse variance is a difference, which leaves rounding for a constant column.
         variances = np.einsum("bii->bi", result)
-        variances *= isinstance(self.X, np.ndarray) or variances > 1e-13 * self.mean[columns] ** 2
+        variances *= self.is_dense or variances > 1e-13 * self.mean[columns] ** 2
         return result
 
     def mean_weights(self, columns: Indices, weights: Matrix) -> Matrix:
@@ -140,7 +141,7 @@ class Rows:
 
     def is_factor(self, columns: Indices) -> bool:
         """Tell whether the columns are known to be the indicators of one factor."""
-        if isinstance(self.X, np.ndarray):
+        if self.is_dense:
             return False
         part = self.X[columns]
         return bool(np.all(part.data == 1) and part.sum(axis=0).max() <= 1)
@@ -155,7 +156,7 @@ class Rows:
         """Return the moments of all columns and the response."""
         p, (mean, deviation) = self.X.shape[0], self._centred_response()
         covariance = np.zeros((p + 1, p + 1))
-        if isinstance(self.X, np.ndarray):
+        if self.is_dense:
             for run, rows in self._runs(min(p, 256)):
                 part = np.vstack([self.X[:, rows], deviation[run]])
                 part[:p] -= self.mean[:, None]
