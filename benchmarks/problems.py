@@ -1,4 +1,4 @@
-"""The benchmark's problems. The solvers were tuned on the first seven only."""
+"""The benchmark's problems. Keep the two real data sets out of any tuning."""
 
 from collections.abc import Callable
 from typing import NamedTuple
