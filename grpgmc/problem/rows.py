@@ -72,7 +72,7 @@ class Rows:
 
     def predict(self, columns: Indices, coef: Matrix) -> Iterator[tuple[slice, Matrix]]:
         """Yield runs of rows, with Xb on them (uncentred) for each row b of coefficients."""
-        X = self.X if self.is_dense else self.X[columns].tocsc()
+        X = self.X if isinstance(self.X, np.ndarray) else self.X[columns].tocsc()
         width = len(coef) + (len(columns) if X is self.X else 0)
         for run, rows in self._runs(width):
             part = X[:, rows] if X is not self.X else _gather(X, columns, rows)
@@ -91,7 +91,7 @@ class Rows:
 
     def covariance_with(self, columns: Indices) -> Callable[[Matrix], Matrix]:
         """Return the function from rows of coefficients on some columns to Cov(X, Xb)."""
-        if not self.is_dense:
+        if not isinstance(self.X, np.ndarray):
             part = self.X[columns]
             in_all, in_part = (np.bincount(M.indices, minlength=M.shape[1]) for M in (self.X, part))
             if in_all @ in_part <= 4 * self.X.nnz:  # The cross-products stay sparse.
