@@ -94,7 +94,10 @@ def _row(name: Hashable, fit: Any) -> dict[str, Any]:
 def _difference(one: Results, other: Results) -> str | None:
     """Name what keeps two fits' errors from being on one scale."""
     a, b = one._record, other._record
-    facts = [("family", a.family, b.family), ("metric", a.options["metric"], b.options["metric"])]
+    facts = [
+        ("family", a.family.name, b.family.name),
+        ("metric", a.options["metric"], b.options["metric"]),
+    ]
     facts.append(("the number of rows used", str(a.nobs), str(b.nobs)))
     if one._design is None or other._design is None:
         facts.append(("the response", a.layout.response, b.layout.response))

@@ -1,6 +1,7 @@
-"""The decorator that compiles a hot loop and caches it on disk."""
+"""The decorators that compile a hot loop and cache it on disk."""
 
 import functools
+import re
 import sys
 import zlib
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba import types
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -15,21 +17,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Full fastmath would assume that there is no NaN; these two flags are enough to vectorise.
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
-_fingerprints: dict[str, int] = {}
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(rb"^from grpgmc([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_MATRIX = types.float64[:, ::1]
+_GRADIENT = types.float64(_MATRIX, _MATRIX, _MATRIX, types.boolean)
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function with numba, without the GIL, and cache it where a folder is writable.
-
-    numba's cache misses a change to a callee in another file. So the name under which a
-    kernel is cached includes a checksum of every kernel file that its module imports from.
-    """
-    function.__qualname__ += f"_{_fingerprint(function):08x}"
-    compile_ = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **OPTIONS)
-    try:
-        return cast(Function, compile_(cache=True)(function))
-    except RuntimeError:  # No cache folder is writable.
-        return cast(Function, compile_()(function))
+    """Compile a function with numba, without the GIL, and cache it where a folder is writable."""
+    options = {"nogil": True, "no_cfunc_wrapper": True, **OPTIONS}
+    return cast(Function, _cached(functools.partial(numba.njit, **options), function))
 
 
 def inner(function: Function) -> Function:
@@ -37,23 +34,74 @@ def inner(function: Function) -> Function:
 
     Without a Python wrapper and reference counts it compiles and runs faster.
     """
-    _fingerprint(function)
-    bare: dict[str, Any] = OPTIONS | {
-        "_nrt": False,
-        "no_cpython_wrapper": True,
-        "no_cfunc_wrapper": True,
-    }
-    return cast(Function, numba.njit(**bare)(function))
+    bare: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**OPTIONS, **bare)(function))
 
 
-def _fingerprint(function: Callable[..., Any]) -> int:
-    module = function.__module__
-    if module not in _fingerprints:
-        used = {str(getattr(value, "__module__", "")) for value in function.__globals__.values()}
-        inherited = sum(_fingerprints.get(name, 0) for name in used)
-        source = Path(function.__code__.co_filename).read_bytes()
-        _fingerprints[module] = zlib.crc32(source, inherited % 2**32)
-    return _fingerprints[module]
+class gradient_kernel(types.WrapperAddressProtocol):  # It is used as a decorator.
+    """Compile a loss's ``gradient(eta, data, out, with_value)``, which allocates nothing.
+
+    It takes three C-ordered matrices and a flag, and returns a number. Python can call it, and
+    so can a kernel that is given it as an argument. That kernel sees only its address, so it is
+    compiled and cached once for all families.
+    """
+
+    _numba_type_ = types.FunctionType(_GRADIENT)
+
+    def __init__(self, function: Callable[..., float]) -> None:
+        self._function = function
+
+    def __call__(self, eta: Any, data: Any, out: Any, with_value: bool = True) -> float:
+        call = self._function if numba.config.DISABLE_JIT else functools.partial(_call, self)  # type: ignore[attr-defined]
+        return call(eta, data, out, with_value)
+
+    def __wrapper_address__(self) -> int:
+        return self._compiled.address
+
+    def signature(self) -> Any:
+        """Return its types, as numba asks."""
+        return _GRADIENT
+
+    @functools.cached_property
+    def _compiled(self) -> Any:
+        return _cached(functools.partial(numba.cfunc, _GRADIENT, **OPTIONS), self._function)
+
+
+def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    """numba's cache misses a change to a callee or a constant in another file. So the name under
+    which a function is cached includes a checksum of all that its file imports from here."""
+    function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename)):08x}"
+    try:
+        return compiler(cache=True)(function)
+    except RuntimeError:  # No cache folder is writable.
+        return compiler()(function)
+
+
+@functools.cache
+def _checksum(file: Path) -> int:
+    sources, waiting = dict[Path, bytes](), [file]
+    while waiting:
+        if (path := waiting.pop()) not in sources:
+            sources[path], imported = _read(path)
+            waiting += imported
+    return zlib.crc32(b"".join(sources.values()))
+
+
+@functools.cache
+def _read(file: Path) -> tuple[bytes, list[Path]]:
+    """Return a file's bytes, and the package's modules that it imports from."""
+    source, modules = file.read_bytes(), []
+    for package, names in _IMPORT.findall(source):
+        place = _PACKAGE.joinpath(*package.decode().split("."))
+        is_folder = place.is_dir()
+        modules += [place / n for n in re.findall(r"\w+", names.decode())] if is_folder else [place]
+    files = (module.with_suffix(".py") for module in modules)
+    return source, [path for path in files if path.is_file()]
+
+
+@kernel
+def _call(gradient: Any, eta: Any, data: Any, out: Any, with_value: bool) -> float:
+    return gradient(eta, data, out, with_value)
 
 
 class _Announcer(event.Listener):
@@ -62,7 +110,7 @@ class _Announcer(event.Listener):
     announced = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self.announced and started.data["dispatcher"].__module__ in _fingerprints:
+        if not self.announced and started.data["dispatcher"].__module__.startswith("grpgmc."):
             self.announced = True
             print("grpgmc: compiling for this machine; later runs reuse it.", file=sys.stderr)
 

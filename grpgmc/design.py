@@ -19,6 +19,7 @@ class NewRows:
     X: Matrix | sparse.sparray
     offset: Vector | None
     index: pd.Index | None
+    strata: Indices | None = None  # Positions in the layout's strata, or −1 where missing.
 
 
 class Encoder(Protocol):
@@ -29,6 +30,14 @@ class Encoder(Protocol):
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain JSON values from which the encoder can be rebuilt."""
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """The curve of a smooth term. Its norm is √(Σ roughness·β²)."""
+
+    line: str  # The term that is its straight part.
+    roughness: tuple[float, ...]  # Of each column, rising from 1.
 
 
 @dataclass(frozen=True)
@@ -43,7 +52,13 @@ class Layout:
     formula: str | None = None
     parents: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Of each interaction.
     references: Mapping[str, str] = field(default_factory=dict)  # Each factor's reference level.
-    classes: tuple[Any, Any] | None = None  # A binary response's labels for 0 and for 1.
+    classes: tuple[Any, ...] | None = None  # The labels of a response's classes 0, 1, ….
+    # Where the linear predictor has several columns: the classes, or the responses' names.
+    outputs: tuple[Hashable, ...] = ()
+    trials: bool = False  # Whether the weights are a binomial response's numbers of trials.
+    strata: tuple[Any, ...] = ()  # The labels of a Cox model's strata.
+    curves: Mapping[str, "Smooth"] = field(default_factory=dict)  # By the curve's term, "s(x)".
+    indicators: tuple[int, ...] = ()  # The columns that mark the rows where a term was filled.
     n_dropped: int = 0  # Rows dropped for missing values.
     notes: tuple[str, ...] = ()  # Remarks for the summary, such as unused levels.
 
@@ -54,7 +69,7 @@ class Design:
 
     layout: Layout
     X: Matrix | sparse.csc_array
-    y: Vector
+    y: Matrix  # As its family reads it: a vector, or a row per row.
     weights: Vector | None
     offset: Vector | None
     index: pd.Index  # The data's own index, for the rows kept.
@@ -62,6 +77,8 @@ class Design:
     data: Any = None  # The data as given, where fold labels are looked up by name.
     variables: pd.DataFrame | None = None  # The formula's cleaned variables, for the rows kept.
     indexed: bool = True  # False where the data had no index, so that ``index`` holds positions.
+    strata: Indices | None = None  # Each row's position in the layout's strata.
+    row_groups: Indices | None = None  # Each row's person, clinic or firm, numbered from 0.
 
 
 class Partitions(Protocol):

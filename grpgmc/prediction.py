@@ -7,7 +7,6 @@ import pandas as pd
 from scipy import sparse
 
 from grpgmc.arrays import Matrix, Vector
-from grpgmc.families import FAMILIES
 from grpgmc.record import Record
 
 
@@ -23,10 +22,12 @@ def predict(record: Record, new: Any, kind: str, offset: Any) -> Any:
 
 def from_link(record: Record, link: Vector, kind: str, index: pd.Index | None) -> Any:
     """Return the linear predictor, the mean or the class: a Series if there is an index."""
-    values: Any = link.copy() if kind == "link" else FAMILIES[record.family].mean(link.copy())
+    values: Any = link.copy() if kind == "link" else record.family.mean(link.copy())
     if kind == "class":
-        if record.family != "binomial":
-            raise ValueError(f'kind="class" needs family="binomial"; this fit is {record.family}.')
+        if record.family.name != "binomial":
+            raise ValueError(
+                f'kind="class" needs family="binomial"; this fit is {record.family.name}.'
+            )
         values = np.array(pd.Index(record.layout.classes or (0, 1)))[(link > 0).astype(int)]
         if np.isnan(link).any():
             values = np.where(np.isnan(link), np.nan, values.astype(object))

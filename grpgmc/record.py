@@ -8,8 +8,9 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.design import Layout
+from grpgmc.families import Family
+from grpgmc.grouping import Grouping
 from grpgmc.path.solutions import Solutions
-from grpgmc.problem.grouping import Grouping
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Curve:
     row_se: Vector  # Across the rows' losses; NaN where there are none.
     converged: Mask  # In every fold.
     n_folds: int
+    robust: int | None = None  # The row that "cv_robust" takes. None in a file of version 1.
+    robust_score: float = np.inf  # Its least capped mean, by which tuned options are compared.
+    capped: str | None = None  # For the summary: how the cap changed that choice, if it did.
+    fold_errors: Matrix | None = None  # Each fold's mean loss, a row per fold. Not saved.
+    fold_weights: Vector | None = None  # Not saved.
     folds: Any = field(default=None, repr=False)  # To carry on along a longer grid. Not saved.
 
 
@@ -28,7 +34,8 @@ class Curve:
 class Path:
     """The fits for one combination of tuned options, a row per λ, in the user's units.
 
-    Only the ``columns`` and ``groups`` that are non-zero somewhere have a column here.
+    Only the ``columns`` and ``groups`` that are non-zero somewhere have a column here. With
+    several classes or responses, ``intercept`` and ``coef`` have a last axis for them.
     """
 
     tuning: dict[str, float]
@@ -66,7 +73,7 @@ class Record:
     layout: Layout
     grouping: Grouping
     penalty: str  # As in `grpgmc.fit`.
-    family: str
+    family: Family
     options: dict[str, Any]  # Plain values: B, standardize, interactions, metric, solver, tol.
     nobs: int
     rank: int  # The sum of the groups' ranks.
@@ -76,6 +83,12 @@ class Record:
     current: int = 0  # The path that results show.
     point: Path | None = None  # The chosen fit, which may lie off the grid.
     rule: str | None = None  # What chose it; None for a given λ.
+    version: int = 2  # Of the file format that it was first saved in, or would be.
+    sample_size: float | None = None  # BIC's n, where that is not ``nobs``: events, or trials.
+    likelihood_constant: float = 0.0  # What −2 log L has beside the deviance's part.
+    dispersion: float | None = None  # Pearson's estimate, for the families that have one.
+    baseline: Any = None  # Cox: the baseline hazards at the chosen fit.
+    residual_quantiles: Vector | None = None  # Gaussian: of the absolute held-out residuals.
 
     @property
     def path(self) -> Path:
@@ -94,7 +107,7 @@ class Record:
     def coefficients(self, path: Path) -> Matrix:
         """Return the intercept, if there is one, and all columns' coefficients: a row per λ."""
         lead = int(self.layout.intercept)
-        table = np.zeros((len(path.lambdas), lead + len(self.layout.columns)))
+        table = np.zeros((len(path.lambdas), lead + len(self.layout.columns), *path.coef.shape[2:]))
         table[:, :lead], table[:, lead + path.columns] = path.intercept[:, None], path.coef
         return table
 
@@ -111,14 +124,21 @@ class Record:
 
     def in_model(self) -> Mask:
         """Return whether each group is selected, or is brought in by an interaction."""
-        point, present = self.chosen(), self.selected()
-        present[self.grouping.codes[point.columns[point.coef[0] != 0]]] = True
+        present = self.selected()
+        present[self.grouping.codes[self.nonzero() & ~self.grouping.covered(present)]] = True
         return present
+
+    def nonzero(self) -> Mask:
+        """Return whether each column has a coefficient at the chosen λ, for any class."""
+        point, used = self.chosen(), np.zeros(len(self.layout.columns), dtype=bool)
+        used[point.columns] = np.any(point.coef[0] != 0, axis=tuple(range(1, point.coef.ndim - 1)))
+        return used
 
     def effects(self) -> dict[Hashable, Indices]:
         """Return the columns of each term in the model; of each group, without a formula."""
-        codes, columns = self.grouping.codes, dict[Hashable, list[int]]()
-        for i in self.in_model()[codes].nonzero()[0].tolist():
-            name = self.layout.terms[i] if self.layout.formula else self.grouping.labels[codes[i]]
+        grouping, layout, columns = self.grouping, self.layout, dict[Hashable, list[int]]()
+        by_term = layout.formula or grouping.overlaps
+        for i in grouping.covered(self.in_model()).nonzero()[0].tolist():
+            name = layout.terms[i] if by_term else grouping.labels[grouping.codes[i]]
             columns.setdefault(name, []).append(i)
         return {name: np.array(members) for name, members in columns.items()}

@@ -11,7 +11,6 @@ import pandas as pd
 from grpgmc import checks, prediction
 from grpgmc.arrays import Vector
 from grpgmc.design import Design
-from grpgmc.families import FAMILIES
 from grpgmc.record import Record
 from grpgmc.report import tables
 from grpgmc.selection import navigation
@@ -49,7 +48,7 @@ class Results:
             state = (
                 f"λ = {self.lam:.4g}, {len(self.selected)} of {len(record.grouping.labels)} groups"
             )
-        return f"<grpgmc.Results: {record.penalty}, {record.family}, {state}>"
+        return f"<grpgmc.Results: {record.penalty}, {record.family.name}, {state}>"
 
     @property
     def params(self) -> pd.Series:
@@ -120,7 +119,7 @@ class Results:
     @property
     def fittedvalues(self) -> pd.Series:
         """The fitted mean of each row used, on the data's own index."""
-        mean = FAMILIES[self._record.family].mean(self._link)
+        mean = self._record.family.mean(self._link)
         return pd.Series(mean, self._rows("fittedvalues").index, name="fitted", copy=True)
 
     @property
@@ -247,7 +246,7 @@ class Results:
         Its p-values and intervals ignore that the terms were selected on the same data, so
         they overstate the evidence.
         """
-        from grpgmc.refitting import refit
+        from grpgmc.inference.refit import refit
 
         return refit(self._record, self._rows("refit"))
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks.problems import Problem
-from grpgmc.families import FAMILIES
+from grpgmc.old_families import FAMILIES
 
 HERE = Path(__file__).parent
 RSCRIPT = os.environ.get("RSCRIPT", "Rscript")

@@ -10,12 +10,13 @@ import numpy as np
 from grpgmc import checks
 from grpgmc.arrays import Matrix
 from grpgmc.design import Design, Layout, Partitions
-from grpgmc.families import FAMILIES, GAUSSIAN
+from grpgmc.families import named
 from grpgmc.formula import caller_variables, formula_design
+from grpgmc.grouping import group_columns
 from grpgmc.inputs import matrix_design
 from grpgmc.models.options import DEFAULT, DEFAULT_TOL, DataOptions, GroupOptions, Kind
 from grpgmc.models.remarks import check_setup, notes_on
-from grpgmc.problem.grouping import group_columns
+from grpgmc.old_families import FAMILIES, GAUSSIAN
 from grpgmc.problem.setup import Setup
 from grpgmc.problem.sources import Source, Stream, Table
 from grpgmc.record import Path, Record
@@ -241,7 +242,7 @@ class Model:
             layout,
             self._grouping,
             self.kind.name,
-            self._family.name,
+            named(self._family.name),
             options,
             setup.problem.sample.count,
             int(setup.problem.whitening.ranks.sum()),

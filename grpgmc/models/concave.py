@@ -6,8 +6,8 @@ from typing import Any, Unpack
 from grpgmc import checks
 from grpgmc.models.base import Model
 from grpgmc.models.options import GroupOptions, Kind
-from grpgmc.norms.group import Concavity
 from grpgmc.path.grouped import GroupPenalty
+from grpgmc.penalties.group import Concavity
 
 
 def _mcp(gamma: float) -> GroupPenalty:

@@ -7,9 +7,9 @@ import numpy as np
 
 from grpgmc import checks
 from grpgmc.arrays import Matrix
-from grpgmc.families import GAUSSIAN
 from grpgmc.models.base import Model
 from grpgmc.models.options import GroupOptions, Kind
+from grpgmc.old_families import GAUSSIAN
 from grpgmc.path.grouped import GroupPenalty
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from grpgmc import checks
-from grpgmc.families import GAUSSIAN, Family
+from grpgmc.old_families import GAUSSIAN, Family
 from grpgmc.path.penalty import Penalty
 from grpgmc.selection.metrics import metrics_of
 from grpgmc.selection.rules import rules_of

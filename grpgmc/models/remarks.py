@@ -3,7 +3,7 @@
 import numpy as np
 
 from grpgmc.errors import listed, warn
-from grpgmc.problem.grouping import Grouping
+from grpgmc.grouping import Grouping
 from grpgmc.problem.likelihood import Likelihood
 from grpgmc.problem.setup import Setup
 

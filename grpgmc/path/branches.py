@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
-from grpgmc.norms.group import GroupNorm
 from grpgmc.path.solutions import Solutions
+from grpgmc.penalties.group import GroupNorm
 from grpgmc.problem.likelihood import Likelihood
 from grpgmc.solvers.base import Stopping
 from grpgmc.solvers.newton import Newton

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.norms.group import Concavity, GroupNorm
 from grpgmc.path.branches import BestBranch
 from grpgmc.path.driver import Solve, follow
 from grpgmc.path.losses import quadratic, restricted_loss
 from grpgmc.path.solutions import Control, Solutions
 from grpgmc.path.working_set import LARGE_GROUP, WorkingSet
+from grpgmc.penalties.group import Concavity, GroupNorm
 from grpgmc.problem.curvature import divergence
 from grpgmc.problem.least_squares import LeastSquares
 from grpgmc.problem.likelihood import Likelihood

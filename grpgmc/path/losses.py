@@ -3,7 +3,7 @@
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix
-from grpgmc.norms.group import GroupNorm
+from grpgmc.penalties.group import GroupNorm
 from grpgmc.problem.curvature import Curvature
 from grpgmc.problem.gram import check_size
 from grpgmc.problem.least_squares import LeastSquares

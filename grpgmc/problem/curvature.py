@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from grpgmc.arrays import Matrix, Vector
-from grpgmc.norms.group import Concavity, GroupNorm
+from grpgmc.penalties.group import Concavity, GroupNorm
 
 
 class Curvature(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.norms.group import GroupNorm
+from grpgmc.penalties.group import GroupNorm
 from grpgmc.problem.basis import Basis
 from grpgmc.problem.curvature import Curvature
 from grpgmc.problem.gram import SINGULAR, Gram, RowGram, WholeGram, solve_semidefinite

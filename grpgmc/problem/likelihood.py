@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector, begins_with
-from grpgmc.families import Family
-from grpgmc.norms.group import GroupNorm
+from grpgmc.old_families import Family
+from grpgmc.penalties.group import GroupNorm
 from grpgmc.problem.basis import Basis
 from grpgmc.problem.curvature import Curvature
 from grpgmc.problem.gram import check_size, solve_semidefinite

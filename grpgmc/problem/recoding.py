@@ -12,7 +12,7 @@ from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Layout
-from grpgmc.problem.grouping import Grouping
+from grpgmc.grouping import Grouping
 from grpgmc.problem.rows import Sample, dense
 from grpgmc.problem.whitening import NULL, deviations
 

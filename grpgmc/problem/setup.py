@@ -8,10 +8,10 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Layout
-from grpgmc.families import GAUSSIAN, Family
+from grpgmc.grouping import Grouping
+from grpgmc.old_families import GAUSSIAN, Family
 from grpgmc.problem import recoding
 from grpgmc.problem.gram import WholeGram, check_size
-from grpgmc.problem.grouping import Grouping
 from grpgmc.problem.least_squares import LeastSquares
 from grpgmc.problem.likelihood import Likelihood
 from grpgmc.problem.rows import Rows, Sample

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.penalties.ties import tie_columns
 from grpgmc.problem.gram import WholeGram
 from grpgmc.problem.least_squares import LeastSquares
-from grpgmc.problem.ties import tie_columns
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector, runs
-from grpgmc.norms.group import GroupNorm
-from grpgmc.problem.grouping import Grouping
+from grpgmc.grouping import Grouping
+from grpgmc.penalties.group import GroupNorm
 from grpgmc.problem.rows import Sample
 
 NULL = 1e-10  # A direction whose eigenvalue in a group's correlation matrix is smaller has none.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from grpgmc.arrays import Indices
-from grpgmc.norms.sorted_l1 import cluster_labels
+from grpgmc.penalties.sorted_l1 import cluster_labels
 from grpgmc.record import Path, Record
 from grpgmc.selection.rules import Choice, choose
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from grpgmc.arrays import Indices, Vector
-from grpgmc.families import FAMILIES
-from grpgmc.norms.sorted_l1 import cluster_labels
+from grpgmc.penalties.sorted_l1 import cluster_labels
 from grpgmc.record import Record
 from grpgmc.report.document import Table
 from grpgmc.report.wording import counted, numbers, shortened
@@ -119,7 +118,7 @@ def _table(record: Record, rows: list[_Row]) -> Table:
         columns["Sign"] = ["+" * int(row.working > 0) + "-" * int(row.working < 0) for row in rows]
         columns["Magnitude"] = numbers(abs(row.working) or np.nan for row in rows)
     columns["Coefficient"] = numbers(row.coef for row in rows)
-    if ratio := FAMILIES[record.family].ratio:
+    if ratio := record.family.ratio:
         columns[ratio.capitalize()] = [""] * lead + _ratios([row.coef for row in rows[lead:]])
     return Table(tuple(columns), tuple(zip(*columns.values(), strict=True)), n_labels)
 

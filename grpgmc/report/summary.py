@@ -50,7 +50,7 @@ def _title(record: Record) -> str:
             record.layout.formula or name != "interactions"
         ):
             options.append(f"{name} = {record.options[name]}")
-    title = f"{_MODELS[record.penalty]} {_FAMILIES[record.family]} regression"
+    title = f"{_MODELS[record.penalty]} {_FAMILIES[record.family.name]} regression"
     return f"{title} ({', '.join(options)})" if options else title
 
 
@@ -68,7 +68,7 @@ def _rows(record: Record) -> str:
     layout = record.layout
     dropped = f"{layout.n_dropped:,} dropped for missing values"
     text = f"{counted(record.nobs, 'row')} used, {dropped if layout.n_dropped else 'none dropped'}."
-    if record.family == "binomial":
+    if record.family.name == "binomial":
         zero, one = (shortened(level) for level in layout.classes or (0, 1))
         text += f" The odds are of {shortened(layout.response)} = {one}, against {zero}."
     return text
@@ -156,7 +156,9 @@ def _convergence(record: Record) -> str:
         goal = "a fixed point"
     elif record.penalty in ("mcp", "scad"):
         goal = "a stationary point"
-    elif record.penalty == "gmc" and record.family != "gaussian" and record.path.tuning["theta"]:
+    elif (
+        record.penalty == "gmc" and record.family.name != "gaussian" and record.path.tuning["theta"]
+    ):
         goal = "a stationary pair"
     own = np.concatenate([path.converged for path in record.paths])
     folds = np.concatenate([own[:0], *(path.cv.converged for path in record.paths if path.cv)])

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from grpgmc.families import FAMILIES
-from grpgmc.norms.sorted_l1 import cluster_labels
+from grpgmc.penalties.sorted_l1 import cluster_labels
 from grpgmc.record import Record
 from grpgmc.selection.criteria import criteria as criteria_along
 
@@ -83,7 +82,7 @@ def tidy(record: Record) -> pd.DataFrame:
         "group": _index(["Intercept"] * lead + groups(record).tolist()),
         "estimate": estimate,
     }
-    if ratio := FAMILIES[record.family].ratio:
+    if ratio := record.family.ratio:
         with np.errstate(over="ignore"):
             table[ratio.replace(" ", "_")] = np.exp(estimate)
     table["selected"] = np.append(np.ones(lead, bool), record.selected()[record.grouping.codes])
@@ -96,7 +95,7 @@ def glance(record: Record) -> pd.DataFrame:
     error, se = cv_at_point(record)
     row = {
         "penalty": record.penalty,
-        "family": record.family,
+        "family": record.family.name,
         "nobs": record.nobs,
         "lam": point.lambdas,
         **point.tuning,

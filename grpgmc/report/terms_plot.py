@@ -10,7 +10,6 @@ import numpy as np
 from grpgmc.arrays import Indices, Vector
 from grpgmc.design import Design
 from grpgmc.errors import listed
-from grpgmc.families import FAMILIES
 from grpgmc.inputs.columns import show
 from grpgmc.record import Record
 from grpgmc.report import style
@@ -46,7 +45,7 @@ def plot_terms(record: Record, design: Design, link: Vector, terms: Any, ax: Any
         )
     panels = _new_panels(len(names)) if given is None else given[: len(names)]
 
-    family, random = FAMILIES[record.family], np.random.default_rng(0)
+    family, random = record.family, np.random.default_rng(0)
     mean = family.mean(link)
     variance = np.maximum(family.variance(mean), 1e-10)
     resid = (design.y - mean) / variance
@@ -54,12 +53,12 @@ def plot_terms(record: Record, design: Design, link: Vector, terms: Any, ax: Any
     rows = np.sort(random.choice(len(link), min(len(link), MOST_POINTS), replace=False))
     for name, panel in zip(names, panels, strict=True):
         effect = _ordered(effects.of(name), panel)
-        if record.family == "gaussian":
+        if record.family.name == "gaussian":
             points = effect.x[rows], (effect.fitted + resid)[rows], _curve_of_row(effect)[rows]
         else:
             points = _binned(effect, effect.fitted + resid, weights)
         _draw(panel, effect, points, random)
-        if record.family != "gaussian":
+        if record.family.name != "gaussian":
             _limit_residuals(panel, effect, points[1])
         _annotate(panel, record, name, effect, effects.is_modified(name))
     if len(names) < len(wanted):
@@ -195,7 +194,7 @@ def _annotate(ax: "Axes", record: Record, name: Hashable, effect: Effect, modifi
         title += "\nwithout its interactions"
     ax.set_title(style.plain(title), fontsize="medium")
     ax.set_xlabel(style.plain(shortened(effect.variable, 45 if effect.levels else letters - 8)))
-    scale = _SCALES[record.family] or shortened(record.layout.response, 14)
+    scale = _SCALES[record.family.name] or shortened(record.layout.response, 14)
     ax.set_ylabel(style.plain(f"Effect on {scale}"))
     style.open_frame(ax)
     if effect.levels:

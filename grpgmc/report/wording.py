@@ -12,7 +12,7 @@ _METRICS = {"mae": "MAE", "auc": "1 - AUC", "error": "error rate", "brier": "Bri
 
 def metric_name(record: Record) -> str:
     """Return what the cross-validation error measures."""
-    deviance = "MSE" if record.family == "gaussian" else "mean deviance"
+    deviance = "MSE" if record.family.name == "gaussian" else "mean deviance"
     return _METRICS.get(record.options["metric"], deviance)
 
 

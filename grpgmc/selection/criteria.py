@@ -14,7 +14,7 @@ def criteria(record: Record, path: Path) -> dict[str, Vector]:
     """Return df and each criterion along a path whose df is known."""
     assert path.df is not None
     n, df, misfit = record.nobs, path.df, path.deviance
-    if record.family == "gaussian":  # σ² is unknown. Below the floor, the RSS is rounding.
+    if record.family.name == "gaussian":  # σ² is unknown. Below the floor, the RSS is rounding.
         floor = max(1e-14 * record.path.deviance.max(), 1e-300)
         misfit = n * np.log(np.maximum(misfit, floor) / n)
     bic = misfit + math.log(n) * df

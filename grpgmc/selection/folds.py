@@ -11,8 +11,8 @@ import pandas as pd
 from grpgmc import checks
 from grpgmc.arrays import Indices, Vector
 from grpgmc.design import Design
-from grpgmc.families import Family
 from grpgmc.inputs import row_values
+from grpgmc.old_families import Family
 from grpgmc.problem.sources import Fold
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from grpgmc.arrays import Matrix, Vector
-from grpgmc.families import BINOMIAL, Family
+from grpgmc.old_families import BINOMIAL, Family
 from grpgmc.problem.moments import Moments
 from grpgmc.problem.rows import Sample
 from grpgmc.problem.setup import Coefficients

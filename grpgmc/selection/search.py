@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from grpgmc.errors import ConvergenceWarning, warn
-from grpgmc.families import GAUSSIAN
+from grpgmc.old_families import GAUSSIAN
 from grpgmc.parallel import one_blas_thread
 from grpgmc.path.penalty import Penalty
 from grpgmc.path.solutions import Control

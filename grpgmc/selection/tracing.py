@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.grouping import Grouping
 from grpgmc.path import grid
 from grpgmc.path.penalty import Penalty
 from grpgmc.path.solutions import Control, Solutions, joined
-from grpgmc.problem.grouping import Grouping
 from grpgmc.problem.likelihood import Likelihood
 from grpgmc.problem.setup import Coefficients, Setup
 from grpgmc.problem.sources import GRAM_LIMIT, Table

@@ -9,11 +9,11 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from grpgmc import checks
 from grpgmc.arrays import Matrix, Vector
-from grpgmc.families import BINOMIAL
 from grpgmc.models.base import Model
 from grpgmc.models.gmc import GroupGMC
 from grpgmc.models.options import DEFAULT_TOL
 from grpgmc.models.oscar import LMEOSCAR
+from grpgmc.old_families import BINOMIAL
 from grpgmc.sklearn.adapter import Adapter
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import inner, kernel
-from grpgmc.norms.pooling import Clusters, new_clusters, sorted_prox
-from grpgmc.norms.sorted_l1 import SortedNorm
+from grpgmc.penalties.pooling import Clusters, new_clusters, sorted_prox
+from grpgmc.penalties.sorted_l1 import SortedNorm
 from grpgmc.solvers.dense import add_multiple, assign
 from grpgmc.solvers.descent import Descent, descend, prepare
 from grpgmc.solvers.minimum_norm import minimum_norm

@@ -3,7 +3,7 @@
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.norms.sorted_l1 import SortedNorm
+from grpgmc.penalties.sorted_l1 import SortedNorm
 from grpgmc.solvers import oscar_newton
 from grpgmc.solvers.base import Quadratic, Stopping
 from grpgmc.solvers.pdhg import pdhg_path

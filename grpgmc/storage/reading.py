@@ -9,12 +9,12 @@ import numpy as np
 from grpgmc import checks
 from grpgmc.arrays import Indices
 from grpgmc.design import Layout
-from grpgmc.families import FAMILIES
 from grpgmc.formula import FormulaEncoder, encoder_from_dict
 from grpgmc.formula.records import require
+from grpgmc.grouping import Grouping
 from grpgmc.inputs.matrix import MatrixEncoder
 from grpgmc.inputs.state import expect, label_from_json, labels_from_json
-from grpgmc.problem.grouping import Grouping
+from grpgmc.old_families import FAMILIES
 from grpgmc.record import Curve, Path, Record
 from grpgmc.selection.metrics import metrics_of
 from grpgmc.selection.rules import CV_RULES, rules_of
@@ -55,7 +55,7 @@ def read_record(header: Json, archive: Archive, env: Mapping[str, Any] | None) -
         layout=layout,
         grouping=grouping,
         penalty=penalty,
-        family=family,
+        family=FAMILIES[family],
         options=_options(expect(header["options"], dict), family),
         nobs=_count(header, "nobs", 1),
         rank=_count(header, "rank", 0, width + 1),

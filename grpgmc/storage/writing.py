@@ -34,7 +34,7 @@ def describe(record: Record) -> tuple[Json, Arrays]:
         "format": FORMAT,
         "version": VERSION,
         "penalty": record.penalty,
-        "family": record.family,
+        "family": record.family.name,
         "options": {name: record.options[name] for name in options},
         "nobs": int(record.nobs),
         "rank": int(record.rank),

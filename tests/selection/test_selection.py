@@ -12,8 +12,8 @@ from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import grpgmc
 from grpgmc import GroupGMC, datasets
-from grpgmc.families import BINOMIAL
 from grpgmc.inputs import matrix_design
+from grpgmc.old_families import BINOMIAL
 from grpgmc.selection.folds import table_folds
 
 BIRTHS = datasets.birthwt()

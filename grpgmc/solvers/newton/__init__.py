@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.norms.group import Concavity, GroupNorm
+from grpgmc.penalties.group import Concavity, GroupNorm
 from grpgmc.problem.curvature import Curvature
 from grpgmc.solvers.base import Quadratic, Stopping
 from grpgmc.solvers.newton import state

@@ -6,7 +6,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from grpgmc import datasets
-from grpgmc.problem.ties import tie_columns
+from grpgmc.penalties.ties import tie_columns
 
 quick = settings(derandomize=True, deadline=None, max_examples=50)
 TIES = (0.7, 1, 0.9, 0.3, 0.5, 0.1, 0)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,31 @@ class Grouping:
     """The groups of a design, in the order in which they first appear."""
 
     labels: tuple[Hashable, ...]
-    codes: Indices  # Each column's group.
+    codes: Indices  # Each column's group; where groups overlap, its first.
     weights: Vector  # K_j: NaN for the default, 0 if unpenalised, inf if excluded.
+    # A row (column, group) for each further group that a column is in.
+    copies: Indices = field(default_factory=lambda: np.empty((0, 2), np.int64))
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether some column is in several groups."""
+        return len(self.copies) > 0
+
+    def memberships(self) -> tuple[Indices, Indices]:
+        """Return a column and a group for each time that a column is in a group."""
+        columns = np.append(np.arange(len(self.codes)), self.copies[:, 0])
+        return columns, np.append(self.codes, self.copies[:, 1])
+
+    def columns(self, group: int) -> Indices:
+        """Return one group's columns, in order."""
+        columns, groups = self.memberships()
+        return np.sort(columns[groups == group])
+
+    def covered(self, groups: Mask) -> Mask:
+        """Return whether each column is in any of some groups."""
+        covered = groups[self.codes]
+        covered[self.copies[groups[self.copies[:, 1]], 0]] = True
+        return covered
 
     @property
     def unpenalized(self) -> Mask:

@@ -22,8 +22,8 @@ def refit(record: Record, design: Design) -> Any:
     y = pd.Series(design.y, design.index, name=record.layout.response)
     # statsmodels' pseudo-inverse and rank lose columns that are in very different units.
     rows, rank = X.shape
-    if record.family != "gaussian":
-        family = getattr(sm.families, record.family.capitalize())()
+    if record.family.name != "gaussian":
+        family = getattr(sm.families, record.family.name.capitalize())()
         model = sm.GLM(y, X, family, offset=design.offset, var_weights=design.weights)
         model.df_model, model.df_resid = rank - 1, rows - rank
         return model.fit(wls_method="qr")

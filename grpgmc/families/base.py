@@ -1,0 +1,180 @@
+"""What a family supplies: how to read its response, and its loss on some rows.
+
+A linear predictor ``eta`` has shape (width, rows) and never includes the offset, which the loss
+adds. A loss is a weighted *mean* over the rows: half the mean deviance.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.compiling import gradient_kernel
+from grpgmc.inputs.columns import Column
+
+
+class Response(NamedTuple):
+    """A response as numbers, with what `Layout` keeps of it."""
+
+    y: Matrix
+    weights: Vector | None  # As given, or times the trials of cbind(successes, failures).
+    classes: tuple[Any, ...] | None = None
+    outputs: tuple[Hashable, ...] = ()
+    trials: bool = False
+
+
+class Columns(Protocol):
+    """Some columns on a loss's rows, known through their products."""
+
+    @property
+    def count(self) -> int:
+        """Their number."""
+
+    def times(self, coef: Matrix) -> Matrix:
+        """Return Xb for each row b of coefficients, in rows."""
+
+    def transposed_times(self, values: Matrix) -> Matrix:
+        """Return Xᵀr for each row r of values, in rows."""
+
+    def gram(self, weights: Vector) -> Matrix:
+        """Return Xᵀ·diag(weights)·X, for weights of either sign."""
+
+    def dense(self) -> Matrix | None:
+        """Return the columns, one in each row, or None if they are not held that way."""
+
+
+class Hessian(Protocol):
+    """A loss's exact second derivative in the linear predictor, at one point."""
+
+    @property
+    def diagonal(self) -> Matrix:
+        """Its diagonal, or a close bound on it, shaped like ``eta``."""
+
+    def times(self, directions: Matrix) -> Matrix:
+        """Return its product with each of some directions, shaped (directions, width, rows)."""
+
+    def gram(self, columns: Columns) -> Matrix:
+        """Return the Hessian in the coefficients, which run through a column's outputs first."""
+
+
+class HeldOut(ABC):
+    """Scores one training fold's fits. Lower is better."""
+
+    rows: Indices  # Those on which it needs the linear predictor.
+    weight: float  # The fold's, in the mean over folds. 0 if it cannot be scored.
+    count: int  # Of the held-out rows; for Cox, of their events.
+
+    @abstractmethod
+    def __call__(self, eta: Matrix) -> tuple[Vector, Matrix | None]:
+        """Return each fit's mean loss, and each row's loss if the metric has one.
+
+        ``eta`` has shape (fits, width, rows). The rows' losses have shape (fits, rows).
+        """
+
+
+class Loss(ABC):
+    """A family's loss on some rows. It owns their response, weights and offset."""
+
+    width: int  # Of the linear predictor that is fitted: for K classes, K − 1.
+    # Turns that predictor into the one reported: a row per fitted column, one column per output.
+    outputs: Matrix
+    shares: Vector  # The rows' weights, which add up to 1.
+    total: float  # The deviance is 2·total times the loss: the rows, or the trials.
+    kernel: gradient_kernel  # kernel(eta, data, out, with_value) writes ∂ℓ/∂η and returns ℓ.
+    data: Matrix  # What the kernel needs, its scratch space included.
+    unit: float = 1.0  # The ridge's s: see the manual.
+
+    @abstractmethod
+    def take(self, rows: Indices) -> Self:
+        """Return the loss on some of the rows, of which one given twice counts twice."""
+
+    @abstractmethod
+    def gradients(self, eta: Matrix) -> tuple[Matrix, Vector]:
+        """Return ∂ℓ/∂η and ℓ for each of several predictors, shaped (fits, width, rows)."""
+
+    @abstractmethod
+    def hessian(self, eta: Matrix) -> Hessian:
+        """Return the Hessian at one predictor."""
+
+    @abstractmethod
+    def null_intercept(self) -> Vector:
+        """Return a close start for the intercepts, or raise ValueError if they are infinite."""
+
+    @abstractmethod
+    def held_out(self, train: Indices, test: Indices, metric: str) -> HeldOut:
+        """Return what scores, on the test rows, the fits to the training rows."""
+
+    @abstractmethod
+    def fold_strata(self) -> Indices:
+        """Return a label per row, which folds and half-samples keep in balance."""
+
+    @abstractmethod
+    def pearson(self, eta: Matrix) -> float:
+        """Return Pearson's χ² at one predictor, on the scale of the deviance."""
+
+    @abstractmethod
+    def likelihood_constant(self, dispersion: float) -> float:
+        """Return −2 log L less the deviance's part, which is `Family.misfit`."""
+
+    @property
+    @abstractmethod
+    def sample_size(self) -> float:
+        """BIC's n: the rows, or the events."""
+
+    @property
+    @abstractmethod
+    def events(self) -> float:
+        """What limits the size of an unpenalised fit: the rarest class, the events, or the rows."""
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A distribution of the response. Its fields are its options, as plain JSON values."""
+
+    name: ClassVar[str]  # As in `grpgmc.fit`.
+    title: ClassVar[str]  # As in "logistic regression".
+    link_name: ClassVar[str]  # As on an axis: "log odds". Empty for the identity.
+    ratio: ClassVar[str | None] = None  # What exp(coefficient) is called.
+    metrics: ClassVar[tuple[str, ...]] = ("deviance", "mae")
+    is_quadratic: ClassVar[bool] = False  # Whether the loss is least squares.
+    has_intercept: ClassVar[bool] = True  # If not, a constant cancels, and columns are centred.
+
+    @abstractmethod
+    def read(
+        self, columns: Mapping[Hashable, Column], name: str, weights: Vector | None
+    ) -> Response:
+        """Check a complete response, given as one or several named columns."""
+
+    @abstractmethod
+    def loss(
+        self,
+        y: Matrix,
+        weights: Vector | None = None,
+        offset: Vector | None = None,
+        *,
+        strata: Indices | None = None,
+        trials: bool = False,
+        standardize: bool = True,
+    ) -> Loss:
+        """Return the loss of a response as `read` gives it."""
+
+    @abstractmethod
+    def mean(self, eta: Matrix) -> Matrix:
+        """Return the prediction from a reported predictor, shaped (rows,) or (rows, outputs)."""
+
+    @abstractmethod
+    def has_dispersion(self, trials: bool) -> bool:
+        """Tell whether a dispersion is estimated, which the criteria and tests then use."""
+
+    @abstractmethod
+    def misfit(self, deviance: Vector, nobs: int, outputs: int, dispersion: float) -> Vector:
+        """Return the part of −2 log L that depends on the fit."""
+
+    def pilot(self) -> "Family | None":
+        """Return the family whose cross-validated fit `settled` needs, if an option is unknown."""
+        return None
+
+    def settled(self, y: Matrix, mean: Vector, weights: Vector | None, df: float) -> Self:
+        """Return this family with its unknown option estimated from the pilot's fitted means."""
+        return self

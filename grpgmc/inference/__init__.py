@@ -1,0 +1,1 @@
+"""Uncertainty after selection: refits, tests, intervals and stability."""

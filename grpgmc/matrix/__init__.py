@@ -1,0 +1,1 @@
+"""The design as a matrix that gives products and Gram blocks: dense, sparse or streamed."""

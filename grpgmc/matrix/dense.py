@@ -1,0 +1,45 @@
+"""Columns that are held as numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from grpgmc.arrays import Matrix, Vector
+
+CHUNK = 2**18  # Entries in a temporary array: more leave the cache, fewer cost calls.
+
+
+@dataclass(frozen=True)
+class DenseColumns:
+    """Columns, one in each row of ``values``."""
+
+    values: Matrix
+
+    @property
+    def count(self) -> int:
+        """Their number."""
+        return len(self.values)
+
+    def times(self, coef: Matrix) -> Matrix:
+        """Return Xb for each row b of coefficients, in rows."""
+        return coef @ self.values
+
+    def transposed_times(self, values: Matrix) -> Matrix:
+        """Return Xᵀr for each row r of values, in rows."""
+        return values @ self.values.T
+
+    def gram(self, weights: Vector) -> Matrix:
+        """Return Σ w·xxᵀ by symmetric products, which cost half of general ones."""
+        gram, length = np.zeros((self.count,) * 2), max(1024, CHUNK // max(self.count, 1))
+        for start in range(0, len(weights), length):
+            run, part = weights[start : start + length], self.values[:, start : start + length]
+            if run.min() < 0:
+                gram += (part * run) @ part.T
+            else:
+                part = part * np.sqrt(run)
+                gram += part @ part.T
+        return gram
+
+    def dense(self) -> Matrix:
+        """Return the columns, one in each row."""
+        return self.values

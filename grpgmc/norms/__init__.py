@@ -1,1 +1,0 @@
-"""Norms and their proximal maps."""
