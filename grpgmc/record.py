@@ -53,7 +53,8 @@ class Path:
     converged: Mask
     df: Vector | None = None  # Worked out on first use. NaN beyond the stated limit.
     cv: Curve | None = None
-    saturated: bool = False  # Whether the grid stopped early, with the deviance explained.
+    saturated: bool = False  # Whether the grid stops early, because the fit runs to infinity.
+    tied: tuple[tuple[int, ...], ...] = ()  # OSCAR and LME-OSCAR: the columns tied in advance.
     solutions: Solutions | None = field(default=None, repr=False)  # Not saved.
 
     def point(self, i: int) -> "Path":
