@@ -11,11 +11,11 @@ from grpgmc.path.driver import Solve, follow, unpenalised
 from grpgmc.path.grouped import resuming
 from grpgmc.path.losses import quadratic
 from grpgmc.path.solutions import Control, Solutions, joined
+from grpgmc.path.tied import Tied, tied
 from grpgmc.path.working_set import WorkingSet
 from grpgmc.penalties.sorted_l1 import SortedNorm, cluster_labels, oscar_weights
 from grpgmc.problem.least_squares import LeastSquares
 from grpgmc.problem.setup import Problem
-from grpgmc.problem.tied import Tied, tied
 from grpgmc.solvers import lme
 from grpgmc.solvers.base import Stopping
 from grpgmc.solvers.oscar import oscar_path

@@ -9,12 +9,14 @@ class Quadratic(NamedTuple):
     """The loss ½βᵀGβ − cᵀβ, with M = theta·shape in the Moreau enhancement.
 
     Both matrices are symmetric and C-ordered. For ``B="gram"``, ``shape`` is ``gram`` itself.
+    ``ridge`` adds ridge·λ‖β‖²/2 to β's problem, and nothing to v's.
     """
 
     gram: Matrix
     shape: Matrix
     theta: float
     c: Vector
+    ridge: float = 0.0
 
 
 class Stopping(NamedTuple):

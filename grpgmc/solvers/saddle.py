@@ -32,11 +32,12 @@ class Saddle(NamedTuple):
     bounds: Indices
     weights: Vector
     metric: Vector
+    ridge: float
 
 
 def saddle(problem: Quadratic, norm: GroupNorm | SortedNorm) -> Saddle:
     """Join a loss and a norm on at least one coordinate."""
-    gram, shape, theta, c = problem
+    gram, shape, theta, c, ridge = problem
     diagonal = gram.diagonal()
     typical = diagonal.mean() or 1.0
     if isinstance(norm, SortedNorm):
@@ -45,7 +46,9 @@ def saddle(problem: Quadratic, norm: GroupNorm | SortedNorm) -> Saddle:
         # Rounding leaves an orthonormal group an even metric, whose map has a closed form.
         exponents = np.log2(np.where(diagonal > 1e-30 * typical, diagonal, typical))
         bounds, metric = norm.bounds, 2 ** np.round(exponents)
-    return Saddle(gram, shape, shape is gram, float(theta), c, bounds, norm.weights, metric)
+    return Saddle(
+        gram, shape, shape is gram, float(theta), c, bounds, norm.weights, metric, float(ridge)
+    )
 
 
 def new_path(problem: Quadratic, lambdas: Vector, start: Matrix) -> tuple[Matrix, Indices]:

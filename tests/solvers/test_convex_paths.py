@@ -64,6 +64,18 @@ def test_a_shape_other_than_the_gram_matrix(solver, norm):
     assert_allclose(path[0, 0], oracles.cone_programme(G, 0.9 * shape, c, norm, lam)[0], atol=1e-4)
 
 
+@pytest.mark.parametrize("theta", [0, 0.8, 1])
+@pytest.mark.parametrize("design", oracles.DESIGNS)
+def test_a_ridge_is_a_larger_gram_matrix_with_the_same_shape(theta, design):
+    G, c = oracles.random_moments(design)
+    lambdas, start = GROUPS.lambda_max(c) * np.array([0.5, 0.05]), np.zeros((2, 12))
+    problem = Quadratic(G, G, float(theta), c, ridge=0.7)
+    path, _ = pdhg_path(problem, GROUPS, lambdas, start, Stopping(1e-9, 0.0, 2000))
+    for z, lam in zip(path, lambdas, strict=True):
+        expected = oracles.cone_programme(G + 0.7 * lam * np.eye(12), theta * G, c, GROUPS, lam)
+        assert_allclose(z[0], expected[0], atol=1e-4)
+
+
 @every_case
 @settings(derandomize=True, deadline=None, max_examples=25)
 @given(

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from grpgmc import datasets
 from grpgmc.penalties.sorted_l1 import oscar_weights
 from grpgmc.solvers.lme import TOLERANCE, lme_lambda_max, lme_path, lme_step
-from grpgmc.solvers.minimum_norm import minimum_norm
+from grpgmc.solvers.lme.minimum_norm import minimum_norm
 
 quick = settings(derandomize=True, deadline=None, max_examples=30)
 designs = st.sampled_from(["tall", "wide", "tied"])

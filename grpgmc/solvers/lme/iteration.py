@@ -11,8 +11,8 @@ from grpgmc.compiling import inner, kernel
 from grpgmc.penalties.pooling import Clusters, new_clusters, sorted_prox
 from grpgmc.penalties.sorted_l1 import SortedNorm
 from grpgmc.solvers.dense import add_multiple, assign
-from grpgmc.solvers.descent import Descent, descend, prepare
-from grpgmc.solvers.minimum_norm import minimum_norm
+from grpgmc.solvers.lme.descent import Descent, descend, prepare
+from grpgmc.solvers.lme.minimum_norm import minimum_norm
 from grpgmc.solvers.saddle import WORK_PER_CALL
 
 TOLERANCE = 1e-8  # A fit has converged when a step changes β by at most this share of its norm.

@@ -4,8 +4,8 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.penalties.sorted_l1 import SortedNorm
-from grpgmc.solvers import oscar_newton
 from grpgmc.solvers.base import Quadratic, Stopping
+from grpgmc.solvers.oscar import newton
 from grpgmc.solvers.pdhg import pdhg_path
 from grpgmc.solvers.saddle import Saddle, new_path, saddle
 
@@ -17,6 +17,7 @@ def oscar_path(
     problem: Quadratic, norm: SortedNorm, lambdas: Vector, start: Matrix, stopping: Stopping
 ) -> tuple[Matrix, Indices]:
     """Return (β, v) at each of the decreasing λ, shaped (L, 2, m), and the steps that each took."""
+    assert problem.ridge == 0, "OSCAR has no ridge part"
     path, iterations = new_path(problem, lambdas, start)
     if not path.size:
         return path, iterations
@@ -43,10 +44,10 @@ def _newton(
 ) -> int:
     """Fill in the path by pattern solves alone until one λ fails, and return how many did not."""
     lifted = np.zeros(path.shape)
-    lifted[0] = oscar_newton.lift(problem, start)
+    lifted[0] = newton.lift(problem, start)
     index, failed = 0, False
     while index < len(lambdas) and not failed:
-        index, failed = oscar_newton.advance(
+        index, failed = newton.advance(
             problem, lambdas, start, stopping, lifted, path, iterations, index
         )
     return index

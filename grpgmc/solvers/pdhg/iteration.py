@@ -1,6 +1,6 @@
 """The primal-dual hybrid gradient method for the saddle point of a Moreau-enhanced problem.
 
-With f(β) = ½βᵀ(G − M)β − cᵀβ + λΩ(β) and g(v) = ½vᵀMv + λΩ(v), it solves
+With f(β) = ½βᵀ(G − M)β − cᵀβ + λΩ(β) + ridge·λ‖β‖²/2 and g(v) = ½vᵀMv + λΩ(v), it solves
 min_β max_v f(β) + βᵀMv − g(v) by repeating
 
     β⁺ = argmin f(x) + xᵀMv + ‖x − β‖²/2τ        v⁺ = argmin g(x) − xᵀM(2β⁺ − β) + ‖x − v‖²/2σ
@@ -20,7 +20,7 @@ from grpgmc.penalties.pooling import new_clusters
 from grpgmc.penalties.sorted_l1 import SortedNorm
 from grpgmc.solvers.base import Quadratic, Stopping
 from grpgmc.solvers.dense import add_multiple, assign, dot
-from grpgmc.solvers.fasta import Subproblem, fasta
+from grpgmc.solvers.pdhg.fasta import Subproblem, fasta
 from grpgmc.solvers.saddle import (
     WORK_PER_CALL,
     Saddle,
@@ -87,7 +87,7 @@ def _rotate_problem(problem: Quadratic, axes: list[tuple[slice, Matrix]]) -> Qua
     gram = shape = _rotate(_rotate(problem.gram, axes).T, axes)
     if problem.shape is not problem.gram:
         shape = _rotate(_rotate(problem.shape, axes).T, axes)
-    return Quadratic(gram, shape, problem.theta, _rotate(problem.c, axes))
+    return problem._replace(gram=gram, shape=shape, c=_rotate(problem.c, axes))
 
 
 @kernel
@@ -111,12 +111,13 @@ def _advance(
     most, fineness = max(100, min(products_left // 2, 20_000)), _fineness(problem)
     for index in range(first, len(lambdas)):
         lam, z = lambdas[index], path[index]
-        goal = stopping.tol * max(lam, stopping.floor)
+        goal, ridge = stopping.tol * max(lam, stopping.floor), problem.ridge * lam
         if iterations[index] == 0:
             extrapolate(path, lambdas, index)
             steps[1] = 0.5
         while iterations[index] < stopping.max_iter:
             gradients(problem, z, 1.0, gradient)
+            add_multiple(gradient[0], ridge, z[0])
             primal = residual(problem, z[0], gradient[0], lam, of_beta, room)
             dual = residual(problem, z[1], gradient[1], lam, of_v, room) if theta > 0 else 0.0
             # Only a proximal map makes zeros and clusters exact, so a guess takes one step.
@@ -129,14 +130,14 @@ def _advance(
             tau, reduction = steps[0], 0.3 / (1 + (iterations[index] / 50) ** 2)
             enough = reduction * fineness * goal
             assign(room, 2 * theta, z[0])
-            task = Subproblem(1.0, theta / tau - theta, lam, reduction, enough, most)
+            task = Subproblem(1.0, theta / tau - theta, ridge, lam, reduction, enough, most)
             steps[2], taken = fasta(problem, task, z[0], gradient[0], of_beta, steps[2])
             products_left -= taken + 2
             if theta > 0:
                 # v answers to 2β⁺ − β, which moves its gradient by −2M(β⁺ − β).
                 add_multiple(room, -2 * theta, z[0])
                 add_product(gradient[1], room, problem.shape)
-                task = Subproblem(0.0, theta + theta * tau, lam, reduction, enough, most)
+                task = Subproblem(0.0, theta + theta * tau, 0.0, lam, reduction, enough, most)
                 steps[3], taken = fasta(problem, task, z[1], gradient[1], of_v, steps[3])
                 products_left -= taken + 2
             iterations[index] += 1
