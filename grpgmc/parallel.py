@@ -25,6 +25,7 @@ def one_blas_thread() -> Iterator[None]:
     """Keep BLAS to one thread, which is faster on small problems and rounds reproducibly."""
     with _lock:
         _holders.append(_holders[0] if _holders else _blas().limit(limits=1))
+        _give_up_control()
     try:
         yield
     finally:
@@ -32,6 +33,14 @@ def one_blas_thread() -> Iterator[None]:
             limit = _holders.pop()
             if not _holders:
                 limit.restore_original_limits()
+                _give_up_control()
+
+
+def _give_up_control() -> None:
+    """threadpoolctl lets only the thread that set a limit change it, until that thread leaves a
+    ``with`` block. Our limit outlasts any one thread's block, so leave an empty one."""
+    with _blas().limit(limits=None):
+        pass
 
 
 def spread(task: Callable[[Item], Result], items: Sequence[Item], n_jobs: int) -> list[Result]:

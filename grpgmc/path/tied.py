@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.penalties.ties import tie_columns
+from grpgmc.penalties.ties import Linkage
 from grpgmc.problem.gram import WholeGram
 from grpgmc.problem.least_squares import LeastSquares
 
@@ -20,6 +20,14 @@ class Tied:
     averaging: sparse.csr_array | None
     solved: dict[Any, Any] = field(default_factory=dict)
 
+    @property
+    def clusters(self) -> list[list[int]]:
+        """The working coordinates of each cluster of two or more."""
+        if self.averaging is None:
+            return []
+        rows = np.split(self.averaging.indices, self.averaging.indptr[1:-1])
+        return [row.tolist() for i, row in enumerate(rows) if len(row) > 1 and row[0] == i]
+
 
 def tied(problem: LeastSquares, tie: float) -> Tied:
     """Return the problem with its ties. Values that give the same clusters share one."""
@@ -28,8 +36,8 @@ def tied(problem: LeastSquares, tie: float) -> Tied:
 
 def _find(problem: LeastSquares, tie: float) -> Tied:
     if tie < 1 and len(problem.c) > 1:
-        correlation = problem.remembered("correlation", lambda: _correlation(problem))
-        labels, signs = tie_columns(correlation, [tie])[0]
+        linkage = problem.remembered("linkage", lambda: Linkage(_correlation(problem)))
+        labels, signs = linkage.cut(tie)
         if labels.max() + 1 < len(labels):
             return problem.remembered(labels.tobytes(), lambda: _averaged(problem, labels, signs))
     return problem.remembered("untied", lambda: Tied(problem, None))
