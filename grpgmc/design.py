@@ -1,15 +1,21 @@
 """What every kind of input becomes: numeric columns, and a description of them."""
 
+import zlib
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
 
+if TYPE_CHECKING:
+    from grpgmc.families.base import Family
+
 Summary = TypeVar("Summary")
+_CHECKED_CELLS = 1 << 20  # At a time: a strided matrix is copied in blocks of this size.
 
 
 @dataclass(frozen=True)
@@ -25,8 +31,15 @@ class NewRows:
 class Encoder(Protocol):
     """Turns new data into the columns of a design. It holds constants, never rows."""
 
-    def encode(self, new: Any, needed: Mask, offset: Any = None) -> NewRows:
-        """Build the ``needed`` columns, in order, and the total offset."""
+    def encode(
+        self,
+        new: Any,
+        needed: Mask,
+        offset: Any = None,
+        unseen: str = "error",
+        strata: bool = False,
+    ) -> NewRows:
+        """Build the ``needed`` columns, in order, the total offset and, if asked, the strata."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain JSON values from which the encoder can be rebuilt."""
@@ -61,6 +74,7 @@ class Layout:
     indicators: tuple[int, ...] = ()  # The columns that mark the rows where a term was filled.
     n_dropped: int = 0  # Rows dropped for missing values.
     notes: tuple[str, ...] = ()  # Remarks for the summary, such as unused levels.
+    family: "Family | None" = None  # The one that read the response. Not saved.
 
 
 @dataclass(frozen=True)
@@ -79,6 +93,25 @@ class Design:
     indexed: bool = True  # False where the data had no index, so that ``index`` holds positions.
     strata: Indices | None = None  # Each row's position in the layout's strata.
     row_groups: Indices | None = None  # Each row's person, clinic or firm, numbered from 0.
+    checksum: int | None = None  # Of X, where it is the user's own memory. All else is a copy.
+
+    def checked(self) -> "Design":
+        """Return the design, unless the user has since written to the memory that it shares."""
+        if self.checksum is not None and checksum(self.X) != self.checksum:
+            raise ValueError(
+                "X has changed since the fit was set up, and was too large to be copied. "
+                "Fit again, or pass a copy of X that you leave as it is."
+            )
+        return self
+
+
+def checksum(X: Matrix) -> int:
+    """Return the CRC of a matrix's entries, in little memory."""
+    lines, total = X.T if X.flags.f_contiguous else X, 0
+    step = max(1, _CHECKED_CELLS // lines.shape[1])
+    for start in range(0, len(lines), step):
+        total = zlib.crc32(np.ascontiguousarray(lines[start : start + step]).data, total)
+    return total
 
 
 class Partitions(Protocol):

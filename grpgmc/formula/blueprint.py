@@ -3,29 +3,31 @@
 import ast
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from grpgmc.arrays import Matrix
 from grpgmc.design import Design, Layout
 from grpgmc.errors import listed
 from grpgmc.formula.assembly import assemble, wants_sparse
-from grpgmc.formula.chunks import Chunk, Sample, Variable
+from grpgmc.formula.chunks import Chunk, Variable
 from grpgmc.formula.encoder import FormulaEncoder
 from grpgmc.formula.evaluation import Evaluator
 from grpgmc.formula.expressions import Expression, called
 from grpgmc.formula.factors import Factor, learn_factor, unwrap
 from grpgmc.formula.programs import transform_calls
 from grpgmc.formula.scope import warn_of_unnamed
+from grpgmc.formula.strata import Strata
 from grpgmc.formula.summaries import Learner, Query, learn
 from grpgmc.formula.syntax import Formula
 from grpgmc.formula.terms import Term, code_terms, find_parents
 from grpgmc.inputs.columns import show
 from grpgmc.inputs.matrix import refuse_intercept_name
-from grpgmc.inputs.response import code_response
+from grpgmc.inputs.rows import RowOptions, Sample, offset_source
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Source:
     rows_in_memory: int  # The most that one design will hold.
     whole: Chunk | None = None  # All the rows, if they are in memory.
 
+    @classmethod
+    def of(cls, chunk: Chunk, n_dropped: int = 0) -> "Source":
+        variables = {name: Variable.of(column) for name, column in chunk.columns.items()}
+        return cls(lambda query: query.summarise(chunk), variables, n_dropped, chunk.count, chunk)
+
 
 @dataclass(frozen=True)
 class Blueprint:
@@ -45,35 +52,41 @@ class Blueprint:
 
     layout: Layout
     encoder: FormulaEncoder
-    response: Factor
-    evaluator: Evaluator  # Unlike the encoder's, it can also evaluate the response.
+    responses: tuple[Factor, ...]
     is_sparse: bool
 
-    def design(self, sample: Sample, data: Any, family: str) -> Design:
-        chunk, name = sample.chunk, self.layout.response
-        response = self.evaluator.column(self.response.expression, chunk)
-        if response.values.ndim > 1:
-            raise ValueError(f"the response {name!r} has several columns. Fit one at a time.")
-        y, classes = code_response(response, name, family, sample.weights is not None)
-        everything = np.ones(len(self.layout.columns), dtype=bool)
-        X = assemble(self.encoder.terms, self.evaluator, chunk, self.is_sparse, everything)
-        offset = self.encoder.total_offset(chunk, sample.offset)
-        layout = replace(self.layout, classes=classes)
-        return Design(layout, X, y, sample.weights, offset, sample.index, sample.kept, data)
+    def design(self, chunk: Chunk, sample: Sample, y: Matrix, data: Any) -> Design:
+        encoder, everything = self.encoder, np.ones(len(self.layout.columns), dtype=bool)
+        X = assemble(encoder.terms, encoder.evaluator, chunk, self.is_sparse, everything)
+        offset = encoder.total_offset(chunk, sample.offset)
+        strata = encoder.strata and encoder.strata.codes(encoder.evaluator, chunk)
+        return Design(
+            self.layout,
+            X,
+            y,
+            sample.weights,
+            offset,
+            sample.index,
+            sample.kept,
+            data,
+            strata=strata,
+        )
 
 
 def draw_up(
-    formula: Formula, objects: dict[str, Any], source: Source, offset: str | bool
+    formula: Formula, evaluator: Evaluator, source: Source, options: RowOptions
 ) -> Blueprint:
     """Learn the transforms' constants, then the levels, then choose each term's coding."""
-    evaluator = Evaluator(objects)
-    _learn_transforms(formula.expressions(), evaluator, source)
+    learn_transforms(formula.expressions(), evaluator, source)
     predictors = formula.predictors()
     operands = [*predictors, *map(_inside_offset, formula.offsets)]
     learners: list[Learner[Any]] = [
         learn_factor(part, evaluator, source.whole) for part in operands
     ]
-    response, *learnt = learn([_learn_response(formula.response, evaluator), *learners], source.ask)
+    learnt = learn(
+        learners + [_learn_response(y, evaluator) for y in formula.response.columns], source.ask
+    )
+    learnt, responses = learnt[: len(operands)], tuple(learnt[len(operands) :])
     factors = {part.code: factor for part, (factor, _) in zip(predictors, learnt, strict=False)}
     offsets = tuple(_as_offset(factor) for factor, _ in learnt[len(predictors) :])
     written = [
@@ -82,10 +95,20 @@ def draw_up(
     ]
     terms = code_terms(written, formula.intercept)
     is_sparse = wants_sparse(terms, source.rows_in_memory)
-    used = [*factors.values(), *offsets]
+    used, strata = [*factors.values(), *offsets], None
+    if formula.strata and source.whole:
+        strata = Strata.learn(formula.strata, evaluator, source.whole)
+        used += strata.factors
     variables = {name: source.variables[name] for f in used for name in f.expression.variables}
     warn_of_unnamed(variables)
-    encoder = FormulaEncoder(variables, terms, offsets, offset, _restricted(evaluator, used))
+    encoder = FormulaEncoder(
+        variables,
+        terms,
+        offsets,
+        offset_source(options.offset),
+        _restricted(evaluator, used),
+        strata,
+    )
     layout = Layout(
         response=formula.response.label,
         columns=_column_names(terms, formula.intercept),
@@ -95,18 +118,22 @@ def draw_up(
         formula=formula.text,
         parents=find_parents(terms),
         references=_references(terms),
+        strata=strata.labels() if strata else (),
         n_dropped=source.n_dropped,
         notes=tuple(note for factor, unused in learnt for note in _notes(factor, unused)),
     )
-    return Blueprint(layout, encoder, response, evaluator, is_sparse)
+    return Blueprint(layout, encoder, responses, is_sparse)
 
 
-def _learn_transforms(expressions: list[Expression], evaluator: Evaluator, source: Source) -> None:
+def learn_transforms(
+    expressions: Iterable[Expression], evaluator: Evaluator, source: Source
+) -> None:
     """Learn inner calls before the calls that hold them."""
     stages: dict[int, dict[str, tuple[ast.Call, str]]] = defaultdict(dict)
     for expression in expressions:
         for call in () if expression.is_column else transform_calls(expression.tree()):
-            stages[len(transform_calls(call))][ast.unparse(call)] = (call, expression.label)
+            if (code := ast.unparse(call)) not in evaluator.constants:
+                stages[len(transform_calls(call))][code] = (call, expression.label)
     for _, stage in sorted(stages.items()):
         learn(
             [evaluator.learn_transform(*pair, source.whole) for pair in stage.values()], source.ask

@@ -4,13 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from grpgmc import families
 from grpgmc.design import Design, Partitions
-from grpgmc.formula.blueprint import Source, draw_up
-from grpgmc.formula.chunks import Variable, read_sample
+from grpgmc.families.base import Family
+from grpgmc.formula.blueprint import Source, draw_up, learn_transforms
+from grpgmc.formula.evaluation import Evaluator
 from grpgmc.formula.partitions import is_dask, partitioned_design, refuse_what_needs_rows
+from grpgmc.formula.reading import Reader
 from grpgmc.formula.scope import Scope, caller_variables
-from grpgmc.formula.syntax import parse
-from grpgmc.inputs.rows import offset_source
+from grpgmc.formula.syntax import Formula, parse
+from grpgmc.inputs.response import with_response
+from grpgmc.inputs.rows import RowOptions
 from grpgmc.inputs.table import Table
 
 
@@ -18,38 +22,61 @@ def formula_design(
     formula: str,
     data: Any,
     *,
-    family: str = "gaussian",
+    family: str | Family | None = None,
     weights: Any = None,
     offset: Any = None,
+    row_groups: Any = None,
     intercept: bool = True,
-    missing: str = "drop",
+    missing: str | None = None,
     env: Mapping[str, Any] | None = None,
     reserved: Iterable[str] = (),
 ) -> Design | Partitions:
     """Build the design of a formula. ``.`` leaves out the ``reserved`` columns."""
     if env is not None and not isinstance(env, Mapping):
         raise TypeError(f"env must be a dict of names, but is of type {type(env).__name__}.")
-    streamed = is_dask(data)
-    if streamed:
-        refuse_what_needs_rows(family, weights, offset)
+    options, streamed = RowOptions(weights, offset, row_groups, missing), is_dask(data)
     table = Table(data._meta if streamed else data)
     scope = Scope(
         table, caller_variables() if env is None else env, None if streamed else table.count
     )
-    reserved = [name for name in (weights, offset, *reserved) if isinstance(name, str)]
+    reserved = [*options.columns(), *reserved]
     parsed = parse(formula, scope, reserved)
-    parsed = replace(parsed, intercept=parsed.intercept and bool(intercept))
+    family = _family(parsed, family)
+    has_intercept = getattr(family, "has_intercept", True)
+    # Where a constant cancels, factors are coded as if the intercept were there, as in R.
+    parsed = replace(parsed, intercept=(parsed.intercept and bool(intercept)) or not has_intercept)
+    reader = Reader(parsed, Evaluator(scope.objects), options, family, scope.vectors)
     if streamed:
+        refuse_what_needs_rows(family, options)
         for name in reserved:
             table.require(name)
-        return partitioned_design(parsed, scope.objects, data, weights, offset, missing, reserved)
-    sample = read_sample(table, parsed.variables(), scope.vectors, weights, offset)
+        return partitioned_design(reader, data, reserved)
+    chunk, sample = reader.read(table)
     sample.census.report(missing)
-    chunk = sample.chunk
-    variables = {name: Variable.of(column) for name, column in chunk.columns.items()}
-    source = Source(
-        lambda query: query.summarise(chunk), variables, sample.census.dropped, chunk.count, chunk
+    learn_transforms(parsed.response.columns, reader.evaluator, Source.of(chunk))
+    response, chunk, sample = reader.respond(chunk, sample)
+    blueprint = draw_up(parsed, reader.evaluator, Source.of(chunk, sample.census.dropped), options)
+    layout = replace(blueprint.layout, intercept=parsed.intercept and has_intercept)
+    return replace(
+        blueprint.design(chunk, sample, response.y, data),
+        layout=with_response(layout, family, response),
+        variables=chunk.frame(sample.index),
+        indexed=table.index is not None,
+        row_groups=sample.group_numbers(),
     )
-    blueprint = draw_up(parsed, scope.objects, source, offset_source(offset))
-    design = blueprint.design(sample, data, family)
-    return replace(design, variables=chunk.frame(sample.index), indexed=table.index is not None)
+
+
+def _family(formula: Formula, given: str | Family | None) -> Family:
+    """Return the family asked for, or the one that the formula implies."""
+    is_survival = formula.response.is_survival
+    family = families.named(("cox" if is_survival else "gaussian") if given is None else given)
+    if family.name != "cox" and is_survival:
+        raise ValueError(
+            f"{formula.response.label} needs family='cox', not {family.name!r}. Leave family out."
+        )
+    if family.name != "cox" and formula.strata:
+        raise ValueError(
+            "strata() needs a Cox model, with Surv(time, event) as the response. For an "
+            "intercept in each level, add the factor as a term and name it in unpenalized."
+        )
+    return family

@@ -7,19 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from grpgmc.arrays import Indices, Mask, Vector
+from grpgmc.arrays import Indices
 from grpgmc.errors import listed
 from grpgmc.inputs.columns import Column, show
-from grpgmc.inputs.rows import (
-    Census,
-    gaps_in,
-    kept_index,
-    read_offset,
-    read_weights,
-    refuse_infinite,
-    select_rows,
-)
-from grpgmc.inputs.table import Table
+from grpgmc.inputs.rows import refuse_infinite
 from grpgmc.inputs.text import as_numbers
 
 
@@ -103,43 +94,3 @@ def _as_number(column: Column, what: str) -> Column:
         column = Column("number", as_numbers(column, what, "The model was fitted on numbers."))
     refuse_infinite(column.values, what)
     return column
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The complete rows of positive weight in one frame."""
-
-    chunk: Chunk
-    weights: Vector | None
-    offset: Vector | None
-    index: pd.Index
-    kept: Mask
-    census: Census
-
-
-def read_sample(
-    table: Table,
-    names: Iterable[Hashable],
-    vectors: Mapping[Hashable, Any],
-    weights: Any,
-    offset: Any,
-) -> Sample:
-    """Clean the named variables, which are columns or the caller's own ``vectors``."""
-    columns = {
-        name: table.aligned(vectors[name], repr(name)) if name in vectors else table.column(name)
-        for name in names
-    }
-    weights, offset = read_weights(table, weights), read_offset(table, offset)
-    gaps = gaps_in(weights=weights, offset=offset)
-    for name, column in columns.items():
-        gaps[str(name)] = column.missing() | gaps.get(str(name), False)
-    kept, census = select_rows(table.count, gaps, weights)
-    chunk = Chunk(table.count, columns)
-    if census.kept < census.given:
-        chunk = chunk.take(np.flatnonzero(kept), columns)
-        weights, offset = (None if values is None else values[kept] for values in (weights, offset))
-    refuse_infinite(offset, "offset")
-    for name, column in chunk.columns.items():
-        if column.kind == "number":
-            refuse_infinite(column.values, f"column {name!r}")
-    return Sample(chunk, weights, offset, kept_index(table, kept), kept, census)

@@ -15,6 +15,7 @@ from grpgmc.formula.chunks import Chunk, Variable
 from grpgmc.formula.evaluation import Evaluator
 from grpgmc.formula.factors import Factor, UnseenLevelsError
 from grpgmc.formula.records import write_encoder
+from grpgmc.formula.strata import Strata
 from grpgmc.formula.terms import Term
 from grpgmc.inputs.matrix import check_needed
 from grpgmc.inputs.rows import new_offset
@@ -30,11 +31,20 @@ class FormulaEncoder:
     offsets: tuple[Factor, ...]  # The formula's own offset() terms.
     offset: str | bool  # The fit's `offset` argument: a column's name, or whether it was given.
     evaluator: Evaluator
+    strata: Strata | None = None
 
-    def encode(self, new: Any, needed: Mask, offset: Any = None) -> NewRows:
+    def encode(
+        self,
+        new: Any,
+        needed: Mask,
+        offset: Any = None,
+        unseen: str = "error",
+        strata: bool = False,
+    ) -> NewRows:
         """Build the ``needed`` columns, in order, and the total offset."""
         table = Table(new.to_dict() if isinstance(new, pd.Series) else new, "the new data")
-        for name in self.variables:
+        used = [*self.offsets, *(factor for term in self.terms for factor in term.factors)]
+        for name in (name for factor in used for name in factor.expression.variables):
             table.require(name)
         if offset is not None and self.offsets and self.offset is False:
             raise ValueError(
@@ -54,7 +64,10 @@ class FormulaEncoder:
         except UnseenLevelsError:  # Name every factor at fault, and not only the first.
             raise UnseenLevelsError(self._unseen(terms, chunk)) from None
         total = self.total_offset(chunk, new_offset(table, offset, self.offset))
-        return NewRows(X, total, table.index)
+        if not (strata and self.strata):
+            return NewRows(X, total, table.index)
+        codes = self.strata.codes(self.evaluator, self._read(table, self.strata.factors))
+        return NewRows(X, total, table.index, codes)
 
     def total_offset(self, chunk: Chunk, given: Vector | None) -> Vector | None:
         """Add the formula's offsets to the one given as an argument."""
@@ -90,7 +103,12 @@ class FormulaEncoder:
     def to_dict(self) -> dict[str, Any]:
         """Return plain JSON values from which the encoder can be rebuilt."""
         return write_encoder(
-            self.variables, self.terms, self.offsets, self.offset, self.evaluator.constants
+            self.variables,
+            self.terms,
+            self.offsets,
+            self.offset,
+            self.evaluator.constants,
+            self.strata,
         )
 
     @cached_property

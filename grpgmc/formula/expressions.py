@@ -69,8 +69,10 @@ class Expression:
         return len(self.variables) == 1 and self.code == column_code(self.variables[0])
 
     @property
-    def is_offset(self) -> bool:
-        return self.code.startswith("offset(")
+    def role(self) -> str:
+        """Return "offset" or "strata" for those terms, which have no coefficients."""
+        head = self.code.partition("(")[0]
+        return head if head in ("offset", "strata") else ""
 
     def tree(self) -> ast.expr:
         return ast.parse(self.code, mode="eval").body

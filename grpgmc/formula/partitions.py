@@ -1,5 +1,6 @@
 """Designs from a Dask DataFrame, whose partitions are summarised one by one and merged."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -10,12 +11,15 @@ import pandas as pd
 
 from grpgmc.arrays import Indices
 from grpgmc.design import Design, Layout, Summary
+from grpgmc.families.base import Family
 from grpgmc.formula.blueprint import Blueprint, Source, draw_up
-from grpgmc.formula.chunks import Sample, Variable, read_sample
+from grpgmc.formula.chunks import Chunk, Variable
 from grpgmc.formula.encoder import refuse_row_dependence
+from grpgmc.formula.evaluation import Evaluator
+from grpgmc.formula.reading import Reader
 from grpgmc.formula.summaries import Query
-from grpgmc.formula.syntax import Formula
-from grpgmc.inputs.rows import Census, offset_source
+from grpgmc.inputs.response import with_response
+from grpgmc.inputs.rows import Census, RowOptions, Sample
 from grpgmc.inputs.table import Table
 
 _SLICE_ROWS = 100_000
@@ -28,40 +32,25 @@ def is_dask(data: Any) -> bool:
     return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
 
 
-def refuse_what_needs_rows(family: str, weights: Any, offset: Any) -> None:
-    if family != "gaussian":
+def refuse_what_needs_rows(family: Family, options: RowOptions) -> None:
+    if family.name != "gaussian":
         raise ValueError(
-            f"a Dask DataFrame can be fitted only with family='gaussian', not {family!r}, which "
-            "needs the rows at every step. Pass data.compute(), or a sample of the rows."
+            f"a Dask DataFrame can be fitted only with family='gaussian', not {family.name!r}, "
+            "which needs the rows at every step. Pass data.compute(), or a sample of the rows."
         )
-    for name, given in (("weights", weights), ("offset", offset)):
-        if given is not None and not isinstance(given, str):
+    for name in ("weights", "offset", "row_groups"):
+        if not isinstance(getattr(options, name), str | None):
             raise TypeError(
                 f"with a Dask DataFrame, {name} must be the name of one of its columns."
             )
 
 
-@dataclass(frozen=True)
-class _Reader:
-    """Reads a partition in slices, with each variable in the type that it has overall."""
-
-    names: Sequence[Hashable]
-    weights: str | None
-    offset: str | None
-    variables: Mapping[Hashable, Variable]
-    slice_rows: int = _SLICE_ROWS
-
-    def read(self, frame: pd.DataFrame) -> Sample:
-        sample = read_sample(Table(frame), self.names, {}, self.weights, self.offset)
-        columns = dict(sample.chunk.columns)
-        for name, variable in self.variables.items():
-            columns[name] = variable.conform(columns[name], f"column {name!r}")
-        return replace(sample, chunk=replace(sample.chunk, columns=columns))
-
-    def slices(self, frame: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, Sample]]:
-        for start in range(0, len(frame), self.slice_rows):
-            piece = frame.iloc[start : start + self.slice_rows]
-            yield piece, self.read(piece)
+def _slices(
+    reader: Reader, frame: pd.DataFrame, size: int = _SLICE_ROWS
+) -> Iterator[tuple[pd.DataFrame, Chunk, Sample]]:
+    for start in range(0, len(frame), size):
+        piece = frame.iloc[start : start + size]
+        yield piece, *reader.read(Table(piece))
 
 
 @dataclass(frozen=True)
@@ -91,20 +80,24 @@ class _Survey:
         return _Survey(self.census + other.census, self.sizes + other.sizes, variables, rows)
 
 
-def _survey(reader: _Reader, frame: pd.DataFrame, place: int) -> _Survey:
-    survey = _Survey(reader.read(frame.iloc[:0]).census, [], {})
-    for piece, sample in reader.slices(frame):
+def _survey(reader: Reader, frame: pd.DataFrame, place: int) -> _Survey:
+    survey = _Survey(Census(0, 0, 0, Counter(), 0), [], {})
+    for piece, chunk, sample in _slices(reader, frame):
         part = _Survey(sample.census, [], {})
-        if sample.census.kept:
-            variables = {name: Variable.of(column) for name, column in sample.chunk.columns.items()}
+        if chunk.count:
+            variables = {
+                name: Variable.of(column)
+                for name, column in chunk.columns.items()
+                if not column.missing().all()
+            }
             row = piece.iloc[[int(sample.kept.argmax())]].copy()
             part = replace(part, variables=variables, scattered=row)
         survey = survey.merge(part)
     return replace(survey, sizes=[survey.census.kept])
 
 
-def _answer(reader: _Reader, query: Query, frame: pd.DataFrame, place: int) -> Any:
-    chunks = (sample.chunk for _, sample in reader.slices(frame) if sample.census.kept)
+def _answer(reader: Reader, query: Query, frame: pd.DataFrame, place: int) -> Any:
+    chunks = (chunk for _, chunk, _ in _slices(reader, frame) if chunk.count)
     return reduce(query.merge, map(query.summarise, chunks))
 
 
@@ -145,10 +138,8 @@ class DaskPartitions:
     """A design whose rows are never in memory together."""
 
     layout: Layout
-    blueprint: Blueprint
-    reader: _Reader
-    partitions: Mapping[int, Any]  # Those that have rows, by place.
-    sizes: list[int]
+    designs: "_Designs"
+    partitions: Mapping[int, Any]  # Those that have rows, by place. Only these hold the graph.
 
     def reduce(
         self,
@@ -156,71 +147,75 @@ class DaskPartitions:
         merge: Callable[[Summary, Summary], Summary],
     ) -> Summary:
         """Summarise each slice that has rows, and merge the summaries, in one pass."""
-        starts = np.cumsum([0, *self.sizes])
-        function = partial(_summarise, self.blueprint, self.reader, starts, summarise, merge)
-        return _tree_reduce(self.partitions, function, merge)
+        return _tree_reduce(self.partitions, partial(self.designs.reduce, summarise, merge), merge)
 
 
-def _summarise(
-    blueprint: Blueprint,
-    reader: _Reader,
-    starts: Indices,
-    summarise: Callable[[Design, Indices], Summary],
-    merge: Callable[[Summary, Summary], Summary],
-    frame: pd.DataFrame,
-    place: int,
-) -> Summary:
-    summaries: list[Summary] = []
-    start = starts[place]
-    for piece, sample in reader.slices(frame):
-        if sample.census.kept:
-            positions = np.arange(start, start := start + sample.census.kept)
-            summary = summarise(blueprint.design(sample, piece, "gaussian"), positions)
-            summaries = [reduce(merge, [*summaries, summary])]
-    if start != starts[place + 1]:
-        raise ValueError(
-            "the Dask DataFrame gave other rows when it was read again. Call .persist() on it, "
-            "or fix the seed of anything random in it."
-        )
-    return summaries[0]
+@dataclass(frozen=True)
+class _Designs:
+    """Turns a partition into designs, slice by slice."""
+
+    blueprint: Blueprint
+    reader: Reader
+    slice_rows: int
+    starts: Indices  # The position of each partition's first row among all rows kept.
+
+    def reduce(
+        self,
+        summarise: Callable[[Design, Indices], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        frame: pd.DataFrame,
+        place: int,
+    ) -> Summary:
+        summaries: list[Summary] = []
+        start = self.starts[place]
+        for piece, chunk, sample in _slices(self.reader, frame, self.slice_rows):
+            if chunk.count:
+                positions = np.arange(start, start := start + chunk.count)
+                response, chunk, sample = self.reader.respond(chunk, sample)
+                design = self.blueprint.design(chunk, sample, response.y, piece)
+                summary = summarise(replace(design, row_groups=sample.group_hashes()), positions)
+                summaries = [reduce(merge, [*summaries, summary])]
+        if start != self.starts[place + 1]:
+            raise ValueError(
+                "the Dask DataFrame gave other rows when it was read again. Call .persist() on it, "
+                "or fix the seed of anything random in it."
+            )
+        return summaries[0]
 
 
-def partitioned_design(
-    formula: Formula,
-    objects: dict[str, Any],
-    data: Any,
-    weights: str | None,
-    offset: str | None,
-    missing: str,
-    reserved: Sequence[str],
-) -> DaskPartitions:
+def partitioned_design(reader: Reader, data: Any, reserved: Sequence[str]) -> DaskPartitions:
     """Learn a formula from all partitions, reading only the columns that it uses."""
-    reader = _Reader(formula.variables(), weights, offset, {})
-    reader.read(data._meta)
-    partitions = dict(enumerate(data[list(dict.fromkeys([*reader.names, *reserved]))].to_delayed()))
+    names = reader.formula.variables()
+    for name in names:
+        Table(data._meta).column(name)
+    partitions = dict(enumerate(data[list(dict.fromkeys([*names, *reserved]))].to_delayed()))
     survey = _tree_reduce(partitions, partial(_survey, reader), _Survey.merge)
-    survey.census.report(missing)
+    survey.census.report(reader.options.missing)
     partitions = {place: part for place, part in partitions.items() if survey.sizes[place]}
-    reader = replace(reader, variables=survey.variables)
+    variables = {name: survey.variables.get(name, Variable("number")) for name in names}
+    reader = replace(reader, variables=variables)
 
     def ask(query: Query) -> Any:
         return _tree_reduce(partitions, partial(_answer, reader, query), query.merge)
 
-    source = Source(ask, survey.variables, survey.census.dropped, rows_in_memory=1000)
-    blueprint = draw_up(formula, objects, source, offset_source(offset))
-    _refuse_row_dependence(blueprint, reader.read(survey.scattered))
-    per_row = len(blueprint.layout.columns)
+    source = Source(ask, variables, survey.census.dropped, rows_in_memory=1000)
+    blueprint = draw_up(reader.formula, reader.evaluator, source, reader.options)
+    chunk, sample = reader.read(Table(survey.scattered))
+    _refuse_row_dependence(blueprint, reader.evaluator, chunk)
+    layout = with_response(blueprint.layout, reader.family, reader.respond(chunk, sample)[0])
+    per_row = len(layout.columns)
     if blueprint.is_sparse:
         per_row = 4 * sum(term.entries_per_row() for term in blueprint.encoder.terms)
-    sliced = replace(reader, slice_rows=max(1, min(_SLICE_ROWS, _SLICE_CELLS // per_row)))
-    return DaskPartitions(blueprint.layout, blueprint, sliced, partitions, survey.sizes)
+    slice_rows = max(1, min(_SLICE_ROWS, _SLICE_CELLS // per_row))
+    starts = np.cumsum([0, *survey.sizes])
+    designs = _Designs(replace(blueprint, layout=layout), reader, slice_rows, starts)
+    return DaskPartitions(layout, designs, partitions)
 
 
-def _refuse_row_dependence(blueprint: Blueprint, scattered: Sample) -> None:
+def _refuse_row_dependence(blueprint: Blueprint, evaluator: Evaluator, scattered: Chunk) -> None:
     """Try rows from different partitions too, because a variable may be constant within each."""
     encoder = blueprint.encoder
     factors = [*(factor for term in encoder.terms for factor in term.factors), *encoder.offsets]
-    for factor in [*factors, blueprint.response]:
-        depends = blueprint.evaluator.depends_on_rows(factor.expression, scattered.chunk)
-        probed = replace(factor, depends_on_rows=factor.depends_on_rows or depends)
-        refuse_row_dependence([probed], "partition by partition")
+    for factor in [*factors, *blueprint.responses]:
+        depends = factor.depends_on_rows or evaluator.depends_on_rows(factor.expression, scattered)
+        refuse_row_dependence([replace(factor, depends_on_rows=depends)], "partition by partition")

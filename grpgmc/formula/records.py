@@ -10,6 +10,7 @@ from grpgmc.formula.chunks import Variable
 from grpgmc.formula.expressions import Expression
 from grpgmc.formula.factors import Contrast, Factor
 from grpgmc.formula.splines import Constants
+from grpgmc.formula.strata import Strata
 from grpgmc.formula.terms import Term
 from grpgmc.inputs.columns import KINDS
 from grpgmc.inputs.state import expect, label_from_json, label_to_json, labels_from_json
@@ -23,6 +24,7 @@ def write_encoder(
     offsets: Sequence[Factor],
     offset: str | bool,
     constants: Mapping[str, Constants],
+    strata: Strata | None,
 ) -> Record:
     factors = {id(factor): factor for term in terms for factor in term.factors}
     places = {key: place for place, key in enumerate(factors)}
@@ -34,7 +36,19 @@ def write_encoder(
         "terms": [_write_term(term, places) for term in terms],
         "offsets": [_write_factor(factor) for factor in offsets],
         "offset": offset,
-    }
+    } | ({"strata": write_strata(strata)} if strata else {})
+
+
+def write_strata(strata: Strata) -> Record:
+    return {"factors": list(map(_write_factor, strata.factors)), "cells": strata.cells.tolist()}
+
+
+def read_strata(record: Record) -> Strata:
+    factors = tuple(read_factor(expect(item, dict)) for item in expect(record["factors"], list))
+    cells, sizes = np.array(record["cells"], dtype=np.int64), [len(f.levels) for f in factors]
+    fits = cells.shape[1:] == (len(sizes),) and np.all((cells >= 0) & (cells < sizes))
+    require(fits and len(np.unique(cells, axis=0)) == len(cells), "the strata do not fit")
+    return Strata(factors, cells)
 
 
 def require(condition: object, otherwise: str) -> None:

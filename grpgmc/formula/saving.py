@@ -15,7 +15,14 @@ from grpgmc.formula.evaluation import Evaluator
 from grpgmc.formula.expressions import called
 from grpgmc.formula.factors import Factor
 from grpgmc.formula.programs import transform_calls
-from grpgmc.formula.records import Record, read_factor, read_term, read_variable, require
+from grpgmc.formula.records import (
+    Record,
+    read_factor,
+    read_strata,
+    read_term,
+    read_variable,
+    require,
+)
 from grpgmc.formula.transforms import TRANSFORMS
 from grpgmc.inputs.matrix import MatrixEncoder
 from grpgmc.inputs.state import expect
@@ -54,6 +61,8 @@ def _formula_encoder(state: Record, env: Mapping[str, Any]) -> FormulaEncoder:
     wants_sparse(terms, 1)
     require(all(not f.levels and f.width == 1 for f in offsets), "an offset is not one number")
     constants = json.loads(json.dumps(expect(state["constants"], dict), allow_nan=False))
+    strata = read_strata(expect(state["strata"], dict)) if "strata" in state else None
+    factors += strata.factors if strata else ()
     computed = [factor for factor in factors + offsets if not factor.expression.is_column]
     for factor in factors + offsets:
         known = all(name in variables for name in factor.expression.variables)
@@ -61,7 +70,7 @@ def _formula_encoder(state: Record, env: Mapping[str, Any]) -> FormulaEncoder:
     _check_constants(computed, constants)
     evaluator = Evaluator(_used(computed, env), constants, trusted=False)
     offset = expect(state["offset"], str, bool)
-    return FormulaEncoder(variables, terms, tuple(offsets), offset, evaluator)
+    return FormulaEncoder(variables, terms, tuple(offsets), offset, evaluator, strata)
 
 
 def _check_constants(factors: Sequence[Factor], constants: Record) -> None:

@@ -39,8 +39,8 @@ _LOGIC = {"&": " and ", "|": " or ", "!": " not "}
 _R_SPELLINGS = {"TRUE": "True", "FALSE": "False", "NULL": "None", "pi": "np.pi", "Inf": "np.inf"}
 # What to write in place of R's functions that formulas here lack.
 _INSTEAD = {
-    "cbind": "For successes out of trials, write 'I(successes / trials) ~ …' with "
-    "family='binomial' and weights='trials'.",
+    "cbind": "It can only be the whole left side, as in 'cbind(y1, y2) ~ x'.",
+    "strata": "It can only be a term of its own, as in 'Surv(time, event) ~ x + strata(f)'.",
     "s": "For a smooth term, write ns(x, 4).",
     "rcs": "For a restricted cubic spline, write ns(x, 4).",
     "cut": "Write pd.cut(x, bins=[0, 18, 65, 120]), with the edges spelt out.",
@@ -50,7 +50,7 @@ _INSTEAD = {
     "as.integer": "Convert the column first, with pd.to_numeric or .cat.codes.",
     "is.na": "Incomplete rows are dropped first, so add data[name].isna() as a column.",
     "addNA": "Make missing a level first, as in data.fillna({name: 'none'}).",
-    "Surv": "There are no survival models.",
+    "Surv": "It can only be the whole left side, as in 'Surv(time, event) ~ x'.",
 }
 _CALLABLE = {*FUNCTIONS, *CONTRASTS, *TRANSFORMS, "Q", "offset", "relevel"}
 
@@ -127,7 +127,7 @@ class Scope:
         if head in _local_names(match.string):
             return token
         if is_call and token in _INSTEAD and not callable(self.env.get(token)):
-            raise ValueError(f"{token}() is not supported. {_INSTEAD[token]}")
+            raise ValueError(f"{token}() is not supported here. {_INSTEAD[token]}")
         is_option = bool(_LIST_OPTION.search(before))
         return self._outside(head, token, is_call, is_option) + dot + rest
 

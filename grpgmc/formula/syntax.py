@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from grpgmc.formula.expressions import QUOTED, Expression
 from grpgmc.formula.scope import Scope
@@ -11,11 +12,24 @@ MAX_TERMS = 200_000
 MAX_ORDER = 10
 _MAX_DEPTH = 50
 _OPERATOR = re.compile(r"\.\.\.|…|\*\*|%in%|[-+*/:^()~|]")
-_WORD = re.compile(r"`[^`]*`|(?:[\w.]|[^\x00-\x7f\s])+")
-_BRACKET = re.compile(rf"{QUOTED}|[()\[\]{{}}~]")
+_WORD = re.compile(r"`[^`]*`|(?:::|[\w.]|[^\x00-\x7f\s])+")
+_BRACKET = re.compile(rf"{QUOTED}|[()\[\]{{}}~,]")
+_SPECIAL = re.compile(r"(?:survival::|mgcv::)?(cbind|Surv|strata|s) *\(")
+_KEYWORD = re.compile(r"([\w.]+)\s*=(?!=)\s*(.*)", re.DOTALL)
+_SURV_ARGUMENTS = ("time", "time2", "event")
+_USUAL_CENSORING = "type=.(right|counting)."
 
 Term = tuple[Expression, ...]
 Terms = dict[frozenset[str], Term]  # Keyed so that a:b and b:a are one term.
+
+
+@dataclass(frozen=True)
+class Response:
+    """The left side: one expression, or the arguments of ``cbind`` or ``Surv``."""
+
+    label: str
+    columns: tuple[Expression, ...]
+    is_survival: bool = False
 
 
 @dataclass(frozen=True)
@@ -23,9 +37,10 @@ class Formula:
     """A parsed formula, with its terms in the order written."""
 
     text: str
-    response: Expression
+    response: Response
     terms: tuple[Term, ...]
     offsets: tuple[Expression, ...]
+    strata: tuple[Expression, ...]
     intercept: bool
 
     def predictors(self) -> list[Expression]:
@@ -33,7 +48,7 @@ class Formula:
         return list({part.code: part for term in self.terms for part in term}.values())
 
     def expressions(self) -> list[Expression]:
-        return [self.response, *self.predictors(), *self.offsets]
+        return [*self.response.columns, *self.predictors(), *self.offsets, *self.strata]
 
     def variables(self) -> list[Hashable]:
         return list(dict.fromkeys(name for part in self.expressions() for name in part.variables))
@@ -46,24 +61,98 @@ def parse(text: str, scope: Scope, reserved: Iterable[str] = ()) -> Formula:
     tildes = [match.start() for match in _BRACKET.finditer(text) if match.group() == "~"]
     if not tildes or not text[: tildes[0]].strip():
         raise ValueError(f"the formula {text!r} has no response. Write it as 'y ~ a + b'.")
-    response = scope.expression(text[: tildes[0]].strip())
-    taken = {*response.variables, *reserved}
-    parser = _Parser(text[tildes[0] + 1 :], scope.expression, lambda: scope.others(taken))
-    everything = parser.parse()
-    terms = tuple(term for term in everything if not any(part.is_offset for part in term))
-    offsets = [term for term in everything if any(part.is_offset for part in term)]
-    if any(len(term) > 1 for term in offsets):
-        raise ValueError("offset() cannot be part of an interaction. Add it as a term of its own.")
-    if not terms:
-        raise ValueError(f"the formula {text!r} has no predictors. Add some, or write '.' for all.")
-    formula = Formula(text, response, terms, tuple(term[0] for term in offsets), parser.intercept)
-    for part in formula.predictors():
-        if response.variables and set(response.variables) <= set(part.variables):
+    response = _response(text[: tildes[0]].strip(), scope)
+    operands = _Operands(scope, {*reserved, *(v for y in response.columns for v in y.variables)})
+    everything, intercept = operands.parse(text[tildes[0] + 1 :])
+    roles: dict[str, list[Term]] = {"": [], "offset": [], "strata": []}
+    for term in everything:
+        role = max(part.role for part in term)
+        if role and len(term) > 1:
             raise ValueError(
-                f"the response {response.label!r} is among the predictors, in {part.label!r}. "
-                "Remove it from the right of '~'."
+                f"{role}() cannot be part of an interaction. Add it as a term of its own."
             )
+        roles[role].append(term)
+    if not roles[""]:
+        raise ValueError(f"the formula {text!r} has no predictors. Add some, or write '.' for all.")
+    offsets = tuple(term[0] for term in roles["offset"])
+    strata = {part.code: part for (term,) in roles["strata"] for part in operands.strata[term.code]}
+    formula = Formula(text, response, tuple(roles[""]), offsets, tuple(strata.values()), intercept)
+    # The time of entry is no outcome: it is often the age, which may well be a predictor.
+    for outcome in response.columns[-2 * response.is_survival :]:
+        for part in formula.predictors():
+            if outcome.variables and set(outcome.variables) <= set(part.variables):
+                raise ValueError(
+                    f"the response {outcome.label!r} is among the predictors, in {part.label!r}. "
+                    "Remove it from the right of '~'."
+                )
     return formula
+
+
+def _call(text: str, scope: Scope) -> tuple[str, list[str]]:
+    """Return the name and arguments of a call that is part of the syntax, such as ``cbind``."""
+    match = _SPECIAL.match(text)
+    if not match or _end_of_brackets(text, match.end() - 1) != len(text):
+        return "", []
+    if text in scope.table.names or (match[1] == "s" and callable(scope.env.get("s"))):
+        return "", []
+    inside, depth, commas = text[match.end() : -1], 0, [-1]
+    for mark in _BRACKET.finditer(inside):
+        depth += (mark.group() in "([{") - (mark.group() in ")]}")
+        if mark.group() == "," and depth == 0:
+            commas.append(mark.start())
+    arguments = [inside[a + 1 : b].strip() for a, b in pairwise([*commas, len(inside)])]
+    return match[1], list(filter(None, arguments))
+
+
+def _response(text: str, scope: Scope) -> Response:
+    name, arguments = _call(text, scope)
+    if name not in ("cbind", "Surv"):
+        return Response(text, (scope.expression(text),))
+    named = [match.groups() if (match := _KEYWORD.match(a)) else ("", a) for a in arguments]
+    if name == "Surv":
+        named = [pair for pair in named if not re.fullmatch(_USUAL_CENSORING, "=".join(pair))]
+        given = {key: code for key, code in named if key}
+        free = (key for key in _SURV_ARGUMENTS if key not in given)
+        given |= dict(zip(free, [code for key, code in named if not key], strict=False))
+        if len(given) != len(named) or len(named) < 2 or given.keys() - set(_SURV_ARGUMENTS):
+            raise ValueError(
+                f"cannot read {text}. Write Surv(time, event) or Surv(start, stop, event)."
+            )
+        named = [("", given[key]) for key in _SURV_ARGUMENTS if key in given]
+    columns = tuple(replace(scope.expression(code), label=key or code) for key, code in named)
+    if not columns or len({column.label for column in columns}) < len(columns):
+        raise ValueError(f"the response {text} must list different columns.")
+    return Response(text, columns, name == "Surv")
+
+
+class _Operands:
+    """Says what each operand on the right side stands for."""
+
+    def __init__(self, scope: Scope, taken: set[Hashable]) -> None:
+        self.scope, self.taken = scope, taken
+        self.strata: dict[str, list[Expression]] = {}  # The arguments of each strata().
+
+    def parse(self, text: str) -> tuple[list[Term], bool]:
+        """Return the terms, and whether there is an intercept."""
+        for token in _tokens(text):  # First, because "." leaves out their columns.
+            if _call(token, self.scope)[0] == "strata":
+                self(token)
+        parser = _Parser(text, self)
+        return parser.parse(), parser.intercept
+
+    def __call__(self, text: str) -> list[Expression]:
+        if text == ".":
+            return self.scope.others(self.taken)
+        name, arguments = _call(text, self.scope)
+        if name != "strata":
+            return [self.scope.expression(text)]
+        if not arguments or any(map(_KEYWORD.match, arguments)):
+            raise ValueError(f"cannot read {text}. Write strata(f), or strata(f, g).")
+        parts = list(map(self.scope.expression, arguments))
+        code = f"strata({', '.join(part.code for part in parts)})"
+        self.strata[code] = parts
+        self.taken.update(name for part in parts for name in part.variables)
+        return [Expression(text, code, ())]
 
 
 def _tokens(text: str) -> Iterator[str]:
@@ -108,11 +197,9 @@ def _end_of_brackets(text: str, start: int) -> int:
 class _Parser:
     """Recursive descent that loops over sums, so that length never deepens the stack."""
 
-    def __init__(
-        self, text: str, operand: Callable[[str], Expression], dot: Callable[[], list[Expression]]
-    ) -> None:
+    def __init__(self, text: str, operand: Callable[[str], list[Expression]]) -> None:
         self.tokens = ["", *reversed(list(_tokens(text)))]
-        self.operand, self.dot = operand, dot
+        self.operand = operand
         self.intercept = True
         self.subtracting = False
         self.depth = 0
@@ -191,7 +278,7 @@ class _Parser:
             return {}
         if not self.tokens[-1] or _OPERATOR.fullmatch(self.tokens[-1]):
             raise _unexpected(self.tokens[-1])
-        parts = self.dot() if self.accept(".") else [self.operand(self.tokens.pop())]
+        parts = self.operand(self.tokens.pop())
         return {frozenset([part.code]): (part,) for part in parts}
 
 

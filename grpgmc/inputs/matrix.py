@@ -1,32 +1,29 @@
 """A design from a response and a matrix, which is used as given."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from grpgmc.arrays import Mask
-from grpgmc.design import Design, Layout, NewRows
+from grpgmc import families
+from grpgmc.arrays import Mask, Vector
+from grpgmc.design import Design, Layout, NewRows, checksum
 from grpgmc.inputs.columns import clean
-from grpgmc.inputs.response import code_response
-from grpgmc.inputs.rows import (
-    gaps_in,
-    kept_index,
-    new_offset,
-    offset_source,
-    read_offset,
-    read_weights,
-    refuse_infinite,
-    select_rows,
-)
+from grpgmc.inputs.response import is_list_of_names, read_response, response_columns, with_response
+from grpgmc.inputs.rows import RowOptions, new_offset, offset_source, refuse_infinite
 from grpgmc.inputs.state import expect, label_to_json, labels_from_json
 from grpgmc.inputs.table import Rows, Table, is_table
 from grpgmc.inputs.text import as_numbers
 
+if TYPE_CHECKING:
+    from grpgmc.families.base import Family
+
+# A matrix of up to 32 MB is copied, so that the user may edit it. A larger one is only watched.
+_COPIED_CELLS = 4_000_000
 _ADVICE = "A matrix is used as given; to have factors coded for you, use a formula."
 
 
@@ -38,7 +35,14 @@ class MatrixEncoder:
     named: bool
     offset: str | bool
 
-    def encode(self, new: Any, needed: Mask, offset: Any = None) -> NewRows:
+    def encode(
+        self,
+        new: Any,
+        needed: Mask,
+        offset: Any = None,
+        unseen: str = "error",
+        strata: bool = False,
+    ) -> NewRows:
         """Return the ``needed`` columns and the offset of new rows."""
         check_needed(needed, len(self.columns))
         positions = np.flatnonzero(needed)
@@ -54,7 +58,7 @@ class MatrixEncoder:
             self._check_width(X.shape[1])
             rows = Rows(X.shape[0], _index_of(new) if len(self.columns) == 1 else None)
             X = X[:, positions]
-        _find_gaps(X, names)
+        _refuse_infinite(X, names)
         return NewRows(X, new_offset(rows, offset, self.offset), rows.index)
 
     def to_dict(self) -> dict[str, Any]:
@@ -88,46 +92,62 @@ def matrix_design(
     y: Any,
     X: Any,
     *,
-    family: str = "gaussian",
+    family: "str | Family" = "gaussian",
     weights: Any = None,
     offset: Any = None,
+    row_groups: Any = None,
     intercept: bool = True,
-    missing: str = "drop",
+    missing: str | None = None,
 ) -> Design:
     """Check a response and a matrix, and keep their complete rows of positive weight."""
-    data = X
+    family, options = families.named(family), RowOptions(weights, offset, row_groups, missing)
+    intercept, data = intercept and getattr(family, "has_intercept", True), X
     if isinstance(X, pd.Series) and X.name is not None:
         X = X.to_frame()
     rows: Rows
     if named := is_table(X):
         rows = table = Table(X, "X")
-        names = _predictors(table, y, weights, offset)
+        columns = response_columns(table, y)
+        names = _predictors(table, *options.columns(), *(y if is_list_of_names(y, table) else [y]))
         X = _from_table(table, names)
+        refuse_intercept_name(names, intercept)
     else:
         X = _from_array(X, one_row=False)
         rows, names = Rows(X.shape[0], _index_of(data)), _default_names(X.shape[1])
+        columns = response_columns(rows, y)
     if not names:
         raise ValueError("X has no columns. Give at least one predictor.")
-    if named:
-        refuse_intercept_name(names, intercept)
-    response, name = rows.lookup(y, "y"), _response_name(y)
-    row_weights, row_offset = read_weights(rows, weights), read_offset(rows, offset)
-    gaps = {name: response.missing()} | gaps_in(weights=row_weights, offset=row_offset)
-    for column, gap in _find_gaps(X, names, row_weights).items():
-        gaps[column] = gap | gaps.get(column, False)
-    kept, census = select_rows(rows.count, gaps, row_weights)
-    census.report(missing)
-    if census.kept < census.given:
-        X, response = X[kept], response.take(kept)
-        row_weights, row_offset = (v if v is None else v[kept] for v in (row_weights, row_offset))
-    refuse_infinite(row_offset, "offset")
-    values, classes = code_response(response, name, family, weights is not None)
+    name = ", ".join(map(str, columns))
+    unanswered = np.any([column.missing() for column in columns.values()], axis=0)
+    gaps = {str(names[place]): np.isnan(values) for place, values in _not_finite(X)}
+    is_finite = not gaps
+    gaps[name] = unanswered | gaps.get(name, False)
+    sample = options.sample(rows, gaps, unanswered)
+    sample.census.report(missing)
+    columns = {key: column.take(sample.kept) for key, column in columns.items()}
+    response, sample = read_response(family, columns, name, sample)
+    if not sample.kept.all():
+        X = X[sample.kept]
+    if not is_finite:
+        _refuse_infinite(X, names)
     encoder = MatrixEncoder(names, named, offset_source(offset))
-    layout = Layout(
-        name, names, names, intercept, encoder, classes=classes, n_dropped=census.dropped
+    layout = Layout(name, names, names, intercept, encoder, n_dropped=sample.census.dropped)
+    is_shared = not sparse.issparse(X) and (X is data or not X.flags.owndata)
+    if is_shared and X.size <= _COPIED_CELLS:
+        X, is_shared = X.copy(order="K"), False
+    return Design(
+        with_response(layout, family, response),
+        X,
+        response.y,
+        sample.weights,
+        sample.offset,
+        sample.index,
+        sample.kept,
+        data,
+        indexed=rows.index is not None,
+        row_groups=sample.group_numbers(),
+        checksum=checksum(X) if is_shared else None,
     )
-    index, indexed = kept_index(rows, kept), rows.index is not None
-    return Design(layout, X, values, row_weights, row_offset, index, kept, data, indexed=indexed)
 
 
 def check_needed(needed: Mask, width: int) -> None:
@@ -149,11 +169,6 @@ def refuse_intercept_name(names: Sequence[Hashable], intercept: bool) -> None:
 @lru_cache(maxsize=4)
 def _default_names(count: int) -> tuple[Hashable, ...]:
     return tuple(f"x{position}" for position in range(count))
-
-
-def _response_name(y: Any) -> str:
-    name = y if isinstance(y, str) else getattr(y, "name", None)
-    return name if isinstance(name, str) and name else "y"
 
 
 def _index_of(values: Any) -> pd.Index | None:
@@ -208,18 +223,18 @@ def _from_array(X: Any, one_row: bool) -> Any:
     return numbers
 
 
-def _find_gaps(X: Any, names: Sequence[Hashable], weights: Any = None) -> dict[str, Mask]:
-    """Mark each column's missing rows, and refuse infinities in rows that have weight."""
+def _not_finite(X: Any) -> Iterator[tuple[int, Vector]]:
+    """Yield the position and values of each column that may have a gap or an infinity."""
     is_sparse = sparse.issparse(X)
     # A finite sum shows that every entry is finite, with no temporary of X's size.
     with np.errstate(over="ignore", invalid="ignore"):
         if np.isfinite((X.data if is_sparse else X).sum()):
-            return {}
+            return
         suspects = np.flatnonzero(~np.isfinite(X.sum(axis=0)))
-    gaps = {}
     for position in suspects.tolist():
-        values = X[:, [position]].toarray()[:, 0] if is_sparse else X[:, position]
-        used = values if weights is None else values[weights > 0]
-        refuse_infinite(used, f"column {names[position]!r}")
-        gaps[str(names[position])] = np.isnan(values)
-    return gaps
+        yield position, X[:, [position]].toarray()[:, 0] if is_sparse else X[:, position]
+
+
+def _refuse_infinite(X: Any, names: Sequence[Hashable]) -> None:
+    for position, values in _not_finite(X):
+        refuse_infinite(values, f"column {names[position]!r}")

@@ -1,16 +1,78 @@
 """The response as numbers that its family can take."""
 
-from typing import Any
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from grpgmc.arrays import Vector
+from grpgmc.design import Layout
 from grpgmc.errors import listed
 from grpgmc.inputs.columns import Column
-from grpgmc.inputs.rows import refuse_infinite
+from grpgmc.inputs.rows import Sample, refuse_infinite
+from grpgmc.inputs.table import Rows, Table, is_table
 from grpgmc.inputs.text import as_numbers
 
+if TYPE_CHECKING:
+    from grpgmc.families.base import Family, Response
+
 Classes = tuple[Any, Any]
+
+
+def response_columns(rows: Rows, y: Any) -> dict[Hashable, Column]:
+    """Read a matrix model's y: one value or row per row, or the names of columns of X."""
+    if isinstance(rows, Table) and is_list_of_names(y, rows):
+        return {name: rows.column(name) for name in y}
+    if is_table(y):
+        table = Table(y, "y")
+        for name in table.names:
+            table.column(name)
+        return {name: rows.aligned(table.data[name], f"{name!r} of y") for name in table.names}
+    if isinstance(y, list | tuple) and len(y) and pd.api.types.is_list_like(y[0]):
+        y = np.array(y, dtype=object)
+    if len(getattr(y, "shape", ())) == 2 and y.shape[1] > 1:
+        y = np.asarray(y) if isinstance(y, np.matrix) else y
+        return {f"y{k}": rows.aligned(y[:, k], "y") for k in range(y.shape[1])}
+    name = y if isinstance(y, str) else getattr(y, "name", None)
+    return {name if isinstance(name, str) and name else "y": rows.lookup(y, "y")}
+
+
+def is_list_of_names(y: Any, table: Table) -> bool:
+    """Tell a list of columns' names from a label for each row."""
+    is_short = isinstance(y, list | tuple) and 0 < len(y) != table.count
+    return is_short and all(isinstance(name, str) and name in table.names for name in y)
+
+
+def read_response(
+    family: "Family", columns: Mapping[Hashable, Column], name: str, sample: Sample
+) -> tuple["Response", Sample]:
+    """Let the family read the sample's response. Rows of no trials then leave the sample."""
+    if hasattr(family, "read"):
+        response = family.read(columns, name, sample.weights)
+    else:
+        from grpgmc.families.base import Response
+
+        (column,) = columns.values()
+        y, classes = code_response(column, name, family.name, sample.weights is not None)
+        response = Response(y, sample.weights, classes)
+    rows = (
+        np.ones(len(response.y), dtype=bool) if response.weights is None else response.weights > 0
+    )
+    sample = replace(sample, weights=response.weights).take(rows)
+    return response._replace(y=response.y[rows], weights=sample.weights), sample
+
+
+def with_response(layout: Layout, family: "Family", response: "Response") -> Layout:
+    """Add what a layout says of the response."""
+    return replace(
+        layout,
+        family=family,
+        classes=response.classes,
+        outputs=response.outputs,
+        trials=response.trials,
+    )
 
 
 def code_response(

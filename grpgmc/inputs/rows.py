@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from grpgmc.arrays import Mask, Vector
+from grpgmc.arrays import Indices, Mask, Vector
 from grpgmc.design import Design
 from grpgmc.errors import listed, warn
+from grpgmc.inputs.columns import Column, show
 from grpgmc.inputs.table import Rows, Table, check_index, is_table
 from grpgmc.inputs.text import as_numbers
 
-_MANY_DROPPED = 0.25
+_MANY_DROPPED = 0.25  # Beyond this share of the rows, the warning comes with advice.
 _KEEPING_ROWS = (
-    "Leave out the emptiest columns, as in 'y ~ . - a - b', or fill them in: "
-    "in text, data.fillna({'a': 'none'}) makes missing a level."
+    "Pass missing='fill' to keep every row that has a response, or leave out the emptiest "
+    "columns, as in 'y ~ . - a - b'."
 )
 
 
@@ -30,6 +31,7 @@ class Census:
     kept: int
     dropped: int
     by_column: Counter[str]
+    answered: int  # The rows of positive weight that have a response.
 
     def __add__(self, other: "Census") -> "Census":
         return Census(
@@ -37,12 +39,11 @@ class Census:
             self.kept + other.kept,
             self.dropped + other.dropped,
             self.by_column + other.by_column,
+            self.answered + other.answered,
         )
 
-    def report(self, missing: str) -> None:
-        """Warn of dropped rows, or raise if that is asked for or none are left."""
-        if missing not in ("drop", "raise"):
-            raise ValueError(f"missing must be 'drop' or 'raise', but is {missing!r}.")
+    def report(self, missing: str | None) -> None:
+        """Warn of dropped rows, or raise if that is asked for or too few are left."""
         if self.given == 0:
             raise ValueError("the data has no rows.")
         if self.dropped == 0:
@@ -56,25 +57,88 @@ class Census:
             raise ValueError(f"{found}, so none is left to fit. {_KEEPING_ROWS}")
         if missing == "raise":
             raise ValueError(f"{found}. Fill them in, or pass missing='drop' to drop those rows.")
-        many = self.dropped > _MANY_DROPPED * self.given
+        if missing is None and 2 * self.kept < self.answered:
+            raise ValueError(
+                f"{found}, so only {self.kept:,} would be fitted. {_KEEPING_ROWS} "
+                "To fit the complete rows alone, pass missing='drop'."
+            )
+        many = self.answered - self.kept > _MANY_DROPPED * self.given and missing != "fill"
         warn(f"{found} and were dropped." + f" {_KEEPING_ROWS}" * many)
 
 
-def select_rows(
-    count: int, gaps: Mapping[str, Mask], weights: Vector | None
-) -> tuple[Mask, Census]:
-    """Keep the rows that have no gap and a positive weight."""
-    wanted = np.ones(count, dtype=bool) if weights is None else weights != 0
-    kept, by_column = wanted.copy(), Counter[str]()
-    for name, gap in gaps.items():
-        if gap.any() and (lost := int(np.count_nonzero(gap & wanted))):
-            by_column[name] = lost
-            kept &= ~gap
-    n_kept = int(np.count_nonzero(kept))
-    return kept, Census(count, n_kept, int(np.count_nonzero(wanted)) - n_kept, by_column)
+@dataclass(frozen=True)
+class Sample:
+    """The rows that a fit keeps, with copies of their weights, offsets and groups."""
+
+    weights: Vector | None
+    offset: Vector | None
+    row_groups: Column | None
+    index: pd.Index
+    kept: Mask
+    census: Census
+
+    def take(self, rows: Mask) -> "Sample":
+        """Keep only some of the rows."""
+        kept = self.kept.copy()
+        kept[self.kept] = rows
+        weights, offset = (v if v is None else v[rows] for v in (self.weights, self.offset))
+        groups = self.row_groups and self.row_groups.take(rows)
+        index = self.index if rows.all() else self.index[rows]
+        return Sample(weights, offset, groups, index, kept, self.census)
+
+    def group_numbers(self) -> Indices | None:
+        """Number the groups of rows in the order of their first rows."""
+        return None if self.row_groups is None else pd.factorize(self.row_groups.values)[0]
+
+    def group_hashes(self) -> Indices | None:
+        """Give each group of rows a number that is the same in every partition."""
+        if self.row_groups is None:
+            return None
+        coded = self.row_groups.coded()
+        labels = np.array(list(map(show, coded.levels)), dtype=object)
+        return pd.util.hash_array(labels).view(np.int64)[coded.values]
 
 
-def read_weights(rows: Rows, weights: Any) -> Vector | None:
+@dataclass(frozen=True)
+class RowOptions:
+    """The options that concern rows. The first three are a column's name or a value per row."""
+
+    weights: Any = None
+    offset: Any = None
+    row_groups: Any = None
+    missing: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.missing not in (None, "drop", "raise", "fill"):
+            raise ValueError(f"missing must be 'drop', 'raise' or 'fill', but is {self.missing!r}.")
+
+    def columns(self) -> list[str]:
+        """Return the columns that these options name, which are then no predictors."""
+        return [v for v in (self.weights, self.offset, self.row_groups) if isinstance(v, str)]
+
+    def sample(self, rows: Rows, gaps: Mapping[str, Mask], unanswered: Mask) -> Sample:
+        """Keep the rows that have a positive weight and no gap, by whichever column's name."""
+        weights, offset = _read_weights(rows, self.weights), read_offset(rows, self.offset)
+        groups = None if self.row_groups is None else rows.lookup(self.row_groups, "row_groups")
+        given = {"weights": weights, "offset": offset}
+        own = [(name, np.isnan(values)) for name, values in given.items() if values is not None]
+        wanted = np.ones(rows.count, dtype=bool) if weights is None else weights != 0
+        kept, by_column = wanted.copy(), Counter[str]()
+        for name, gap in [*gaps.items(), *own]:
+            if gap.any() and (lost := int(np.count_nonzero(gap & wanted))):
+                by_column[name] = max(lost, by_column[name])
+                kept &= ~gap
+        counts = [int(np.count_nonzero(mask)) for mask in (kept, wanted, wanted & ~unanswered)]
+        census = Census(rows.count, counts[0], counts[1] - counts[0], by_column, counts[2])
+        index = pd.RangeIndex(rows.count) if rows.index is None else rows.index
+        sample = Sample(weights, offset, groups, index, np.ones_like(kept), census).take(kept)
+        refuse_infinite(sample.offset, "offset")
+        if sample.row_groups is not None:
+            _refuse_unlabelled(sample.row_groups, sample.index, "row_groups")
+        return sample
+
+
+def _read_weights(rows: Rows, weights: Any) -> Vector | None:
     """Return the weights, with NaN where missing."""
     if weights is None:
         return None
@@ -94,22 +158,12 @@ def read_offset(rows: Rows, offset: Any) -> Vector | None:
     return as_numbers(rows.lookup(offset, "offset"), "offset")
 
 
-def gaps_in(**vectors: Vector | None) -> dict[str, Mask]:
-    """Mark the missing entries of those vectors that were given."""
-    return {name: np.isnan(values) for name, values in vectors.items() if values is not None}
-
-
 def refuse_infinite(values: np.ndarray | None, what: str) -> None:
     if values is not None and (infinite := np.isinf(values)).any():
         raise ValueError(
             f"{what} is infinite ({values[infinite][0]}) in {np.count_nonzero(infinite):,} of its "
             "values. Correct them, or set them to NaN to treat them as missing."
         )
-
-
-def kept_index(rows: Rows, kept: Mask) -> pd.Index:
-    index = pd.RangeIndex(rows.count) if rows.index is None else rows.index
-    return index if kept.all() else index[kept]
 
 
 def offset_source(offset: Any) -> str | bool:
@@ -138,9 +192,13 @@ def row_values(design: Design, values: Any, name: str) -> np.ndarray:
     column = rows.lookup(values, name).take(design.kept)
     if isinstance(values, pd.Series) and design.indexed:
         check_index(values.index[design.kept], design.index, name)
+    _refuse_unlabelled(column, design.index, name)
+    return column.values.copy() if column.kind == "number" else np.asarray(column.array())
+
+
+def _refuse_unlabelled(column: Column, index: pd.Index, name: str) -> None:
     if (gaps := column.missing()).any():
         raise ValueError(
             f"{name} is missing in {np.count_nonzero(gaps):,} rows (index "
-            f"{listed(design.index[gaps], 3)}). Give every row a label."
+            f"{listed(index[gaps], 3)}). Give every row a label."
         )
-    return column.values.copy() if column.kind == "number" else np.asarray(column.array())

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from grpgmc.errors import listed
 from grpgmc.inputs.columns import Column, clean
@@ -14,6 +15,8 @@ from grpgmc.inputs.columns import Column, clean
 
 def is_table(data: Any) -> bool:
     """Say whether ``data`` has named columns in memory."""
+    if sparse.issparse(data):  # One of its formats is a dict.
+        return False
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
     is_polars = type(data).__module__.startswith("polars") and type(data).__name__ == "DataFrame"

@@ -194,5 +194,5 @@ def test_bands_are_a_factor_but_detection_limits_are_not(frame):
 
 
 def test_losing_many_rows_comes_with_advice(frame):
-    with pytest.warns(UserWarning, match="60 of 120 rows.*makes missing a level"):
+    with pytest.warns(UserWarning, match="60 of 120 rows.*missing='fill'"):
         formula_design("y ~ f", frame.assign(f=frame.f.mask(frame.index < 60)))

@@ -120,7 +120,7 @@ def test_dot_takes_columns_named_by_numbers(frame, encode, reload):
         ("y ~ lgo(z)", r"lgo\(\), which is not defined"),
         ("y ~ f:offset(x)", "interaction"),
         ("y ~ x + offset(f)", "one number per row"),
-        ("cbind(k, z) ~ x", "weights="),
+        ("y ~ cbind(k, z)", "whole left side"),
         ("y ~ poly(k, 4)", "only 4"),
         ("y ~ poly(x, z)", "degree must be a whole number"),
         ("y ~ ns(x, degree=2)", r": ns\(\) got an unexpected keyword argument 'degree'"),

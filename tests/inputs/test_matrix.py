@@ -22,15 +22,17 @@ def dense(matrix):
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
-def test_a_clean_array_is_neither_copied_nor_mirrored():
-    wide = np.ones((2000, 500))
+def test_a_large_clean_array_is_watched_and_neither_copied_nor_mirrored():
+    big, y = np.ones((5000, 1000)), np.arange(5000.0)
     tracemalloc.start()
-    design = matrix_design(wide[:, 0], wide)
+    design = matrix_design(y, big)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert design.X is wide
-    assert peak < wide.size / 4
-    assert design.layout.columns[:2] == design.layout.terms[:2] == ("x0", "x1")
+    assert design.checked().X is big
+    assert peak < big.nbytes / 50
+    big[-1, -1] = 2.0
+    with pytest.raises(ValueError, match="X has changed since the fit"):
+        design.checked()
 
 
 CONTAINERS = [
@@ -91,7 +93,6 @@ def test_named_weights_and_offset_are_not_predictors():
         ({"X": [[1, 2], [3]] * 3}, "one number or label in each row"),
         ({"X": None}, "must be an array"),
         ({"y": Y[:5]}, "5 values, but the data has 6 rows"),
-        ({"y": X}, "one column"),
         ({"y": pd.Series(Y)}, "index of y"),
         ({"y": Y + np.inf}, "infinite"),
         ({"y": list("ababab")}, "family='binomial'"),
@@ -104,7 +105,7 @@ def test_named_weights_and_offset_are_not_predictors():
         ({"weights": 0 * Y}, "all weights are zero"),
         ({"X": X, "weights": "w"}, "no column names"),
         ({"offset": Y - np.inf}, "offset is infinite"),
-        ({"missing": "skip"}, "'drop' or 'raise'"),
+        ({"missing": "skip"}, "'raise' or 'fill'"),
         ({"y": [np.nan, *Y[1:]], "missing": "raise"}, "y: 1"),
     ],
 )

@@ -1,0 +1,67 @@
+"""Reading a frame for a fit: its variables, the rows to keep, and their response."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from grpgmc.families.base import Family, Response
+from grpgmc.formula.chunks import Chunk, Variable
+from grpgmc.formula.evaluation import Evaluator
+from grpgmc.formula.syntax import Formula
+from grpgmc.inputs.columns import Column
+from grpgmc.inputs.response import read_response
+from grpgmc.inputs.rows import RowOptions, Sample, refuse_infinite
+from grpgmc.inputs.table import Table
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads the training data, or one slice of it."""
+
+    formula: Formula
+    evaluator: Evaluator  # Unlike the encoder's, it can also evaluate the response.
+    options: RowOptions
+    family: Family
+    vectors: Mapping[Hashable, Any]  # The caller's own, which count as columns.
+    variables: Mapping[Hashable, Variable] = field(default_factory=dict)  # Over all slices.
+
+    def read(self, table: Table) -> tuple[Chunk, Sample]:
+        """Return the variables in the rows that are kept, and those rows."""
+        columns = {name: self._column(table, name) for name in self.formula.variables()}
+        gaps = {str(name): column.missing() for name, column in columns.items()}
+        unanswered = np.zeros(table.count, dtype=bool)
+        for name in (name for y in self.formula.response.columns for name in y.variables):
+            unanswered |= gaps[str(name)]
+        sample = self.options.sample(table, gaps, unanswered)
+        chunk = Chunk(table.count, columns)
+        if not sample.kept.all():
+            chunk = chunk.take(np.flatnonzero(sample.kept), columns)
+        for name, column in chunk.columns.items():
+            if column.kind == "number":
+                refuse_infinite(column.values, f"column {name!r}")
+        return chunk, sample
+
+    def respond(self, chunk: Chunk, sample: Sample) -> tuple[Response, Chunk, Sample]:
+        """Return the response as the family reads it, and the rows that then have weight."""
+        written = self.formula.response
+        columns: dict[Hashable, Column] = {
+            y.label: self.evaluator.column(y, chunk) for y in written.columns
+        }
+        if any(column.values.ndim > 1 for column in columns.values()):
+            raise ValueError(
+                f"the response {written.label!r} has several columns. List them in cbind()."
+            )
+        response, weighed = read_response(self.family, columns, written.label, sample)
+        if len(response.y) < chunk.count:
+            chunk = chunk.take(np.flatnonzero(weighed.kept[sample.kept]), chunk.columns)
+        return response, chunk, weighed
+
+    def _column(self, table: Table, name: Hashable) -> Column:
+        if name in self.vectors:
+            return table.aligned(self.vectors[name], repr(name))
+        column = table.column(name)
+        if name in self.variables:
+            return self.variables[name].conform(column, f"column {name!r}")
+        return column
