@@ -1,36 +1,50 @@
 """Predictions from a record, at its chosen λ."""
 
+import math
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from grpgmc import checks
 from grpgmc.arrays import Matrix, Vector
+from grpgmc.design import NewRows
 from grpgmc.record import Record
 
 
-def predict(record: Record, new: Any, kind: str, offset: Any) -> Any:
+def predict(
+    record: Record,
+    new: Any,
+    kind: str,
+    offset: Any = None,
+    unseen: str = "error",
+    interval: float | None = None,
+) -> Any:
     """Return one kind of prediction for new data. Only selected terms are evaluated."""
-    point, coef = record.chosen(), _slopes(record)
-    rows = record.layout.encoder.encode(new, coef != 0, offset)
-    if kind == "terms":
+    rows = _encoded(record, new, offset, unseen)
+    if kind == "terms" and interval is None:
         return terms(record, rows.X, rows.index)
-    link = rows.X @ coef[coef != 0] + point.intercept[0]
-    return from_link(record, link if rows.offset is None else link + rows.offset, kind, rows.index)
+    link = _link(record, rows) + record.chosen().intercept[0]
+    return from_link(record, link, kind, rows.index, interval)
 
 
-def from_link(record: Record, link: Vector, kind: str, index: pd.Index | None) -> Any:
-    """Return the linear predictor, the mean or the class: a Series if there is an index."""
-    values: Any = link.copy() if kind == "link" else record.family.mean(link.copy())
+def from_link(
+    record: Record, link: Matrix, kind: str, index: pd.Index | None, interval: float | None = None
+) -> Any:
+    """Return the linear predictor, the mean or the class: a Series if there is an index.
+
+    With several outputs, or with an interval, it is a DataFrame.
+    """
+    if interval is not None:
+        return _with_interval(record, link, kind, index, interval)
     if kind == "class":
-        if record.family.name != "binomial":
-            raise ValueError(
-                f'kind="class" needs family="binomial"; this fit is {record.family.name}.'
-            )
-        values = np.array(pd.Index(record.layout.classes or (0, 1)))[(link > 0).astype(int)]
-        if np.isnan(link).any():
-            values = np.where(np.isnan(link), np.nan, values.astype(object))
+        values = _likeliest(record, link)
+    else:
+        values = link.copy() if kind == "link" else record.family.mean(link.copy())
+    if values.ndim == 2:
+        return pd.DataFrame(values, index, labelled(record.layout.outputs))
     return values if index is None else pd.Series(values, index, name=record.layout.response)
 
 
@@ -39,14 +53,119 @@ def terms(record: Record, X: Matrix | sparse.sparray, index: pd.Index | None) ->
 
     X has all the design's columns, or only those with a non-zero coefficient.
     """
-    coef, effects = _slopes(record), record.effects()
-    place = np.arange(len(coef)) if X.shape[1] == len(coef) else np.cumsum(coef != 0) - 1
-    table = np.zeros((X.shape[0], len(effects)))
+    coef, used, effects = slopes(record), record.nonzero(), record.effects()
+    place = np.arange(len(coef)) if X.shape[1] == len(coef) else np.cumsum(used) - 1
+    table = np.zeros((X.shape[0], len(effects), *coef.shape[1:]))
     for k, columns in enumerate(effects.values()):
-        columns = columns[coef[columns] != 0]
+        columns = columns[used[columns]]
         table[:, k] = X[:, place[columns]] @ coef[columns]
-    return pd.DataFrame(table, index, pd.Index(list(effects), tupleize_cols=False))
+    names = by_output(record, labelled(list(effects)))
+    return pd.DataFrame(table.reshape(X.shape[0], len(names)), index, names)
 
 
-def _slopes(record: Record) -> Vector:
+def survival(
+    record: Record, new: Any, times: Any = None, offset: Any = None, unseen: str = "error"
+) -> pd.DataFrame:
+    """Return the chance that each new row survives each time; by default, each event time."""
+    events = event_times(record)
+    times = events if times is None else _times(times)
+    rows = _encoded(record, new, offset, unseen, strata=True)
+    chances = record.baseline.survival(_link(record, rows), rows.strata, times)
+    return pd.DataFrame(chances, rows.index, pd.Index(times, name="time"), copy=False)
+
+
+def event_times(record: Record) -> Vector:
+    """Return the times at which a Cox model's survival curves step."""
+    if not record.family.has_intercept:
+        record.chosen()
+    if record.baseline is None:
+        raise ValueError(
+            "Survival curves need a Cox model, as in Surv(time, event) ~ x; this fit is "
+            f"{record.family.name}."
+        )
+    return np.unique(record.baseline.times)
+
+
+def slopes(record: Record) -> Matrix:
+    """Return the chosen coefficients without the intercept, a row per column of the design."""
     return record.coefficients(record.chosen())[0, int(record.layout.intercept) :]
+
+
+def labelled(labels: Sequence[Hashable]) -> pd.Index:
+    """Return an index in which a tuple is one label."""
+    return pd.Index(labels, tupleize_cols=False)
+
+
+def by_output(record: Record, names: pd.Index) -> pd.Index:
+    """Return the names, each paired with every class or response if there are several."""
+    outputs = labelled(record.layout.outputs)
+    if not len(outputs):
+        return names
+    codes, distinct = pd.factorize(names)
+    pairs = np.repeat(codes, len(outputs)), np.tile(np.arange(len(outputs)), len(names))
+    return pd.MultiIndex([distinct, outputs], pairs)
+
+
+def _encoded(record: Record, new: Any, offset: Any, unseen: str, strata: bool = False) -> NewRows:
+    checks.choice("unseen", unseen, ("error", "mean"))
+    return record.layout.encoder.encode(new, record.nonzero(), offset, unseen, strata)
+
+
+def _link(record: Record, rows: NewRows) -> Matrix:
+    """Return the linear predictor without the intercept."""
+    link = rows.X @ slopes(record)[record.nonzero()]
+    return link if rows.offset is None else (link.T + rows.offset.T).T
+
+
+def _likeliest(record: Record, link: Matrix) -> np.ndarray:
+    if "error" not in record.family.metrics:  # Only classes can be misclassified.
+        raise ValueError(
+            'kind="class" needs family="binomial" or "multinomial"; this fit is '
+            f"{record.family.name}."
+        )
+    if link.ndim == 1:
+        codes, unknown = (link > 0).astype(int), np.isnan(link)
+    else:
+        codes, unknown = link.argmax(axis=1), np.isnan(link).any(axis=1)
+    values = np.array(labelled(record.layout.classes or (0, 1)))[codes]
+    return np.where(unknown, np.nan, values.astype(object)) if unknown.any() else values
+
+
+def _with_interval(
+    record: Record, mean: Matrix, kind: str, index: pd.Index | None, level: float
+) -> pd.DataFrame:
+    level = checks.number("interval", level, 0, 1, "()")
+    if not record.family.is_quadratic:
+        raise ValueError(f"interval needs a Gaussian response; this fit is {record.family.name}.")
+    if kind not in ("response", "link"):
+        raise ValueError(f'interval is for kind="response"; got kind={kind!r}.')
+    margin = _held_out_quantile(record, level)
+    names = by_output(record, pd.Index(["mean", "lower", "upper"]))
+    return pd.DataFrame(np.column_stack([mean, mean - margin, mean + margin]), index, names)
+
+
+def _held_out_quantile(record: Record, level: float) -> Vector:
+    """Return the quantile at the first tabulated level that is at least the one asked for."""
+    quantiles = record.residual_quantiles
+    if quantiles is None:
+        raise ValueError(
+            "interval needs the held-out residuals at the chosen lambda, and this fit has none. "
+            "Fit the data in memory with cross-validation, and then save it if need be."
+        )
+    steps, known = len(quantiles) + 1, np.isfinite(quantiles).reshape(len(quantiles), -1).all(1)
+    row = max(math.ceil(round(level * steps, 6)), 1) - 1
+    if row >= known.sum():
+        raise ValueError(
+            f"interval={level:g} is beyond what this fit's held-out residuals can tell. "
+            f"The most is interval={known.sum() / steps:g}."
+        )
+    return quantiles[row]
+
+
+def _times(times: Any) -> Vector:
+    values = np.atleast_1d(np.asarray(times))
+    if values.dtype.kind not in "iuf" or values.ndim != 1:
+        raise TypeError(f"times must be numbers, in the unit of the fit's times; got {times!r}.")
+    if not np.all(values >= 0):
+        raise ValueError(f"times must be at least 0; got {values[~(values >= 0)][0]:g}.")
+    return values

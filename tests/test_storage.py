@@ -204,8 +204,8 @@ def test_wrong_paths(tmp_path):
 
 
 def test_a_newer_version_is_refused(file):
-    rewrite(file, {"fit.json": '{"format": "grpgmc", "version": 2}'})
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+    rewrite(file, {"fit.json": '{"format": "grpgmc", "version": 3}'})
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         grpgmc.load(file)
 
 
@@ -298,7 +298,9 @@ def test_files_of_version_1_open(name):
     assert_allclose(fit.predict(expected["new"]), expected["predictions"], rtol=1e-10)
     assert_allclose(fit.criteria["bic"], expected["bic"], rtol=1e-12)
     found = {"params": fit.params.to_dict(), "cv_error": fit.cv["error"].tolist()}
-    found |= {"selected": fit.selected, "lam": fit.lam, "tuning": fit.tuning}
+    tuning = fit.tuning
+    assert tuning.pop("ridge", 0) == 0
+    found |= {"selected": fit.selected, "lam": fit.lam, "tuning": tuning}
     assert found.items() <= expected.items()
     assert fit.at("cv_1se").lam == expected["lam_1se"]
     if "binomial" in name:

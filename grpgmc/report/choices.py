@@ -3,12 +3,14 @@
 import numpy as np
 
 from grpgmc.arrays import Indices
+from grpgmc.penalties.catalog import PENALTIES
 from grpgmc.penalties.sorted_l1 import cluster_labels
 from grpgmc.record import Path, Record
-from grpgmc.selection.rules import Choice, choose
+from grpgmc.selection.rules import CV_RULES, Choice, choose
 
 RULE_NAMES = {
     "cv": "CV minimum",
+    "cv_robust": "Robust CV rule",
     "cv_1se": "One s.e. rule",
     "cv_grouped": "Grouped CV rule",
     "aic": "AIC minimum",
@@ -19,9 +21,20 @@ RULE_NAMES = {
 
 
 def cv_choices(record: Record) -> dict[str, Choice]:
-    """Return the minimum and the one-standard-error fit, if any path is cross-validated."""
-    among = [k for k, path in enumerate(record.paths) if path.cv is not None]
-    return {rule: choose(record, rule, among) for rule in ("cv", "cv_1se") if among}
+    """Return the fit of each cross-validation rule that the record can answer."""
+    curves = {k: path.cv for k, path in enumerate(record.paths) if path.cv is not None}
+    if not curves:
+        return {}
+    is_usual = not finds_clusters(record) and all(c.robust is not None for c in curves.values())
+    is_usual = is_usual and "cv_robust" in CV_RULES  # TEMPORARY
+    has_se = all(curve.n_folds > 1 for curve in curves.values())
+    rules = ["cv", *["cv_robust"] * is_usual, *["cv_1se"] * has_se]
+    return {rule: choose(record, rule, list(curves)) for rule in rules}
+
+
+def finds_clusters(record: Record) -> bool:
+    """Tell whether the penalty selects columns and ties them, where the others select groups."""
+    return PENALTIES[record.penalty].finds_clusters
 
 
 def sizes(record: Record, path: Path) -> Indices:
@@ -29,3 +42,9 @@ def sizes(record: Record, path: Path) -> Indices:
     if path.working is None:
         return record.n_groups(path)
     return np.array([cluster_labels(beta).max(initial=-1) + 1 for beta in path.working])
+
+
+def by_size(clusters: Indices) -> Indices:
+    """Return the clusters among some columns' labels, from the one with most members."""
+    labels, counts = np.unique(clusters[clusters >= 0], return_counts=True)
+    return labels[np.argsort(-counts, kind="stable")]

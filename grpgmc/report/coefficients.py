@@ -1,20 +1,29 @@
 """A summary's table of coefficients: by group, or by the clusters that the fit found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from grpgmc.arrays import Indices, Vector
+from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.penalties.sorted_l1 import cluster_labels
+from grpgmc.prediction import slopes
 from grpgmc.record import Record
+from grpgmc.report.choices import finds_clusters
 from grpgmc.report.document import Table
-from grpgmc.report.wording import counted, numbers, shortened
+from grpgmc.report.ratios import has_ratio, ratio_name
+from grpgmc.report.wording import counted, numbers, shortened, shortened_apart
 
 MOST_ROWS = 60
 MOST_IN_BLOCK = 10  # Applies only where the whole table would be too long.
+MOST_OUTPUTS = 8
 LONGEST_NAME = 90
-UNPENALISED, PARENT = "[u]", "[i]"
-_MEANINGS = {UNPENALISED: "unpenalised", PARENT: "in the model only through an interaction"}
+UNPENALISED, PARENT, SHARED, FILLED = "[u]", "[i]", "[s]", "[m]"
+_MEANINGS = {
+    UNPENALISED: "unpenalised",
+    PARENT: "in the model only through an interaction",
+    SHARED: "in several selected groups, each of which shows its whole coefficient",
+    FILLED: "the rows where the term is missing, against its mean",
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class _Block:
     label: str
     columns: Indices
     mark: str = ""
+    size: float = 0.0  # By which blocks are ranked, where not all fit.
     n_hidden: int = 0
 
 
@@ -31,23 +41,21 @@ class _Block:
 class _Row:
     block: str
     name: str
-    coef: float = np.nan
-    working: float = np.nan
+    column: int = -1  # Whose numbers it shows, if any.
 
 
 def coefficient_table(record: Record) -> tuple[Table, list[str]]:
     """Return the chosen fit's table, and the remarks that explain it."""
-    point = record.chosen()
-    coef, working = np.zeros((2, len(record.layout.columns)))
-    coef[point.columns] = point.coef[0]
+    point, coef = record.chosen(), slopes(record).reshape(len(record.layout.columns), -1)
+    sizes, working = np.linalg.norm(coef, axis=1) * record.spread, np.zeros(len(coef))
     if point.working is None:
         blocks, noun = _groups(record), "group"
     else:
         working[point.columns] = point.working[0]
-        blocks, noun = _clusters(record, working), "cluster"
-    shown = _abridged(blocks, np.abs(coef) * record.spread)
-    rows = [row for block in shown for row in _rows(record, block, coef, working)]
-    marks = {block.mark for block in shown}
+        blocks, noun = _clusters(record, working, sizes), "cluster"
+    shown, own_marks = _abridged(blocks, sizes), _column_marks(record)
+    rows = [row for block in shown for row in _rows(record, block, own_marks)]
+    marks = {mark for block in shown for mark in (block.mark, *own_marks[block.columns])}
     keys = [f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if mark in marks]
     remarks = ["; ".join(keys) + "."] if keys else []
     if len(shown) < len(blocks):
@@ -56,33 +64,54 @@ def coefficient_table(record: Record) -> tuple[Table, list[str]]:
         remarks.append(f"The largest effects are shown; fit.tidy() has {hidden}.")
     elif any(block.n_hidden for block in shown):
         remarks.append(f"A long {noun} shows its largest effects; fit.tidy() has all.")
-    return _table(record, rows), remarks
+    if coef.shape[1] > MOST_OUTPUTS:
+        remarks.append(f"fit.params has {coef.shape[1] - MOST_OUTPUTS:,} more columns like these.")
+    with_ratio, ratio = has_ratio(record), ratio_name(record)
+    if ratio and not all(with_ratio[row.column] for row in rows if row.column >= 0):
+        remarks.append(f"A spline or polynomial has no single {ratio}; see fit.plot_terms().")
+    return _table(record, rows, coef, working, with_ratio), remarks
 
 
 def _groups(record: Record) -> list[_Block]:
-    grouping, selected = record.grouping, record.selected()
-    marks = np.where(grouping.unpenalized, UNPENALISED, np.where(selected, "", PARENT))
+    """Return the groups in the model. The first column of a curve stands for all of it."""
+    grouping, layout, point = record.grouping, record.layout, record.chosen()
+    marks = np.where(grouping.unpenalized, UNPENALISED, np.where(record.selected(), "", PARENT))
+    norms, listed = np.zeros(len(marks)), np.ones(len(layout.terms), dtype=bool)
+    norms[point.groups] = point.norms[0]
+    for term, curve in layout.curves.items():
+        first = layout.terms.index(term)
+        listed[first + 1 : first + len(curve.roughness)] = False
     return [
-        _Block(str(grouping.labels[j]), np.flatnonzero(grouping.codes == j), str(marks[j]))
+        _Block(str(grouping.labels[j]), columns[listed[columns]], str(marks[j]), norms[j])
         for j in np.flatnonzero(record.in_model())
+        for columns in [grouping.columns(j)]
     ]
 
 
-def _clusters(record: Record, working: Vector) -> list[_Block]:
+def _clusters(record: Record, working: Vector, sizes: Vector) -> list[_Block]:
     """Return the clusters from the largest magnitude, then the columns that are in none."""
-    labels, point = cluster_labels(working), record.chosen()
-    blocks = [_Block(str(k), np.flatnonzero(labels == k)) for k in range(labels.max() + 1)]
-    free = record.grouping.unpenalized[record.grouping.codes]
-    parents = point.columns[(point.coef[0] != 0) & (working == 0)[point.columns]]
-    others = {UNPENALISED: np.flatnonzero(free), PARENT: parents[~free[parents]]}
-    return blocks + [_Block("", columns, mark) for mark, columns in others.items() if len(columns)]
+    labels, free = cluster_labels(working), record.grouping.covered(record.grouping.unpenalized)
+    found = [(str(k), labels == k, "") for k in range(labels.max() + 1)]
+    found += [("", free, UNPENALISED), ("", record.nonzero() & (working == 0) & ~free, PARENT)]
+    return [
+        _Block(label, np.flatnonzero(members), mark, float(np.linalg.norm(sizes[members])))
+        for label, members, mark in found
+        if members.any()
+    ]
+
+
+def _column_marks(record: Record) -> np.ndarray:
+    columns, groups = record.grouping.memberships()
+    marks = np.where(np.bincount(columns, record.selected()[groups]) > 1, SHARED, "")
+    marks[list(record.layout.indicators)] = FILLED
+    return marks
 
 
 def _abridged(blocks: list[_Block], sizes: Vector) -> list[_Block]:
     """Keep the unpenalised blocks and the largest effects that fit, in their own order."""
     if sum(len(block.columns) for block in blocks) <= MOST_ROWS:
         return blocks
-    ranks = [(b.mark != UNPENALISED, -np.linalg.norm(sizes[b.columns])) for b in blocks]
+    ranks = [(block.mark != UNPENALISED, -block.size) for block in blocks]
     kept, room = {}, MOST_ROWS
     for k in sorted(range(len(blocks)), key=ranks.__getitem__):
         block = blocks[k]
@@ -91,39 +120,50 @@ def _abridged(blocks: list[_Block], sizes: Vector) -> list[_Block]:
         if room < 0:
             break
         hidden = len(block.columns) - len(largest)
-        kept[k] = _Block(block.label, block.columns[largest], block.mark, hidden)
+        kept[k] = replace(block, columns=block.columns[largest], n_hidden=hidden)
     return [kept[k] for k in sorted(kept)]
 
 
-def _rows(record: Record, block: _Block, coef: Vector, working: Vector) -> list[_Row]:
+def _rows(record: Record, block: _Block, marks: np.ndarray) -> list[_Row]:
+    layout, by_group = record.layout, not finds_clusters(record)
     label, rows = f"{shortened(block.label, LONGEST_NAME)} {block.mark}".strip(), list[_Row]()
     for i in block.columns:
-        name = str(record.layout.columns[i])
-        if record.chosen().working is None and name == block.label and len(block.columns) == 1:
+        name, term, column = str(layout.columns[i]), layout.terms[i], i
+        if by_group and term in layout.curves:
+            name, column = "(curve)" if term == block.label else f"{term} (curve)", -1
+        elif by_group and name == block.label and len(block.columns) == 1:
             name = ""
-        rows.append(_Row("" if rows else label, shortened(name, LONGEST_NAME), coef[i], working[i]))
+        name = f"{shortened(name, LONGEST_NAME)} {marks[i]}".strip()
+        rows.append(_Row("" if rows else label, name, column))
     return rows + [_Row("", f"... {block.n_hidden:,} more")] * bool(block.n_hidden)
 
 
-def _table(record: Record, rows: list[_Row]) -> Table:
-    point, lead = record.chosen(), int(record.layout.intercept)
-    clustered = point.working is not None
-    names = ("", "Intercept") if clustered else ("Intercept", "")
-    rows = [_Row(*names, point.intercept[0])] * lead + rows
-    columns = {"Cluster" if clustered else "Group": [row.block for row in rows]}
+def _table(
+    record: Record, rows: list[_Row], coef: Matrix, working: Vector, with_ratio: Mask
+) -> Table:
+    clustered, lead = finds_clusters(record), int(record.layout.intercept)
+    rows = [_Row("", "Intercept") if clustered else _Row("Intercept", "")] * lead + rows
+    places = np.array([row.column for row in rows], dtype=int)
+    values = np.where(places[:, None] >= 0, coef[places], np.nan)
+    values[:lead] = record.chosen().intercept[0]
+    columns = [("Cluster" if clustered else "Group", [row.block for row in rows])]
     if clustered or any(row.name for row in rows):
-        columns["Column"] = [row.name for row in rows]
+        columns.append(("Column", [row.name for row in rows]))
     n_labels = len(columns)
     if clustered:
-        columns["Sign"] = ["+" * int(row.working > 0) + "-" * int(row.working < 0) for row in rows]
-        columns["Magnitude"] = numbers(abs(row.working) or np.nan for row in rows)
-    columns["Coefficient"] = numbers(row.coef for row in rows)
-    if ratio := record.family.ratio:
-        columns[ratio.capitalize()] = [""] * lead + _ratios([row.coef for row in rows[lead:]])
-    return Table(tuple(columns), tuple(zip(*columns.values(), strict=True)), n_labels)
+        working = np.where(places >= 0, working[places], 0.0)
+        columns.append(("Sign", ["+" * int(beta > 0) + "-" * int(beta < 0) for beta in working]))
+        columns.append(("Magnitude", numbers(abs(beta) or np.nan for beta in working)))
+    headings = shortened_apart(record.layout.outputs[:MOST_OUTPUTS], 16) or ["Coefficient"]
+    columns += [(heading, numbers(values[:, k])) for k, heading in enumerate(headings)]
+    if ratio := ratio_name(record):
+        logs = np.where((places >= 0) & with_ratio[places], values[:, 0], np.nan)
+        columns.append((ratio.capitalize(), _ratios(logs)))
+    header, cells = zip(*columns, strict=True)
+    return Table(header, tuple(zip(*cells, strict=True)), n_labels)
 
 
-def _ratios(coefs: list[float]) -> list[str]:
+def _ratios(logs: Vector) -> list[str]:
     """Return exp of each coefficient, unevaluated where a float cannot hold it."""
-    cells = numbers(np.exp(np.clip(coefs, -700, 700)))
-    return [f"exp({b:.3g})" if abs(b) > 700 else cell for b, cell in zip(coefs, cells, strict=True)]
+    cells = numbers(np.exp(np.clip(logs, -700, 700)))
+    return [f"exp({b:.3g})" if abs(b) > 700 else cell for b, cell in zip(logs, cells, strict=True)]

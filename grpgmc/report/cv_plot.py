@@ -1,21 +1,20 @@
 """The cross-validation error along the paths."""
 
-import math
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from grpgmc.record import Path, Record
 from grpgmc.report import style, tables
-from grpgmc.report.choices import RULE_NAMES, cv_choices, sizes
+from grpgmc.report.choices import RULE_NAMES, cv_choices, finds_clusters, sizes
 from grpgmc.report.lambda_axis import LambdaAxis
 from grpgmc.report.wording import metric_name, settings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_DASHES = ("-", (0, (5, 2)), (0, (1, 1.5)), (0, (5, 2, 1, 2)), (0, (2, 2)), (0, (8, 2, 1, 2, 1, 2)))
-_MARKERS = {"cv": "v", "cv_1se": "s"}
+_MARKERS = {"cv": ("v", 6), "cv_robust": ("o", 5), "cv_1se": ("s", 4)}  # And their zorder.
 
 Keys = dict[str, Any]  # Each legend entry's artist.
 
@@ -37,17 +36,16 @@ def plot_cv(record: Record, ax: "Axes | None") -> "Axes":
         path = record.paths[k]
         assert path.cv is not None
         x, y = axis.place(path.lambdas)[i], path.cv.error[i]
-        look: dict[str, Any] = {"mfc": "white", "mec": "black", "zorder": 5 if rule == "cv" else 4}
-        keys[RULE_NAMES[rule]] = ax.plot(x, y, _MARKERS[rule], **look)[0]
+        marker, zorder = _MARKERS[rule]
+        keys[RULE_NAMES[rule]] = ax.plot(x, y, marker, mfc="white", mec="black", zorder=zorder)[0]
     for x in axis.place(chosen):
         keys[f"Chosen λ = {chosen[0]:.3g}"] = ax.axvline(x, color=style.GREY, lw=1, ls="--")
-    axis.apply(ax)
-    layout = _legend_layout(ax, len(keys))
-    legend_height = math.ceil(len(keys) / layout["ncols"]) * 1.1 * layout["fontsize"]
-    _limit_errors(ax, paths, main, min(legend_height / style.size(ax)[1], 0.45))
-    _count_along_top(ax, axis, record, main)
-    ax.set_ylabel(f"Cross-validated {metric_name(record)}".replace(" - ", " − "))
-    style.legend(ax, list(keys.values()), list(keys), loc="best", columnspacing=1, **layout)
+    margin = _add_legend(ax, keys)
+    axis.apply(ax, margin)
+    _limit_errors(ax, paths, main)
+    _count_along_top(ax, axis, record, main, margin)
+    ax.set_ylabel(style.plain(f"Cross-validated {metric_name(record)}".replace(" - ", " − ")))
+    style.open_frame(ax)
     return ax
 
 
@@ -61,12 +59,12 @@ def _draw_curves(
         return settings({name: path.tuning[name] for name in options})
 
     hues = dict.fromkeys(named(path, tuned[-1:]) for path in paths)
-    colours = {name: style.COLOURS[k % len(style.COLOURS)] for k, name in enumerate(hues)}
+    colours = {name: style.colour(k) for k, name in enumerate(hues)}
     kinds = dict.fromkeys(named(path, tuned[:-1]) for path in paths)
-    dashes: dict[str, Any] = {name: _DASHES[k % len(_DASHES)] for k, name in enumerate(kinds)}
+    dashes: dict[str, Any] = dict(zip(kinds, cycle(style.DASHES)))
     for path in paths:
         assert path.cv is not None
-        x, error, se = axis.place(path.lambdas), path.cv.error, path.cv.se
+        x, error, se = axis.place(path.lambdas), path.cv.error, np.nan_to_num(path.cv.se)
         colour = colours[named(path, tuned[-1:])]
         look = {"color": colour, "ls": dashes[named(path, tuned[:-1])], "ms": 3}
         look["marker"] = "o" if len(x) == 1 or (path is main and len(x) <= 30) else ""
@@ -79,36 +77,40 @@ def _draw_curves(
         band = ax.fill_between(x, error - se, error + se, color=colour, alpha=0.15, lw=0)
     keys: Keys = {name: Line2D([], [], color=colour) for name, colour in colours.items() if name}
     keys |= {name: Line2D([], [], color=style.GREY, ls=ls) for name, ls in dashes.items() if name}
-    return keys | {"± 1 s.e.": band}
+    return keys | {"± 1 s.e.": band} if main.cv and main.cv.n_folds > 1 else keys
 
 
-def _legend_layout(ax: "Axes", n_keys: int) -> dict[str, Any]:
-    width = style.size(ax)[0]
-    points = style.SMALL if width > 260 else 7 if n_keys <= 7 else 5.5
-    columns = min(math.ceil(n_keys / 5), int(width / (11 * points)))
-    return {"ncols": max(columns, 1), "fontsize": points}
+def _add_legend(ax: "Axes", keys: Keys) -> float:
+    """Put the legend to the right of the curves, and return the share of the width it takes."""
+    width, height = style.size(ax)
+    points = min(style.SMALL if width > 260 else 6.5, height / (1.4 * len(keys)))
+    look = {"borderpad": 0, "borderaxespad": 0, "handlelength": 1.8, "handletextpad": 0.5}
+    style.legend(ax, list(keys.values()), list(keys), loc="center right", fontsize=points, **look)
+    return min((max(style.text_width(key, points) for key in keys) + 2.5 * points) / width, 0.6)
 
 
-def _limit_errors(ax: "Axes", paths: list[Path], main: Path, share: float) -> None:
-    """Frame the range from the minimum to the first λ's error, and keep a share for the legend.
+def _limit_errors(ax: "Axes", paths: list[Path], main: Path) -> None:
+    """Frame the range from the minimum to the first λ's error.
 
     Overfitting at small λ can give errors that are orders of magnitude larger.
     """
     assert main.cv is not None
-    error, se, best = main.cv.error, main.cv.se, main.cv.error.argmin()
+    error, se, best = main.cv.error, np.nan_to_num(main.cv.se), main.cv.error.argmin()
     errors = np.concatenate([path.cv.error for path in paths if path.cv])
     low = min(errors.min(), np.min((error - se)[error <= error[best] + se[best]]))
     usual = max(error[0] + se[0], error[best] + 2 * se[best])
     high = min(max(errors.max(), np.max(error + se)), low + 2 * (usual - low))
     if 0 < 20 * low < high:  # A linear axis would flatten all that is near the minimum.
         ax.set_yscale("log")
-        ax.set_ylim(low * (low / high) ** 0.05, low * (high / low) ** (1 / (1 - share)))
+        ax.set_ylim(low * (low / high) ** 0.05, high * (high / low) ** 0.05)
     elif high > low:
-        ax.set_ylim(low - 0.05 * (high - low), low + (high - low) / (1 - share))
+        ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
 
 
-def _count_along_top(ax: "Axes", axis: LambdaAxis, record: Record, path: Path) -> None:
-    x, count = axis.place(path.lambdas), max(2, int(style.size(ax)[0] / 40))
+def _count_along_top(
+    ax: "Axes", axis: LambdaAxis, record: Record, path: Path, margin: float
+) -> None:
+    x, count = axis.place(path.lambdas), max(2, int(style.size(ax)[0] * (1 - margin) / 40))
     rows = [
         0 if record.point is None else int(np.abs(path.lambdas - record.point.lambdas).argmin())
     ]
@@ -119,5 +121,10 @@ def _count_along_top(ax: "Axes", axis: LambdaAxis, record: Record, path: Path) -
     top = ax.secondary_xaxis("top")
     top.set_xticks(x[rows], [str(size) for size in sizes(record, path)[rows]])
     top.set_xticks([], minor=True)
+    top.spines["top"].set_bounds(axis.at(-0.02), axis.low)
     top.tick_params(labelsize=style.SMALL, length=2, pad=1)
-    top.set_xlabel("Groups selected" if path.working is None else "Clusters", fontsize=style.SMALL)
+    top.set_xlabel(
+        "Clusters" if finds_clusters(record) else "Groups selected",
+        fontsize=style.SMALL,
+        x=(1 - margin) / 2,
+    )

@@ -11,6 +11,7 @@ from grpgmc.arrays import Indices, Vector
 from grpgmc.design import Design
 from grpgmc.formula.encoder import FormulaEncoder
 from grpgmc.inputs.columns import show
+from grpgmc.prediction import slopes
 from grpgmc.record import Record
 
 MOST_CURVES = 6
@@ -30,24 +31,44 @@ class Effect:
     curve_of_row: Indices | None = None  # −1 for a row that is on none.
     with_parents: bool = False
     held: dict[Hashable, Any] = field(default_factory=dict)  # The variables it interacts with.
+    rows: Indices | slice = field(default_factory=lambda: slice(None))  # Those with an x.
+    if_missing: float | None = None  # The effect in the others.
 
 
 class Effects:
-    """Works out the effects of a chosen fit's terms; without a formula, of its groups."""
+    """Works out the effects of a chosen fit's terms; without a formula, of its groups.
 
-    def __init__(self, record: Record, design: Design) -> None:
-        self._layout, self._design = record.layout, design
-        self._coef = record.coefficients(record.chosen())[0, int(record.layout.intercept) :]
-        self._encoder = cast(FormulaEncoder, record.layout.encoder)
-        self._present: list[Any] = list(record.effects())
+    The curve of a smooth term counts as part of its line. With several classes or responses,
+    the effects are on one of them.
+    """
+
+    def __init__(self, record: Record, design: Design, output: int = 0) -> None:
+        layout, grouping = record.layout, record.grouping
+        self._layout, self._design = layout, design
+        self._coef = slopes(record).reshape(len(layout.columns), -1)[:, output]
+        self._encoder = cast(FormulaEncoder, layout.encoder)
+        self._curves = {curve.line: term for term, curve in layout.curves.items()}
+        self.present: list[Any] = list(dict.fromkeys(map(self.whole, record.effects())))
         self.columns: dict[Hashable, list[int]] = {}
-        for i, code in enumerate(record.grouping.codes):
-            name = record.layout.terms[i] if record.layout.formula else record.grouping.labels[code]
+        by_term = layout.formula or grouping.overlaps
+        for i, code in enumerate(grouping.codes):
+            name = layout.terms[i] if by_term else grouping.labels[code]
             self.columns.setdefault(name, []).append(i)
 
-    def fitted(self, term: Hashable) -> Vector:
+    def whole(self, term: Any) -> Any:
+        """Return the name of the effect that a term is part of."""
+        return self._layout.curves[term].line if term in self._layout.curves else term
+
+    def title(self, term: Any) -> str:
+        """Return what an effect is called: s(x) where it has a curve, and x where it has none."""
+        if term in self._curves and self._coef[self.columns[self._curves[term]]].any():
+            return self._curves[term]
+        return term if isinstance(term, str) else f"Group {term}"
+
+    def fitted(self, term: Any) -> Vector:
         """Return a term's part of each row's linear predictor."""
-        return self._design.X[:, self.columns[term]] @ self._coef[self.columns[term]]
+        columns = [i for part in self._parts([term]) for i in self.columns[part]]
+        return self._design.X[:, columns] @ self._coef[columns]
 
     def of(self, term: Any) -> Effect:
         """Return a term's effect. An interaction comes with its parents, which it modifies.
@@ -62,6 +83,7 @@ class Effects:
         if len(names) not in (1, 2) or sum(data[v].dtype.kind in "mM" for v in names) > 1:
             return _against_itself(self.fitted(term))
         parents = [each for each in map(str, self.columns) if self._modifies(term, each)]
+        parents = list(dict.fromkeys(map(self.whole, parents)))
         held, discrete = self._held(names), {v: self._is_discrete(term, data[v]) for v in names}
         terms = self._sharing(names) if held else [term, *parents]
         try:
@@ -70,6 +92,9 @@ class Effects:
             terms, held, fitted = [term, *parents], {}, None
         if fitted is None:
             fitted = np.sum([self.fitted(each) for each in terms], axis=0)
+        known = data[[v for v in names if not discrete[v]]].notna().all(axis=1).to_numpy()
+        if_missing = float(fitted[~known].mean()) if len(names) == 1 and not known.all() else None
+        data, fitted = data.loc[known, list(names)], fitted[known]
         # Along the axis goes a date, or else a quantity, or else the factor with more levels.
         levels_of = {v: data[v].nunique() * discrete[v] for v in names}
         first, *others = sorted(
@@ -77,6 +102,7 @@ class Effects:
         )
         x, levels = _coded(data[first]) if discrete[first] else (data[first].to_numpy(), [])
         effect = Effect(str(first), x, fitted, {}, levels, with_parents=bool(parents), held=held)
+        effect = replace(effect, rows=known.nonzero()[0], if_missing=if_missing)
         if others:
             return self._crossed(effect, terms, data[[first, *others]], discrete[others[0]])
         curve = _means(x, fitted) if levels else self._curve(terms, data[[first]], fitted, held)
@@ -84,7 +110,10 @@ class Effects:
 
     def is_modified(self, term: Any) -> bool:
         """Say whether a term in the model uses all of this one's variables, and more."""
-        return bool(self._layout.formula) and any(self._modifies(t, term) for t in self._present)
+        return bool(self._layout.formula) and any(self._modifies(t, term) for t in self.present)
+
+    def _parts(self, terms: list[str]) -> list[str]:
+        return terms + [self._curves[term] for term in terms if term in self._curves]
 
     def _modifies(self, term: Any, other: Any) -> bool:
         variables = self._encoder.term_variables
@@ -92,7 +121,7 @@ class Effects:
 
     def _sharing(self, names: tuple[Hashable, ...]) -> list[str]:
         """Return the terms in the model that use any of these variables."""
-        return [t for t in self._present if set(names) & set(self._encoder.term_variables(t))]
+        return [t for t in self.present if set(names) & set(self._encoder.term_variables(t))]
 
     def _held(self, names: tuple[Hashable, ...]) -> dict[Hashable, Any]:
         """Return the median or commonest level of each variable that interacts with these."""
@@ -100,7 +129,7 @@ class Effects:
         for term in self._sharing(names):
             for name in self._encoder.term_variables(term):
                 if name not in names and name not in held:
-                    values = data[name].sort_values()
+                    values = data[name].dropna().sort_values()
                     is_factor = self._encoder.is_factor(term, name)
                     held[name] = values.mode()[0] if is_factor else values.iloc[len(values) // 2]
         return held
@@ -108,8 +137,8 @@ class Effects:
     def _sum(self, terms: list[str], frame: pd.DataFrame, held: dict[Hashable, Any]) -> Vector:
         """Evaluate terms on a frame, with the variables that it lacks at their held values."""
         new = {**dict(frame.items()), **held}
-        parts = [self._encoder.encode_term(t, new) @ self._coef[self.columns[t]] for t in terms]
-        return np.sum(parts, axis=0)
+        encode, coef = self._encoder.encode_term, self._coef
+        return np.sum([encode(t, new) @ coef[self.columns[t]] for t in self._parts(terms)], axis=0)
 
     def _crossed(
         self, effect: Effect, terms: list[str], data: pd.DataFrame, discrete: bool
@@ -119,7 +148,7 @@ class Effects:
         held, curve_of_row = _held_values(data[second], discrete)
         for k, value in enumerate(held):
             rows = curve_of_row == k
-            frame, name = data[rows].copy(), show(value) if discrete else f"{value:.4g}"
+            frame, name = data[rows].copy(), _level(value) if discrete else f"{value:.4g}"
             frame.loc[:, second] = value
             curves[name] = (
                 _means(effect.x[rows], effect.fitted[rows])
@@ -169,8 +198,12 @@ def _against_itself(fitted: Vector) -> Effect:
 
 
 def _coded(values: pd.Series) -> tuple[Indices, list[str]]:
-    codes, levels = pd.factorize(values, sort=True)
-    return codes, [show(level) for level in levels]
+    codes, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
+    return codes, [_level(level) for level in levels]
+
+
+def _level(value: Any) -> str:
+    return "(missing)" if pd.isna(value) is True else show(value)
 
 
 def _means(x: Any, fitted: Vector) -> tuple[Any, Vector]:
@@ -182,7 +215,7 @@ def _means(x: Any, fitted: Vector) -> tuple[Any, Vector]:
 def _held_values(values: pd.Series, discrete: bool) -> tuple[list[Any], Indices]:
     """Return a factor's commonest levels or three values of a quantity, and each row's."""
     if discrete:
-        codes, levels = pd.factorize(values, sort=True)
+        codes, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
         common = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MOST_CURVES])
         return list(levels[common]), pd.Index(common).get_indexer(codes)
     held = np.unique(np.quantile(values, [0.1, 0.5, 0.9], method="nearest"))

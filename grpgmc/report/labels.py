@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from grpgmc.arrays import Vector
-from grpgmc.report.style import SMALL, plain, size
-from grpgmc.report.wording import shortened
+from grpgmc.report.style import SMALL, plain, size, text_width
+from grpgmc.report.wording import shortened, shortened_apart
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,8 +42,8 @@ def add_labels(ax: "Axes", labels: Sequence[Label]) -> float:
         return 0.0
     (width, height), (low, high) = size(ax), ax.get_ylim()
     labels, points = sorted(labels, key=lambda label: label.y), _points(ax)
-    texts = [_fitted(label.text, _MOST_MARGIN * width - _LEADER, points) for label in labels]
-    margin = (max(_width(text, points) for text in texts) + _LEADER) / width
+    texts = _fitted([label.text for label in labels], _MOST_MARGIN * width - _LEADER, points)
+    margin = min((max(text_width(text, points) for text in texts) + _LEADER) / width, 0.7)
     wanted = np.array([(label.y - low) / (high - low) for label in labels])
     for label, text, y in zip(labels, texts, spaced(wanted, _LINE * points / height), strict=True):
         leader = {"arrowstyle": "-", "color": label.colour, "lw": 0.6, "linestyle": ":"}
@@ -73,16 +73,9 @@ def _points(ax: "Axes") -> float:
     return SMALL if size(ax)[0] > 260 else 7.0
 
 
-def _fitted(text: str, room: float, points: float) -> str:
-    most = min(len(text), 60)
-    while most > 7 and _width(shortened(text, most), points) > room:
+def _fitted(texts: list[str], room: float, points: float) -> list[str]:
+    """Shorten texts until they fit, or until they could no longer be told apart."""
+    most = min(max(map(len, texts)), 60)
+    while most > 7 and max(text_width(shortened(text, most), points) for text in texts) > room:
         most -= 1
-    return shortened(text, most)
-
-
-def _width(text: str, points: float) -> float:
-    from matplotlib.font_manager import FontProperties
-    from matplotlib.textpath import text_to_path
-
-    font = FontProperties(size=points)
-    return 1.05 * text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+    return shortened_apart(texts, most)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from grpgmc.arrays import Vector
-from grpgmc.report.style import size
+from grpgmc.report.style import plain, size
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,7 +50,7 @@ class LambdaAxis:
         ax.set_xticks(self.place(ticks), [f"{tick:.4g}" for tick in ticks])
         ax.set_xticks([], minor=True)
         ax.set_xlim(self.at(start), self.at(end))
-        ax.set_xlabel("λ (log scale)" if self.log else "λ", x=(1 - margin) / 2)
+        ax.set_xlabel(plain("λ (log scale)" if self.log else "λ"), x=(1 - margin) / 2)
         if margin:
             ax.spines["bottom"].set_bounds(self.at(start), self.low)
 

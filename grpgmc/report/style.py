@@ -3,6 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from grpgmc.arrays import Matrix, Vector
+from grpgmc.report.markup import in_latex
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -13,21 +18,29 @@ COLOURS = (
     *("#17becf", "#8b0000", "#d633d6", "#52687a"),
 )
 GREY, FAINT = "#808080", "#c4c4c4"
+DASHES = ("-", (0, (5, 2)), (0, (1, 1.5)), (0, (5, 2, 1, 2)), (0, (2, 2)), (0, (8, 2, 1, 2, 1, 2)))
 SMALL = 8.5  # Points, for labels inside the axes.
 
 
 def plain(text: object) -> str:
-    """Return text that matplotlib shows as typed, and does not read as mathematics."""
-    return str(text).replace("$", r"\$")
+    """Return text that matplotlib shows as typed, with or without ``text.usetex``."""
+    from matplotlib import rcParams
+
+    return in_latex(str(text)) if rcParams["text.usetex"] else str(text).replace("$", r"\$")
 
 
-def axes(ax: "Axes | None") -> "Axes":
+def colour(k: int) -> str:
+    """Return the k-th colour, going round if need be."""
+    return COLOURS[k % len(COLOURS)]
+
+
+def axes(ax: "Axes | None", height: float = 4.4) -> "Axes":
     """Return the given axes, or those of a new figure."""
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
 
     if ax is None:
-        return plt.subplots(figsize=(7, 4.4), layout="constrained")[1]
+        return plt.subplots(figsize=(7, height), layout="constrained")[1]
     if not isinstance(ax, Axes):
         raise TypeError(f"ax must be one matplotlib Axes; got {type(ax).__name__}.")
     return ax
@@ -37,6 +50,21 @@ def size(ax: "Axes") -> tuple[float, float]:
     """Return the width and height of the axes in points."""
     scale = 72 / ax.figure.dpi
     return ax.bbox.width * scale, ax.bbox.height * scale
+
+
+def text_width(text: str, points: float) -> float:
+    """Return about how many points wide a line of text is."""
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    font = FontProperties(size=points)
+    return 1.05 * text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+
+
+def as_one_line(x: Vector, lines: Matrix) -> tuple[Vector, Vector]:
+    """Join lines, one in each column, with gaps between: thousands of artists would be slow."""
+    heights = np.vstack([lines, np.full(lines.shape[1], np.nan)])
+    return np.tile(np.append(x, np.nan), lines.shape[1]), heights.T.ravel()
 
 
 def open_frame(ax: "Axes") -> None:
@@ -49,8 +77,8 @@ def remark(ax: "Axes", text: str) -> None:
     ax.text(0.5, 0.7, text, transform=ax.transAxes, ha="center", color=GREY)
 
 
-def legend(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
-    """Add a legend that keeps labels with a leading underscore."""
+def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
+    """Add a legend to axes or a figure. It keeps labels with a leading underscore."""
     options = {"fontsize": SMALL, "title_fontsize": SMALL, "edgecolor": "none", **options}
     box = ax.legend(handles, ["-"] * len(labels), labelspacing=0.3, **options)
     for text, label in zip(box.get_texts(), labels, strict=True):

@@ -1,57 +1,47 @@
-"""What the summary of a fit says."""
+"""What the summary of a fit says: its heading and its tables. `remarks` has the rest.
 
-import numpy as np
+A fit may have stopped once clearly past the minimum of its cross-validation error, so nothing here
+may depend on a path beyond that minimum.
+"""
+
+from dataclasses import asdict
 
 from grpgmc.errors import listed
-from grpgmc.path.grouped import DF_LIMIT
+from grpgmc.penalties.catalog import PENALTIES
 from grpgmc.record import Path, Record
-from grpgmc.report import tables
-from grpgmc.report.choices import RULE_NAMES, cv_choices, sizes
+from grpgmc.report import remarks, tables
+from grpgmc.report.choices import RULE_NAMES, cv_choices, finds_clusters, sizes
 from grpgmc.report.coefficients import coefficient_table
 from grpgmc.report.document import Summary, Table
 from grpgmc.report.wording import counted, metric_name, numbers, settings, shortened
-from grpgmc.selection.criteria import criteria
 
 __all__ = ["Summary", "summarise"]
 
-_MODELS = {
-    "gmc": "Group GMC",
-    "lasso": "Group lasso",
-    "mcp": "Group MCP",
-    "scad": "Group SCAD",
-    "oscar": "OSCAR",
-    "lme_oscar": "LME-OSCAR",
-}
-_FAMILIES = {"gaussian": "linear", "binomial": "logistic", "poisson": "Poisson"}
-_MOST_NAMED = 12
-_USUAL_OPTIONS = {"B": "gram", "standardize": True, "interactions": "orthogonal"}
+# The title leaves out an option that has this value.
+_USUAL = {"ridge": 0, "within": 0, "B": "gram", "standardize": True, "interactions": "orthogonal"}
+_ON_TESTS = (
+    "Selection invalidates the usual p-values. fit.test() and fit.conf_int() give tests and "
+    "intervals that allow for it."
+)
 
 
 def summarise(record: Record) -> Summary:
     """Return the summary of the chosen fit, whose df is known."""
     coefficients, keys = coefficient_table(record)
-    remarks = [
-        *keys,
-        *_left_out(record),
-        *_on_clusters(record),
-        _size(record),
-        _convergence(record),
-        *_early_stop(record.path),
-        *record.notes,
-    ]
+    preamble = (_model(record), " ".join(_rows(record)), *remarks.on_shapes(record))
     shown = (_choices(record), coefficients) if coefficients.rows else (_choices(record),)
-    return Summary(_title(record), (_model(record), _rows(record)), shown, tuple(remarks))
+    advice = () if finds_clusters(record) else (_ON_TESTS,)
+    return Summary(_title(record), preamble, shown, (*keys, *remarks.on_fit(record)), advice)
 
 
 def _title(record: Record) -> str:
-    options = [settings(record.path.tuning)] if record.path.tuning else []
-    for name, usual in _USUAL_OPTIONS.items():
-        if record.options.get(name, usual) != usual and (
-            record.layout.formula or name != "interactions"
-        ):
-            options.append(f"{name} = {record.options[name]}")
-    title = f"{_MODELS[record.penalty]} {_FAMILIES[record.family.name]} regression"
-    return f"{title} ({', '.join(options)})" if options else title
+    options = {name: record.options.get(name, usual) for name, usual in _USUAL.items()}
+    if not record.layout.formula:
+        del options["interactions"]
+    options = {**record.path.tuning, **asdict(record.family), **options, **record.path.tuning}
+    unusual = {name: value for name, value in options.items() if value != _USUAL.get(name)}
+    title = f"{PENALTIES[record.penalty].title} {record.family.title} regression"
+    return f"{title} ({settings(unusual)})" if unusual else title
 
 
 def _model(record: Record) -> str:
@@ -59,19 +49,36 @@ def _model(record: Record) -> str:
     if layout.formula:
         return shortened(layout.formula, 300)
     text = f"{shortened(layout.response)} on {counted(len(layout.columns), 'column')}"
-    if len(record.grouping.labels) < len(layout.columns):
-        text += f" in {counted(len(record.grouping.labels), 'group')}"
-    return text if layout.intercept else f"{text}, without an intercept"
+    if record.grouping.overlaps or len(record.grouping.labels) < len(layout.columns):
+        kind = "overlapping " * record.grouping.overlaps
+        text += f" in {counted(len(record.grouping.labels), f'{kind}group')}"
+    lacks_intercept = record.family.has_intercept and not layout.intercept
+    return f"{text}, without an intercept" if lacks_intercept else text
 
 
-def _rows(record: Record) -> str:
-    layout = record.layout
+def _rows(record: Record) -> list[str]:
+    """Return sentences on the rows and the response."""
+    layout, used = record.layout, f"{counted(record.nobs, 'row')} used"
+    if record.sample_size is not None and (layout.trials or not record.family.has_intercept):
+        count = round(record.sample_size)
+        used += f", with {counted(count, 'trial' if layout.trials else 'event')}"
+        used += f" in {len(layout.strata):,} strata;" if len(layout.strata) > 1 else ";"
+    else:
+        used += ","
     dropped = f"{layout.n_dropped:,} dropped for missing values"
-    text = f"{counted(record.nobs, 'row')} used, {dropped if layout.n_dropped else 'none dropped'}."
-    if record.family.name == "binomial":
-        zero, one = (shortened(level) for level in layout.classes or (0, 1))
-        text += f" The odds are of {shortened(layout.response)} = {one}, against {zero}."
-    return text
+    sentences = [f"{used} {dropped if layout.n_dropped else 'none dropped'}."]
+    if layout.outputs and layout.classes:
+        sentences.append(
+            f"Each coefficient sums to zero over the {len(layout.classes):,} classes; "
+            "the difference between two is a log odds ratio."
+        )
+    elif layout.outputs:
+        names = listed(layout.outputs, 8, shortened)
+        sentences.append(f"Each group is selected for all responses at once: {names}.")
+    elif layout.classes and not layout.trials:
+        zero, one = map(shortened, layout.classes)
+        sentences.append(f"The odds are of {shortened(layout.response)} = {one}, against {zero}.")
+    return sentences
 
 
 def _choices(record: Record) -> Table:
@@ -83,7 +90,8 @@ def _choices(record: Record) -> Table:
         assert curve is not None
         if (rule, k, path.lambdas[i]) == (record.rule, record.current, point.lambdas[0]):
             marked = len(fits)
-        fits[RULE_NAMES[rule]], folds = path.point(i), f"{curve.n_folds:,}-fold CV"
+        fits[RULE_NAMES[rule]] = path.point(i)
+        folds = f"{curve.n_folds:,}-fold CV" if curve.n_folds > 1 else "One held-out set"
         errors.append((curve.error[i], curve.se[i]))
     if marked is None:
         name = RULE_NAMES[record.rule] if record.rule else "Given lambda"
@@ -93,93 +101,10 @@ def _choices(record: Record) -> Table:
     columns["lambda"] = [f"{fit.lambdas[0]:.4g}" for fit in fits.values()]
     for name in tables.tuned(record):
         columns[name] = [f"{fit.tuning[name]:.4g}" for fit in fits.values()]
-    unit = "groups" if point.working is None else "clusters"
+    unit = "clusters" if finds_clusters(record) else "groups"
     columns[unit] = [f"{sizes(record, fit)[0]:,}" for fit in fits.values()]
-    if folds:
-        columns[metric_name(record)], columns["s.e."] = map(numbers, zip(*errors, strict=True))
-    return Table(tuple(columns), tuple(zip(*columns.values(), strict=True)), 1, marked)
-
-
-def _left_out(record: Record) -> list[str]:
-    grouping, point = record.grouping, record.chosen()
-    names, present, excluded = grouping.labels, record.in_model(), grouping.excluded
-    if point.working is not None:  # These penalties see columns.
-        names, excluded = record.layout.columns, excluded[grouping.codes]
-        present = grouping.unpenalized[grouping.codes]
-        present[point.columns[point.coef[0] != 0]] = True
-    remarks = []
-    if not np.any(record.selected() & ~grouping.unpenalized):
-        remarks.append("No penalised term is selected at this lambda.")
-    out = [names[j] for j in np.flatnonzero(~present & ~excluded)]
-    remarks.append(f"Left out: {listed(out, _MOST_NAMED, shortened) or 'none'}.")
-    if excluded.any():
-        barred = [names[j] for j in np.flatnonzero(excluded)]
-        remarks.append(f"Excluded by an infinite weight: {listed(barred, _MOST_NAMED, shortened)}.")
-    return remarks
-
-
-def _on_clusters(record: Record) -> list[str]:
-    point, grouping = record.chosen(), record.grouping
-    if point.working is None:
-        return []
-    lam, rho, tie = point.lambdas[0], point.tuning["rho"], point.tuning["tie"]
-    p = record.rank  # The number of sorted weights: a constant column has none.
-    if grouping.unpenalized.any():
-        p = int(np.count_nonzero(record.spread[~grouping.unpenalized[grouping.codes]]))
-    first, second = (lam * (1 - rho), lam * rho / (p - 1)) if p > 1 else (lam, 0.0)
-    scale = "standardised " * record.options["standardize"]
-    remarks = [
-        f"A cluster's members share the magnitude of their {scale}coefficients.",
-        f"{settings({'lambda': lam, 'rho': rho})}; that is, "
-        f"{settings({'lambda1': first, 'lambda2': second})}.",
-        "tie = 1: no columns are tied in advance."
-        if tie == 1
-        else f"tie = {tie:.4g}: columns with mean |correlation| this high are tied in advance.",
-    ]
-    if references := [f"{name} = {level}" for name, level in record.layout.references.items()]:
-        levels = listed(references, _MOST_NAMED, shortened)
-        remarks.append(f"Reference levels, which matter for a penalised factor: {levels}.")
-    return remarks
-
-
-def _size(record: Record) -> str:
-    table = criteria(record, record.chosen())
-    if np.isnan(table["df"][0]):
-        return f"df and BIC are not worked out beyond {DF_LIMIT:,} non-zero coefficients."
-    return f"df = {round(table['df'][0], 2):g}, BIC = {table['bic'][0]:.2f}."
-
-
-def _convergence(record: Record) -> str:
-    """Say whether every fit that took part in the choice converged, and to what."""
-    goal = "the optimum"
-    if record.penalty == "lme_oscar":
-        goal = "a fixed point"
-    elif record.penalty in ("mcp", "scad"):
-        goal = "a stationary point"
-    elif (
-        record.penalty == "gmc" and record.family.name != "gaussian" and record.path.tuning["theta"]
-    ):
-        goal = "a stationary pair"
-    own = np.concatenate([path.converged for path in record.paths])
-    folds = np.concatenate([own[:0], *(path.cv.converged for path in record.paths if path.cv)])
-    chosen = record.chosen().converged[0]
-    if chosen and own.all() and folds.all():
-        where = " at every lambda" * (len(own) > 1) + ", and in every fold" * bool(len(folds))
-        return f"Converged to {goal}{where}."
-    places = [
-        f"{np.sum(~flags):,} of {counted(len(flags), 'lambda')} {place}"
-        for flags, place in ((own, "on all rows"), (folds, "in the folds"))
-        if not flags.all()
-    ]
-    where = " at " + " and ".join(places) if places else ""
-    return (
-        f"NOT CONVERGED to {goal}{where}. The chosen fit {'did' if chosen else 'did not'} "
-        "converge. See fit.diagnostics, and raise max_iter."
+    scores = zip(
+        (metric_name(record), "s.e."), map(numbers, zip(*errors, strict=True)), strict=True
     )
-
-
-def _early_stop(path: Path) -> list[str]:
-    if not path.saturated:
-        return []
-    last = f"{path.lambdas[-1]:.4g}"
-    return [f"The grid stops early, at lambda = {last}: 99% of the null deviance is explained."]
+    columns |= {name: cells for name, cells in scores if any(cells)}
+    return Table(tuple(columns), tuple(zip(*columns.values(), strict=True)), 1, marked)

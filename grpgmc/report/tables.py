@@ -1,30 +1,47 @@
 """A record's contents as pandas objects."""
 
-from collections.abc import Hashable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from grpgmc.penalties.sorted_l1 import cluster_labels
+from grpgmc.prediction import by_output, labelled
 from grpgmc.record import Record
+from grpgmc.report.ratios import has_ratio, ratio_name
 from grpgmc.selection.criteria import criteria as criteria_along
 
 
 def names(record: Record) -> pd.Index:
     """Return the coefficients' names."""
-    return _index(("Intercept",) * record.layout.intercept + record.layout.columns)
+    return labelled(("Intercept",) * record.layout.intercept + record.layout.columns)
+
+
+def params(record: Record) -> pd.Series | pd.DataFrame:
+    """Return the chosen coefficients, with a column for each class or response if several."""
+    values = record.coefficients(record.chosen())[0]
+    if values.ndim == 1:
+        return pd.Series(values, names(record), name="coef")
+    return pd.DataFrame(values, names(record), labelled(record.layout.outputs))
 
 
 def groups(record: Record) -> pd.Series:
-    """Return each column's group."""
-    labels = _index(record.grouping.labels)[record.grouping.codes]
-    return pd.Series(labels, _index(record.layout.columns), name="group")
+    """Return each column's group; for a column in several, a tuple of them."""
+    grouping = record.grouping
+    labels = labelled(grouping.labels)[grouping.codes]
+    if grouping.overlaps:
+        own = [[label] for label in labels]
+        for column, group in grouping.copies.tolist():
+            own[column].append(grouping.labels[group])
+        labels = labelled([tuple(each) if len(each) > 1 else each[0] for each in own])
+    return pd.Series(labels, labelled(record.layout.columns), name="group")
 
 
 def path(record: Record) -> pd.DataFrame:
     """Return the coefficients at each λ."""
-    return pd.DataFrame(record.coefficients(record.path), _grid(record), names(record), copy=False)
+    values = record.coefficients(record.path).reshape(len(record.path.lambdas), -1)
+    return pd.DataFrame(values, _grid(record), by_output(record, names(record)), copy=False)
 
 
 def diagnostics(record: Record) -> pd.DataFrame:
@@ -71,21 +88,26 @@ def clusters(record: Record) -> pd.DataFrame:
         "coef": point.coef[0, order],
         "std_coef": working[order],
     }
-    return pd.DataFrame(table, _index(record.layout.columns)[point.columns[order]])
+    return pd.DataFrame(table, labelled(record.layout.columns)[point.columns[order]])
 
 
 def tidy(record: Record) -> pd.DataFrame:
     """Return a row per coefficient."""
     lead, estimate = int(record.layout.intercept), record.coefficients(record.chosen())[0]
+    outputs, leading = record.layout.outputs, np.ones(lead, bool)
+    rows = np.repeat(np.arange(len(estimate)), len(outputs) or 1)
     table: dict[str, Any] = {
-        "term": names(record),
-        "group": _index(["Intercept"] * lead + groups(record).tolist()),
-        "estimate": estimate,
+        "term": names(record)[rows],
+        "group": labelled(["Intercept"] * lead + groups(record).tolist())[rows],
     }
-    if ratio := record.family.ratio:
+    if outputs:
+        table["output"] = labelled(outputs * len(estimate))
+    table["estimate"] = estimate.ravel()
+    if ratio := ratio_name(record):
         with np.errstate(over="ignore"):
-            table[ratio.replace(" ", "_")] = np.exp(estimate)
-    table["selected"] = np.append(np.ones(lead, bool), record.selected()[record.grouping.codes])
+            meant = np.append(leading, has_ratio(record))
+            table[ratio.replace(" ", "_")] = np.where(meant, np.exp(estimate), np.nan)
+    table["selected"] = np.append(leading, record.grouping.covered(record.selected()))[rows]
     return pd.DataFrame(table)
 
 
@@ -96,11 +118,13 @@ def glance(record: Record) -> pd.DataFrame:
     row = {
         "penalty": record.penalty,
         "family": record.family.name,
+        **asdict(record.family),
         "nobs": record.nobs,
         "lam": point.lambdas,
         **point.tuning,
         "n_groups": record.n_groups(point),
         "deviance": point.deviance,
+        **({} if record.dispersion is None else {"dispersion": record.dispersion}),
         **criteria_along(record, point),
         "cv_error": error,
         "cv_se": se,
@@ -120,7 +144,3 @@ def cv_at_point(record: Record) -> tuple[float, float]:
 
 def _grid(record: Record) -> pd.Index:
     return pd.Index(record.path.lambdas, name="lam", copy=True)
-
-
-def _index(labels: Sequence[Hashable]) -> pd.Index:
-    return pd.Index(labels, tupleize_cols=False)

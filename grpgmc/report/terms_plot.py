@@ -1,4 +1,4 @@
-"""Each term's effect, over its partial residuals."""
+"""Each term's effect, in panels that share one vertical scale."""
 
 import math
 from collections.abc import Hashable
@@ -7,37 +7,38 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from grpgmc.arrays import Indices, Vector
+from grpgmc.arrays import Matrix
 from grpgmc.design import Design
 from grpgmc.errors import listed
-from grpgmc.inputs.columns import show
 from grpgmc.record import Record
-from grpgmc.report import style
-from grpgmc.report.effects import MOST_CURVES, Effect, Effects
-from grpgmc.report.wording import counted, shortened
+from grpgmc.report import effect_panel, style
+from grpgmc.report.effects import Effect, Effects
+from grpgmc.report.residuals import Residuals
+from grpgmc.report.wording import counted, shortened, shortened_apart
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_PANELS = 16
-MOST_POINTS = 2_000
-_BINS = 30
-Points = tuple[Any, Vector, Indices]  # Partial residuals: x, y, and the curve of each.
-_SCALES = {"gaussian": "", "binomial": "log odds", "poisson": "log rate"}
+_MOST_SLACK = 1.6  # Panels get the same limits, unless that stretches the tallest more than this.
 
 
-def plot_terms(record: Record, design: Design, link: Vector, terms: Any, ax: Any) -> Any:
+def plot_terms(record: Record, design: Design, link: Matrix, terms: Any, ax: Any) -> Any:
     """Draw a panel per term. Return its Axes, or an array of them for several."""
-    effects = Effects(record, design)
+    outputs = record.layout.outputs
+    sources = [Effects(record, design, k) for k in range(len(outputs) or 1)]
     given = None if ax is None else [style.axes(each) for each in np.ravel(ax)]
-    present = list(record.effects())
-    wanted = present if terms is None else _named(record, effects, terms)
+    wanted = sources[0].present if terms is None else _named(record, sources[0], terms)
     if not wanted:
         panel = style.axes(given[0] if given else None)
         style.remark(panel, "No term is selected")
         return panel
+    # Responses can have different units, so each is shown in its own standard deviations.
+    are_responses = bool(outputs) and record.family.is_quadratic
+    units = np.std(design.y, axis=0) if are_responses else np.ones(len(sources))
+    units[units == 0] = 1.0
     room = MOST_PANELS if given is None else len(given)
-    names = _largest(effects, wanted, room) if terms is None and room else wanted
+    names = _largest(sources, units, wanted, room) if terms is None and room else wanted
     if given is not None and len(given) < len(names):
         raise ValueError(
             f"ax holds {len(given)} Axes for {counted(len(names), 'term')}. "
@@ -45,22 +46,17 @@ def plot_terms(record: Record, design: Design, link: Vector, terms: Any, ax: Any
         )
     panels = _new_panels(len(names)) if given is None else given[: len(names)]
 
-    family, random = record.family, np.random.default_rng(0)
-    mean = family.mean(link)
-    variance = np.maximum(family.variance(mean), 1e-10)
-    resid = (design.y - mean) / variance
-    weights = variance if design.weights is None else variance * design.weights
-    rows = np.sort(random.choice(len(link), min(len(link), MOST_POINTS), replace=False))
-    for name, panel in zip(names, panels, strict=True):
-        effect = _ordered(effects.of(name), panel)
-        if record.family.name == "gaussian":
-            points = effect.x[rows], (effect.fitted + resid)[rows], _curve_of_row(effect)[rows]
-        else:
-            points = _binned(effect, effect.fitted + resid, weights)
-        _draw(panel, effect, points, random)
-        if record.family.name != "gaussian":
-            _limit_residuals(panel, effect, points[1])
-        _annotate(panel, record, name, effect, effects.is_modified(name))
+    residuals, ranges = None if outputs else Residuals(record, design, link), []
+    titles = shortened_apart(map(sources[0].title, names), effect_panel.letters(panels[0]))
+    scale = record.family.link_name or shortened(record.layout.response, 14)
+    for name, title, panel in zip(names, titles, panels, strict=True):
+        effects = [_in_units(each.of(name), u) for each, u in zip(sources, units, strict=True)]
+        effects = effect_panel.ordered(effects, panel)
+        ranges.append(effect_panel.draw(panel, effects, residuals))
+        effect_panel.annotate(panel, title, effects[0], sources[0].is_modified(name))
+        panel.set_ylabel(style.plain("Effect, in s.d." if are_responses else f"Effect on {scale}"))
+    _share_scale(panels, np.array(ranges))
+    _explain(panels, outputs, residuals, owns_figure=given is None)
     if len(names) < len(wanted):
         note = f"Showing the largest {len(names)} of {len(wanted):,} terms; choose with terms="
         if given is None:
@@ -79,19 +75,27 @@ def _named(record: Record, effects: Effects, terms: Any) -> list[Hashable]:
         if name in effects.columns:
             names.append(name)
         elif name in record.grouping.labels:
-            columns = np.flatnonzero(record.grouping.codes == record.grouping.labels.index(name))
-            names += dict.fromkeys(record.layout.terms[i] for i in columns)
+            columns = record.grouping.columns(record.grouping.labels.index(name))
+            names += (record.layout.terms[i] for i in columns)
         else:
             known = listed(effects.columns, 12)
             raise ValueError(f"terms has {name!r}, which is not in this model. It has {known}.")
     if not names:
         raise ValueError("terms is empty. Name a term, or leave terms out for those selected.")
-    return names
+    return list(dict.fromkeys(map(effects.whole, names)))
 
 
-def _largest(effects: Effects, names: list[Hashable], most: int) -> list[Hashable]:
-    sizes = np.array([effects.fitted(name).std() for name in names])
+def _largest(sources: list[Effects], units: Any, names: list[Any], most: int) -> list[Hashable]:
+    if len(names) <= most:
+        return names
+    sizes = np.array([[each.fitted(name).var() for each in sources] for name in names]) @ units**-2
     return [names[k] for k in np.sort(np.argsort(-sizes, kind="stable")[:most])]
+
+
+def _in_units(effect: Effect, unit: float) -> Effect:
+    curves = {name: (x, y / unit) for name, (x, y) in effect.curves.items()}
+    if_missing = None if effect.if_missing is None else effect.if_missing / unit
+    return replace(effect, curves=curves, if_missing=if_missing)
 
 
 def _new_panels(count: int) -> list["Axes"]:
@@ -101,117 +105,40 @@ def _new_panels(count: int) -> list["Axes"]:
         return [style.axes(None)]
     columns = count if count <= 3 else min(4, math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
-    figure = plt.figure(figsize=(3.2 * columns, 2.6 * rows + 0.3), layout="constrained")
+    figure = plt.figure(figsize=(3.2 * columns, 2.7 * rows + 0.5), layout="constrained")
     return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
 
 
-def _ordered(effect: Effect, ax: "Axes") -> Effect:
-    """Sort levels by their effect where there are too many to name."""
-    if len(effect.levels) <= style.size(ax)[0] / style.SMALL:
-        return effect
-    count = len(effect.levels)
-    rows = np.maximum(np.bincount(effect.x, minlength=count), 1)
-    order = np.argsort(np.bincount(effect.x, effect.fitted, count) / rows, kind="stable")
-    place = np.argsort(order)
-    return replace(
-        effect,
-        variable=f"{shortened(effect.variable, 20)}: {count:,} levels, by effect",
-        x=place[effect.x],
-        curves={name: (place[x], y) for name, (x, y) in effect.curves.items()},
-        levels=[effect.levels[k] for k in order],
-    )
+def _share_scale(panels: list["Axes"], ranges: Matrix) -> None:
+    """Give every panel the same height in the data's units, so that small effects look small.
+
+    An effect is not centred: that of a calendar year can lie far from the others.
+    """
+    height, joined = np.ptp(ranges, axis=1).max(), panels[0].get_shared_y_axes()
+    if np.ptp(ranges) <= _MOST_SLACK * height or joined.joined(panels[0], panels[-1]):
+        height, ranges = np.ptp(ranges), np.tile([ranges.min(), ranges.max()], (len(panels), 1))
+    for panel, middle in zip(panels, ranges.mean(axis=1), strict=True):
+        if height > 0:
+            panel.set_ylim(middle - 0.56 * height, middle + 0.56 * height)
 
 
-def _curve_of_row(effect: Effect) -> Indices:
-    return np.zeros(len(effect.x), int) if effect.curve_of_row is None else effect.curve_of_row
+def _explain(
+    panels: list["Axes"], outputs: tuple[Any, ...], residuals: Residuals | None, owns_figure: bool
+) -> None:
+    """Say what the points or the colours are: under the figure, or else in the first panel."""
+    from matplotlib.lines import Line2D
 
-
-def _binned(effect: Effect, partial: Vector, weights: Vector) -> Points:
-    """Average partial residuals over neighbours: singly, a rare event's would dwarf the effect."""
-    distinct, codes, counts = np.unique(effect.x, return_inverse=True, return_counts=True)
-    bins = codes
-    if not effect.levels and len(distinct) > _BINS:
-        bins = ((np.cumsum(counts) - counts) * _BINS // len(codes))[codes]
-    curves = _curve_of_row(effect)
-    _, first, cell = np.unique(
-        bins * (MOST_CURVES + 1) + curves + 1, return_index=True, return_inverse=True
-    )
-    total = np.bincount(cell, weights)
-    x = effect.x[first]
-    if not effect.levels and x.dtype.kind not in "mM":
-        x = np.bincount(cell, weights * effect.x) / total
-    return x, np.bincount(cell, weights * partial) / total, curves[first]
-
-
-def _draw(ax: "Axes", effect: Effect, points: Points, random: np.random.Generator) -> None:
-    (x, y, curves), shifts = points, np.zeros(len(effect.curves))
-    colours = np.full(len(x), style.GREY)
-    if effect.curve_of_row is not None:
-        colours = np.array([*style.COLOURS, style.FAINT])[curves]
-        shifts = 0.7 * ((np.arange(len(shifts)) + 0.5) / len(shifts) - 0.5)
-    if effect.levels:
-        x = x + random.uniform(-0.2, 0.2, len(x)) / len(shifts) + shifts[curves]
-    size, alpha = (14, 0.7) if len(x) <= _BINS else (7, 0.45 if len(x) < 500 else 0.22)
-    ax.scatter(x, y, s=size, c=colours, alpha=alpha, lw=0)
-    handles = []
-    for (along, values), colour, shift in zip(
-        effect.curves.values(), style.COLOURS, shifts, strict=False
-    ):
-        if not effect.levels:
-            handles += ax.plot(along, values, color=colour, lw=2)
-        elif len(effect.levels) > 30:
-            handles += ax.plot(along + shift, values, "o", color=colour, ms=2)
-        else:
-            handles += ax.plot(along + shift, values, "o", color=colour, ms=7, mec="white")
-    if effect.by:
-        names, title = [shortened(name, 16) for name in effect.curves], shortened(effect.by, 20)
-        style.legend(ax, handles, names, title=style.plain(title), handlelength=1, loc="best")
-
-
-def _limit_residuals(ax: "Axes", effect: Effect, partial: Vector) -> None:
-    """Leave the most extreme working residuals out of view: they have no bound."""
-    shown = np.concatenate(
-        [np.quantile(partial, [0.02, 0.98]), *(y for _, y in effect.curves.values())]
-    )
-    low, high = np.nanmin(shown), np.nanmax(shown)
-    if high > low:
-        ax.set_ylim(low - 0.1 * (high - low), high + 0.1 * (high - low))
-
-
-def _annotate(ax: "Axes", record: Record, name: Hashable, effect: Effect, modified: bool) -> None:
-    width = style.size(ax)[0]
-    letters = max(18, int(width / 5.5))
-    title = shortened(name if isinstance(name, str) else f"Group {name}", letters)
-    if effect.held:
-        values = (
-            f"{variable} = {f'{value:.4g}' if isinstance(value, float) else show(value)}"
-            for variable, value in effect.held.items()
-        )
-        title += "\n" + shortened(f"at {listed(values, 2, str)}", letters)
-    elif effect.with_parents:
-        title += "\nwith its main effects"
-    elif modified:
-        title += "\nwithout its interactions"
-    ax.set_title(style.plain(title), fontsize="medium")
-    ax.set_xlabel(style.plain(shortened(effect.variable, 45 if effect.levels else letters - 8)))
-    scale = _SCALES[record.family.name] or shortened(record.layout.response, 14)
-    ax.set_ylabel(style.plain(f"Effect on {scale}"))
-    style.open_frame(ax)
-    if effect.levels:
-        _name_levels(ax, effect, width)
-    elif effect.x.dtype.kind not in "mM":
-        ax.locator_params(axis="x", nbins=max(3, int(width / 40)))
+    if residuals is None:
+        names = shortened_apart(outputs, 20)
+        handles = [Line2D([], [], color=style.colour(k), lw=2) for k in range(len(names))]
     else:
-        ax.tick_params(axis="x", labelrotation=90)
-
-
-def _name_levels(ax: "Axes", effect: Effect, width: float) -> None:
-    count = len(effect.levels)
-    ticks = np.arange(count)
-    if count > width / style.SMALL:
-        ticks = np.unique(np.linspace(0, count - 1, max(2, int(width / 25))).round().astype(int))
-    texts = [shortened(effect.levels[k], 16) for k in ticks]
-    ax.set_xticks(ticks, [style.plain(text) for text in texts], fontsize=style.SMALL)
-    if max(map(len, texts)) * 0.62 * style.SMALL > width / len(ticks):
-        ax.tick_params(axis="x", labelrotation=90)
-    ax.set_xlim(-0.5 - 0.01 * count, 1.01 * count - 0.5)
+        names = [residuals.meaning(briefly=not owns_figure)]
+        handles = [Line2D([], [], color=style.GREY, ls="", marker="o", ms=3)]
+    if owns_figure:
+        place = "outside right center" if residuals is None else "outside lower center"
+        style.legend(panels[0].figure, handles, names, loc=place, handletextpad=0.3)
+    else:
+        if (earlier := panels[0].get_legend()) is not None:
+            panels[0].add_artist(earlier)
+        place = "best" if earlier is None else "lower right"
+        style.legend(panels[0], handles, names, loc=place, fontsize=7, handletextpad=0.3)

@@ -1,18 +1,26 @@
 """Names and numbers as summaries and plots show them. All wording here is ASCII."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 
 import numpy as np
 
 from grpgmc.record import Record
 
-_METRICS = {"mae": "MAE", "auc": "1 - AUC", "error": "error rate", "brier": "Brier score"}
+_METRICS = {
+    "mae": "MAE",
+    "auc": "1 - AUC",
+    "error": "error rate",
+    "brier": "Brier score",
+    "concordance": "1 - concordance",
+}
 
 
 def metric_name(record: Record) -> str:
     """Return what the cross-validation error measures."""
-    deviance = "MSE" if record.family.name == "gaussian" else "mean deviance"
+    deviance = "MSE" if record.family.is_quadratic else "mean deviance"
     return _METRICS.get(record.options["metric"], deviance)
 
 
@@ -25,14 +33,36 @@ def shortened(name: object, most: int = 60) -> str:
     return f"{text[: max(most - 3 - tail, 1)]}...{text[-tail:]}"
 
 
+def shortened_apart(names: Iterable[object], most: int) -> list[str]:
+    """Shorten names so that those that differ still do: they lose what they begin with alike."""
+    texts = [" ".join(str(name).splitlines()) for name in names]
+    sharing = defaultdict(list)
+    for text in dict.fromkeys(texts):
+        sharing[shortened(text, most)].append(text)
+    short = {}
+    for label, alike in sharing.items():
+        shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*alike, strict=False))
+        start = len(list(shared))
+        if len(alike) == 1 or start < 4:  # An ellipsis would save nothing.
+            short |= dict(zip(alike, [label] if len(alike) == 1 else alike, strict=True))
+            continue
+        head = alike[0][: min(start - 3, max(most // 4, 1))]
+        rests = shortened_apart([text[start:] for text in alike], max(most - len(head), 12))
+        short |= {text: f"{head}...{rest}" for text, rest in zip(alike, rests, strict=True)}
+    return [short[text] for text in texts] if len(set(short.values())) == len(short) else texts
+
+
 def counted(count: int, noun: str) -> str:
     """Return a count with its noun."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def settings(options: Mapping[str, float]) -> str:
+def settings(options: Mapping[str, object]) -> str:
     """Return options as ``name = value``."""
-    return ", ".join(f"{name} = {value:.4g}" for name, value in options.items())
+    return ", ".join(
+        f"{name} = {f'{value:.4g}' if isinstance(value, float) else value}"
+        for name, value in options.items()
+    )
 
 
 def numbers(column: Iterable[float]) -> list[str]:

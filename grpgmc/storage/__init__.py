@@ -11,6 +11,7 @@ from grpgmc.inputs.state import expect
 from grpgmc.record import Record
 from grpgmc.storage.archive import Archive, write_archive
 from grpgmc.storage.reading import read_record
+from grpgmc.storage.version1 import completed
 from grpgmc.storage.writing import FORMAT, VERSION, describe
 
 # What zipfile, json, numpy and our own checks raise on bytes that are not what they should be.
@@ -46,6 +47,7 @@ def read(path: str | os.PathLike[str], env: Mapping[str, Any] | None = None) -> 
             if header["format"] != FORMAT or expect(header["version"], int) < 1:
                 raise ValueError("it names another format")
             if header["version"] <= VERSION:
+                header = completed(header) if header["version"] == 1 else header
                 return read_record(header, archive, env)
         except _DAMAGE as error:
             reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)

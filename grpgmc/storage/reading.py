@@ -1,7 +1,7 @@
 """A record from a header and arrays, each checked against the others."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,161 +9,147 @@ import numpy as np
 from grpgmc import checks
 from grpgmc.arrays import Indices
 from grpgmc.design import Layout
-from grpgmc.formula import FormulaEncoder, encoder_from_dict
+from grpgmc.families import FAMILIES, Family
 from grpgmc.formula.records import require
-from grpgmc.grouping import Grouping
-from grpgmc.inputs.matrix import MatrixEncoder
-from grpgmc.inputs.state import expect, label_from_json, labels_from_json
-from grpgmc.old_families import FAMILIES
+from grpgmc.inputs.state import expect, label_from_json
+from grpgmc.penalties.catalog import PENALTIES, Entry
 from grpgmc.record import Curve, Path, Record
-from grpgmc.selection.metrics import metrics_of
-from grpgmc.selection.rules import CV_RULES, rules_of
+from grpgmc.selection.criteria import CRITERIA
+from grpgmc.selection.rules import CV_RULES
 from grpgmc.storage.archive import BOOLEAN, FLOAT, INTEGER, Archive
-from grpgmc.storage.writing import Json
-
-_TUNING = {
-    "gmc": {"theta"},
-    "lasso": set(),
-    "mcp": {"gamma"},
-    "scad": {"gamma"},
-    "oscar": {"rho", "theta", "tie"},
-    "lme_oscar": {"rho", "tie"},
-}
-_CLUSTERING = ("oscar", "lme_oscar")
+from grpgmc.storage.layouts import read_grouping, read_layout
+from grpgmc.storage.values import choice, count, positions, real, texts
+from grpgmc.storage.writing import VERSION, Json
 
 
 def read_record(header: Json, archive: Archive, env: Mapping[str, Any] | None) -> Record:
-    """Return the record in a file of version 1."""
-    penalty, family = _choice(header, "penalty", _TUNING), _choice(header, "family", FAMILIES)
-    layout = _layout(expect(header["layout"], dict), env)
-    require((layout.classes is None) != (family == "binomial"), "classes do not fit the family")
-    width = len(layout.columns)
-    grouping = _grouping(header, archive, width)
-    reader = _PathReader(archive, penalty, width, len(grouping.labels))
+    """Return the record that a header of the present version describes."""
+    penalty, family = PENALTIES[choice(header, "penalty", PENALTIES)], _family(header)
+    layout, parts = read_layout(expect(header["layout"], dict), family, env), texts(header["parts"])
+    width, outputs = len(layout.columns), (len(layout.outputs),) * bool(layout.outputs)
+    grouping = read_grouping(header, archive, width)
+    reader = _PathReader(archive, penalty, width, len(grouping.labels), outputs)
     described = enumerate(expect(header["paths"], list))
     paths = tuple(reader.path(expect(item, dict), f"paths/{k}") for k, item in described)
-    current = _count(header, "current", 0, len(paths))
-    rule = _choice(header, "rule", (*rules_of(penalty in _CLUSTERING), None))
+    current = count(header, "current", 0, len(paths))
+    rule = choice(header, "rule", (*CV_RULES, *CRITERIA, None))
     require(rule not in CV_RULES or paths[current].cv, "its rule has no cross-validation")
     point = None
     if header["point"] is not None or rule is not None:
         point = reader.path(expect(header["point"], dict), "point", 1)
         require(point.tuning == paths[current].tuning, "the chosen fit is not on the current path")
-    spread = archive.array("spread", FLOAT, width)
+    spread, quantiles = archive.array("spread", FLOAT, width), None
     require(np.all(spread >= 0), "spread is negative")
+    if "residual_quantiles" in parts:
+        quantiles = archive.array("residual_quantiles", FLOAT, 999, *outputs)
+        require(np.all(quantiles >= 0), "residual_quantiles is negative")
     return Record(
         layout=layout,
         grouping=grouping,
-        penalty=penalty,
-        family=FAMILIES[family],
-        options=_options(expect(header["options"], dict), family),
-        nobs=_count(header, "nobs", 1),
-        rank=_count(header, "rank", 0, width + 1),
+        penalty=penalty.name,
+        family=family,
+        options=_options(expect(header["options"], dict), family, width),
+        nobs=count(header, "nobs", 1),
+        rank=count(header, "rank", 0, width + len(grouping.copies) + 1),
         spread=spread,
-        notes=_texts(header["notes"]),
+        notes=texts(header["notes"]),
         paths=paths,
         current=current,
         point=point,
         rule=rule,
+        version=count(header, "first_version", 1, VERSION + 1),
+        sample_size=_optional(header, "sample_size"),
+        likelihood_constant=real(header, "likelihood_constant"),
+        dispersion=_optional(header, "dispersion"),
+        baseline=_baseline(archive, layout) if "baseline" in parts else None,
+        residual_quantiles=quantiles,
     )
 
 
-def _options(saved: Json, family: str) -> dict[str, Any]:
+def _family(header: Json) -> Family:
+    usual = FAMILIES[choice(header, "family", FAMILIES)]
+    options = {k: label_from_json(v) for k, v in expect(header["family_options"], dict).items()}
+    require(options.keys() == asdict(usual).keys(), "it has another family's options")
+    return replace(usual, **options) if options else usual
+
+
+def _options(saved: Json, family: Family, width: int) -> dict[str, Any]:
+    signs = [expect(pair, list) for pair in expect(saved["signs"], list)]
+    positions([column for column, _ in signs], "signs", width)
+    require(all(sign in (1, -1) for _, sign in signs), "a sign is not 1 or -1")
     return {
-        "B": _choice(saved, "B", ("gram", "diagonal", "matrix")),
+        "B": choice(saved, "B", ("gram", "diagonal", "matrix")),
         "standardize": checks.flag("standardize", saved["standardize"]),
-        "interactions": _choice(saved, "interactions", ("orthogonal", "as_coded")),
-        "metric": _choice(saved, "metric", metrics_of(FAMILIES[family])),
-        "solver": _choice(saved, "solver", ("auto", "pdhg")),
+        "interactions": choice(saved, "interactions", ("orthogonal", "as_coded")),
+        "metric": choice(saved, "metric", family.metrics),
+        "solver": choice(saved, "solver", ("auto", "pdhg")),
         "tol": checks.number("tol", saved["tol"], 0, 1, "()"),
+        "within": checks.number("within", saved["within"], 0, 1, "[]"),
+        "signs": signs,
+        "folds": expect(saved["folds"], str, int, type(None)),
     }
 
 
-def _layout(saved: Json, env: Mapping[str, Any] | None) -> Layout:
-    encoder, columns = encoder_from_dict(saved["encoder"], env), labels_from_json(saved["columns"])
-    terms = tuple(map(label_from_json, expect(saved["terms"], list)))
-    if isinstance(encoder, FormulaEncoder):
-        formula = expect(saved["formula"], str)
-        agree = sum(term.width for term in encoder.terms) == len(columns) and terms == tuple(
-            term.label for term in encoder.terms for _ in range(term.width)
-        )
-    else:
-        assert isinstance(encoder, MatrixEncoder)
-        formula, agree = None, saved["formula"] is None and encoder.columns == columns == terms
-    require(agree and columns, "the columns do not agree with their description")
-    parents = {term: _texts(own) for term, own in expect(saved["parents"], dict).items()}
-    named = {name for term, own in parents.items() for name in (term, *own)}
-    require(named <= set(terms), "an interaction has an unknown term")
-    classes: Any = None if saved["classes"] is None else labels_from_json(saved["classes"])
-    require(classes is None or len(classes) == 2, "there are not two classes")
-    return Layout(
-        response=expect(saved["response"], str),
-        columns=columns,
-        terms=terms,
-        intercept=checks.flag("intercept", saved["intercept"]),
-        encoder=encoder,
-        formula=formula,
-        parents=parents,
-        references={k: expect(v, str) for k, v in expect(saved["references"], dict).items()},
-        classes=classes,
-        n_dropped=_count(saved, "n_dropped", 0),
-        notes=_texts(saved["notes"]),
-    )
+def _optional(header: Json, name: str) -> float | None:
+    if header[name] is None:
+        return None
+    require(not real(header, name) < 0, f"{name} is negative")
+    return real(header, name)
 
 
-def _grouping(header: Json, archive: Archive, width: int) -> Grouping:
-    labels = labels_from_json(header["group_labels"])
-    codes = archive.array("group_codes", INTEGER, width)
-    require(np.array_equal(np.unique(codes), range(len(labels))), "the groups do not fit labels")
-    weights = archive.array("group_weights", FLOAT, len(labels))
-    require(not np.any(weights < 0), "a group's weight is negative")
-    return Grouping(labels=labels, codes=codes, weights=weights)
+def _baseline(archive: Archive, layout: Layout) -> Any:
+    raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class _PathReader:
     archive: Archive
-    penalty: str
+    penalty: Entry
     n_columns: int
     n_groups: int
+    outputs: tuple[int, ...]  # The length of the last axis of the coefficients, if they have one.
 
     def path(self, saved: Json, folder: str, length: int | None = None) -> Path:
         tuning = expect(saved["tuning"], dict)
-        require(tuning.keys() == _TUNING[self.penalty], f"{folder} has another penalty's options")
+        require({*tuning, "ridge"} == {*self.penalty.options, "ridge"}, "other")  # TEMPORARY
         lambdas = self._finite(f"{folder}/lambdas", length)
         falling = len(lambdas) and lambdas[-1] >= 0 and np.all(lambdas[1:] <= lambdas[:-1])
         require(falling, f"{folder}/lambdas is not a decreasing grid")
         columns = self._positions(f"{folder}/columns", self.n_columns)
         groups = self._positions(f"{folder}/groups", self.n_groups)
-        count, array, working = len(lambdas), self.archive.array, None
-        if self.penalty in _CLUSTERING:
-            working = self._finite(f"{folder}/working", count, len(columns))
+        rows, array, working = len(lambdas), self.archive.array, None
+        if self.penalty.finds_clusters:
+            working = self._finite(f"{folder}/working", rows, len(columns))
         return Path(
             tuning={name: checks.number(name, value, 0) for name, value in tuning.items()},
             lambda_max=checks.number("lambda_max", saved["lambda_max"], 0),
             lambdas=lambdas,
-            intercept=self._finite(f"{folder}/intercept", count),
+            intercept=self._finite(f"{folder}/intercept", rows, *self.outputs),
             columns=columns,
-            coef=self._finite(f"{folder}/coef", count, len(columns)),
+            coef=self._finite(f"{folder}/coef", rows, len(columns), *self.outputs),
             groups=groups,
-            norms=self._finite(f"{folder}/norms", count, len(groups)),
+            norms=self._finite(f"{folder}/norms", rows, len(groups)),
             working=working,
-            deviance=self._finite(f"{folder}/deviance", count),
-            kkt=array(f"{folder}/kkt", FLOAT, count),
-            iterations=array(f"{folder}/iterations", INTEGER, count),
-            converged=array(f"{folder}/converged", BOOLEAN, count),
-            df=array(f"{folder}/df", FLOAT, count),
-            cv=None if saved["n_folds"] is None else self._curve(saved, folder, count),
+            deviance=self._finite(f"{folder}/deviance", rows),
+            kkt=array(f"{folder}/kkt", FLOAT, rows),
+            iterations=array(f"{folder}/iterations", INTEGER, rows),
+            converged=array(f"{folder}/converged", BOOLEAN, rows),
+            df=array(f"{folder}/df", FLOAT, rows),
+            cv=None if saved["n_folds"] is None else self._curve(saved, folder, rows),
             saturated=checks.flag("saturated", saved["saturated"]),
+            tied=tuple(positions(c, "tied", self.n_columns) for c in expect(saved["tied"], list)),
         )
 
-    def _curve(self, saved: Json, folder: str, count: int) -> Curve:
+    def _curve(self, saved: Json, folder: str, rows: int) -> Curve:
         return Curve(
-            error=self._finite(f"{folder}/cv_error", count),
-            se=self.archive.array(f"{folder}/cv_se", FLOAT, count),
-            row_se=self.archive.array(f"{folder}/cv_row_se", FLOAT, count),
-            converged=self.archive.array(f"{folder}/cv_converged", BOOLEAN, count),
-            n_folds=_count(saved, "n_folds", 2),
+            error=self._finite(f"{folder}/cv_error", rows),
+            se=self.archive.array(f"{folder}/cv_se", FLOAT, rows),
+            row_se=self.archive.array(f"{folder}/cv_row_se", FLOAT, rows),
+            converged=self.archive.array(f"{folder}/cv_converged", BOOLEAN, rows),
+            n_folds=count(saved, "n_folds", 1),
+            robust=None if saved["robust"] is None else count(saved, "robust", 0, rows),
+            robust_score=real(saved, "robust_score"),
+            capped=expect(saved["capped"], str, type(None)),
         )
 
     def _finite(self, name: str, *shape: int | None) -> np.ndarray:
@@ -176,16 +162,3 @@ class _PathReader:
         require(np.all((values >= 0) & (values < bound)), f"{name} is out of range")
         require(len(np.unique(values)) == len(values), f"{name} has repeats")
         return values
-
-
-def _choice(saved: Json, name: str, allowed: Collection[Any]) -> Any:
-    return checks.choice(name, saved[name], allowed)
-
-
-def _count(saved: Json, name: str, least: int, bound: int = 2**63) -> int:
-    require(checks.count(name, saved[name], least) < bound, f"{name} is out of range")
-    return saved[name]
-
-
-def _texts(values: Any) -> tuple[str, ...]:
-    return tuple(expect(text, str) for text in expect(values, list))

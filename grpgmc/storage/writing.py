@@ -3,6 +3,7 @@
 Files outlive the classes, so every field is named here. A change needs a new VERSION.
 """
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from grpgmc.inputs.state import label_to_json
 from grpgmc.record import Path, Record
 from grpgmc.storage.archive import BOOLEAN, FLOAT, INTEGER
 
-FORMAT, VERSION = "grpgmc", 1
+FORMAT, VERSION = "grpgmc", 2
 
 Json = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -29,13 +30,17 @@ def describe(record: Record) -> tuple[Json, Arrays]:
         arrays |= _path_arrays(path, f"paths/{k}")
     if record.point is not None:
         arrays |= _path_arrays(record.point, "point")
-    options = ("B", "standardize", "interactions", "metric", "solver", "tol")
+    parts = _optional_parts(record)
+    for part in parts.values():
+        arrays |= part
     header = {
         "format": FORMAT,
         "version": VERSION,
+        "first_version": record.version,
         "penalty": record.penalty,
         "family": record.family.name,
-        "options": {name: record.options[name] for name in options},
+        "family_options": {k: label_to_json(v) for k, v in asdict(record.family).items()},
+        "options": _options(record.options),
         "nobs": int(record.nobs),
         "rank": int(record.rank),
         "notes": list(record.notes),
@@ -45,8 +50,33 @@ def describe(record: Record) -> tuple[Json, Arrays]:
         "current": int(record.current),
         "point": None if record.point is None else _path(record.point),
         "rule": record.rule,
+        "sample_size": _real(record.sample_size),
+        "likelihood_constant": _real(record.likelihood_constant),
+        "dispersion": _real(record.dispersion),
+        "parts": list(parts),
     }
     return header, arrays
+
+
+def _optional_parts(record: Record) -> dict[str, Arrays]:
+    """Return the arrays that only some fits have, by the name under which the header lists them."""
+    parts = {}
+    if record.grouping.overlaps:
+        parts["group_copies"] = {"group_copies": _as(INTEGER, record.grouping.copies)}
+    if record.residual_quantiles is not None:
+        parts["residual_quantiles"] = {"residual_quantiles": _as(FLOAT, record.residual_quantiles)}
+    if record.baseline is not None:
+        parts["baseline"] = {}
+    return parts
+
+
+def _options(options: Json) -> Json:
+    plain = ("B", "standardize", "interactions", "metric", "solver", "tol")
+    return {name: options[name] for name in plain} | {
+        "within": float(options.get("within", 0)),
+        "signs": [[int(column), int(sign)] for column, sign in options.get("signs", ())],
+        "folds": options.get("folds"),
+    }
 
 
 def _layout(layout: Layout) -> Json:
@@ -60,17 +90,34 @@ def _layout(layout: Layout) -> Json:
         "parents": {term: list(parents) for term, parents in layout.parents.items()},
         "references": dict(layout.references),
         "classes": None if layout.classes is None else list(map(label_to_json, layout.classes)),
+        "outputs": list(map(label_to_json, layout.outputs)),
+        "trials": bool(layout.trials),
+        "strata": list(map(label_to_json, layout.strata)),
+        "curves": {
+            term: {"line": curve.line, "roughness": list(map(float, curve.roughness))}
+            for term, curve in layout.curves.items()
+        },
+        "indicators": list(map(int, layout.indicators)),
         "n_dropped": int(layout.n_dropped),
         "notes": list(layout.notes),
     }
 
 
 def _path(path: Path) -> Json:
-    return {
+    curve = path.cv
+    described: Json = {
         "tuning": {name: float(value) for name, value in path.tuning.items()},
         "lambda_max": float(path.lambda_max),
         "saturated": bool(path.saturated),
-        "n_folds": None if path.cv is None else int(path.cv.n_folds),
+        "tied": [list(map(int, columns)) for columns in path.tied],
+    }
+    if curve is None:
+        return described | {"n_folds": None}
+    return described | {
+        "n_folds": int(curve.n_folds),
+        "robust": int(curve.robust) if isinstance(curve.robust, int | np.integer) else None,
+        "robust_score": _real(curve.robust_score),
+        "capped": curve.capped,
     }
 
 
@@ -97,6 +144,10 @@ def _path_arrays(path: Path, folder: str) -> Arrays:
         arrays["cv_row_se"] = _as(FLOAT, path.cv.row_se)
         arrays["cv_converged"] = _as(BOOLEAN, path.cv.converged)
     return {f"{folder}/{name}": array for name, array in arrays.items()}
+
+
+def _real(value: float | None) -> Any:
+    return None if value is None else label_to_json(float(value))
 
 
 def _as(dtype: str, array: np.ndarray) -> np.ndarray:

@@ -1,0 +1,118 @@
+"""A forest plot of the intervals that allow for selection."""
+
+import textwrap
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from grpgmc.arrays import Matrix
+from grpgmc.prediction import labelled
+from grpgmc.record import Record
+from grpgmc.report import style
+from grpgmc.report.ratios import has_ratio, ratio_name
+from grpgmc.report.wording import counted, shortened, shortened_apart
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_ROWS = 48
+_LARGEST_LOG = 230.0  # A ratio beyond 1e100 is off any axis.
+
+
+def plot_intervals(record: Record, table: pd.DataFrame, ax: "Axes | None") -> "Axes":
+    """Draw each estimate with its interval, and write them out at the right."""
+    method, level = table.attrs.get("method", ""), table.attrs.get("level")
+    table, ratio, notes = _shown(record, table)
+    values = table[["estimate", "lower", "upper"]].to_numpy(float)
+    if ratio:
+        values = np.exp(np.clip(values, -_LARGEST_LOG, _LARGEST_LOG))
+    ax, y = style.axes(ax, 1.7 + 0.22 * max(len(table), 3)), np.arange(len(table))
+    names, colours = _names(record, table.index)
+    ax.axvline(float(bool(ratio)), color=style.GREY, lw=0.8)
+    ax.hlines(y, values[:, 1], values[:, 2], colors=colours, lw=1.5)
+    ax.scatter(values[:, 0], y, s=22, c=colours, marker="s", zorder=3)
+    ax.set_ylim(max(len(y), 1) - 0.4, -0.6)
+    points = min(style.SMALL, style.size(ax)[1] / max(len(y), 1) / 1.05)
+    ax.set_yticks(y, [style.plain(name) for name in names], fontsize=points)
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(y, [style.plain(text) for text in _written(values)], fontsize=points)
+    for each in ax, right:
+        each.tick_params(axis="y", length=0)
+        each.spines[:].set_visible(False)
+    ax.spines["bottom"].set_visible(True)
+    if ratio:
+        _ratio_axis(ax)
+    if table.empty:
+        style.remark(ax, "No term is selected")
+    label = f"{ratio.capitalize()} (log scale)" if ratio else "Coefficient"
+    ax.set_xlabel(style.plain(f"{label}, with {100 * level:g}% interval" if level else label))
+    _add_note(ax, " ".join([method, *notes]).strip())
+    return ax
+
+
+def _shown(record: Record, table: pd.DataFrame) -> tuple[pd.DataFrame, str | None, list[str]]:
+    """Return the rows to draw, what their exponentials are called, and what is left out."""
+    layout, ratio, notes = record.layout, ratio_name(record), []
+    places = labelled(layout.columns).get_indexer(table.index.get_level_values(0))
+    is_plain = has_ratio(record)[places]
+    if not is_plain.any():
+        ratio = None
+    elif not is_plain.all():
+        terms = ", ".join(dict.fromkeys(shortened(layout.terms[i]) for i in places[~is_plain]))
+        notes.append(f"Not shown, as curves have no single number: {shortened(terms, 120)}.")
+        table = table[is_plain]
+    if len(table) > _MOST_ROWS:
+        notes.append(f"The {_MOST_ROWS} clearest of {counted(len(table), 'estimate')} are shown.")
+        evidence = np.nan_to_num(np.abs(table["estimate"] / table["se"]).to_numpy(float))
+        table = table.iloc[np.sort(np.argsort(-evidence, kind="stable")[:_MOST_ROWS])]
+    return table, ratio, notes
+
+
+def _names(record: Record, index: pd.Index) -> tuple[list[str], list[str]]:
+    """Return each row's label and colour, which tells the classes or responses apart."""
+    names = shortened_apart(index.get_level_values(0), 36)
+    if index.nlevels == 1:
+        return names, [style.colour(0)] * len(index)
+    outputs = index.get_level_values(1)
+    pairs = zip(names, shortened_apart(outputs, 16), strict=True)
+    places = labelled(record.layout.outputs).get_indexer(outputs)
+    return [f"{name}: {output}" for name, output in pairs], [style.colour(k) for k in places]
+
+
+def _written(values: Matrix) -> list[str]:
+    def number(value: float) -> str:
+        text = f"{value:,.0f}" if 99.5 <= abs(value) < 1e6 else f"{value:#.3g}"
+        return text.replace("-", "−")
+
+    return [
+        "{} ({}, {})".format(*map(number, row)) if np.isfinite(row).all() else "no valid interval"
+        for row in values
+    ]
+
+
+def _ratio_axis(ax: "Axes") -> None:
+    """Use a log axis whose ticks are plain numbers, however narrow its range."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+    ax.set_xscale("log")
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    steps = (1, 2, 5) if decades < 2.5 else (1,)
+    ax.xaxis.set_major_locator(MaxNLocator(5) if decades < 0.8 else LogLocator(subs=steps))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.xaxis.set_minor_locator(NullLocator())
+
+
+def _add_note(ax: "Axes", note: str) -> None:
+    lines = textwrap.wrap(note, max(40, int(style.size(ax)[0] / 4.6)))
+    ax.annotate(
+        style.plain("\n".join(lines)),
+        (0.5, 0),
+        (0, -5),
+        xycoords=ax.xaxis.label,
+        textcoords="offset points",
+        ha="center",
+        va="top",
+        fontsize=7,
+        color="#555555",
+    )

@@ -1,0 +1,80 @@
+"""A saved fit's columns and groups."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from grpgmc import checks
+from grpgmc.design import Layout, Smooth
+from grpgmc.families import Family
+from grpgmc.formula import FormulaEncoder, encoder_from_dict
+from grpgmc.formula.records import require
+from grpgmc.grouping import Grouping
+from grpgmc.inputs.matrix import MatrixEncoder
+from grpgmc.inputs.state import expect, label_from_json, labels_from_json
+from grpgmc.storage.archive import FLOAT, INTEGER, Archive
+from grpgmc.storage.values import count, positions, texts
+from grpgmc.storage.writing import Json
+
+
+def read_layout(saved: Json, family: Family, env: Mapping[str, Any] | None) -> Layout:
+    """Return the layout, whose encoder must make its columns."""
+    encoder, columns = encoder_from_dict(saved["encoder"], env), labels_from_json(saved["columns"])
+    terms = tuple(map(label_from_json, expect(saved["terms"], list)))
+    if isinstance(encoder, FormulaEncoder):
+        formula = expect(saved["formula"], str)
+        agree = sum(term.width for term in encoder.terms) == len(columns) and terms == tuple(
+            term.label for term in encoder.terms for _ in range(term.width)
+        )
+    else:
+        assert isinstance(encoder, MatrixEncoder)
+        formula, agree = None, saved["formula"] is None and encoder.columns == columns == terms
+    require(agree and columns, "the columns do not agree with their description")
+    parents = {term: texts(own) for term, own in expect(saved["parents"], dict).items()}
+    named = {name for term, own in parents.items() for name in (term, *own)}
+    require(named <= set(terms), "an interaction has an unknown term")
+    outputs = labels_from_json(saved["outputs"])
+    classes = None if saved["classes"] is None else labels_from_json(saved["classes"])
+    fitting = classes is None or (classes == outputs if outputs else len(classes) == 2)
+    require(fitting and (classes is None or "error" in family.metrics), "the classes do not fit")
+    return Layout(
+        response=expect(saved["response"], str),
+        columns=columns,
+        terms=terms,
+        intercept=checks.flag("intercept", saved["intercept"]),
+        encoder=encoder,
+        formula=formula,
+        parents=parents,
+        references={k: expect(v, str) for k, v in expect(saved["references"], dict).items()},
+        classes=classes,
+        outputs=outputs,
+        trials=checks.flag("trials", saved["trials"]),
+        strata=labels_from_json(saved["strata"]),
+        curves={k: _curve(k, v, terms) for k, v in expect(saved["curves"], dict).items()},
+        indicators=positions(saved["indicators"], "indicators", len(columns)),
+        n_dropped=count(saved, "n_dropped", 0),
+        notes=texts(saved["notes"]),
+        family=family,
+    )
+
+
+def read_grouping(header: Json, archive: Archive, width: int) -> Grouping:
+    """Return the groups of ``width`` columns."""
+    labels = labels_from_json(header["group_labels"])
+    codes, copies = archive.array("group_codes", INTEGER, width), np.empty((0, 2), np.int64)
+    if "group_copies" in header["parts"]:
+        copies = archive.array("group_copies", INTEGER, None, 2)
+    require(np.all((copies[:, 0] >= 0) & (copies[:, 0] < width)), "group_copies is out of range")
+    used = np.unique(np.append(codes, copies[:, 1]))
+    require(np.array_equal(used, range(len(labels))), "the groups do not fit labels")
+    weights = archive.array("group_weights", FLOAT, len(labels))
+    require(not np.any(weights < 0), "a group's weight is negative")
+    return Grouping(labels, codes, weights, copies)
+
+
+def _curve(term: str, saved: Json, terms: tuple[Hashable, ...]) -> Smooth:
+    roughness = tuple(checks.number("roughness", d, 0) for d in expect(saved["roughness"], list))
+    fits = saved["line"] in terms and terms.count(term) == len(roughness) > 0
+    require(fits, f"the curve {term!r} does not fit the columns")
+    return Smooth(expect(saved["line"], str), roughness)
