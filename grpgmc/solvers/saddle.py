@@ -105,7 +105,7 @@ def residual(
 
 
 @inner
-def extrapolate(path: Matrix, lambdas: Vector, index: int) -> None:
+def extrapolate(path: Matrix, lambdas: Vector, index: int, keep_zeros: np.bool_) -> None:
     """Start ``path[index]`` on the line through the two points before it, or at the one before."""
     if index == 0:
         return
@@ -117,4 +117,6 @@ def extrapolate(path: Matrix, lambdas: Vector, index: int) -> None:
     for line in range(2):
         for i in range(path.shape[2]):
             last, before = path[index - 1, line, i], path[max(index - 2, 0), line, i]
-            path[index, line, i] = last + ratio * (last - before) if last != 0 else 0.0
+            path[index, line, i] = (
+                0.0 if keep_zeros and last == 0 else last + ratio * (last - before)
+            )

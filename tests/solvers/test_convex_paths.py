@@ -170,6 +170,19 @@ def test_a_long_path_resumes_and_takes_few_steps(solver, theta, steps):
     assert iterations.mean() < steps
 
 
+def test_a_path_towards_interpolation_takes_few_pattern_solves(monkeypatch):
+    monkeypatch.setattr("grpgmc.solvers.oscar.turns.pdhg_path", None)
+    data, norm = datasets.correlated(40, 100, rho=0.5), SortedNorm(oscar_weights(100, 0.8))
+    G, c = data.X.T @ data.X / 40, data.X.T @ data.y / 40
+    lambdas = norm.lambda_max(c) * np.geomspace(1, 1e-3, 150)
+    path, iterations = solve(oscar_path, G, c, norm, lambdas, 0)
+    assert worst_certificate(path, G, 0 * G, c, norm, lambdas) <= 1e-6
+    assert iterations.mean() < 12
+    earlier, stopping = (lambdas[:100], path[:100]), Stopping(1e-6, 0.0, 2000)
+    rest = oscar_path(Quadratic(G, G, 0.0, c), norm, lambdas[100:], path[99], stopping, earlier)
+    assert_array_equal(rest[1], iterations[100:])
+
+
 @pytest.mark.parametrize("theta", [0, 1])
 def test_a_distant_start_on_wide_data_goes_straight_to_pdhg(theta):
     data, norm = datasets.correlated(40, 400), SortedNorm(oscar_weights(400, 0.5))

@@ -41,6 +41,21 @@ def test_it_is_the_plain_algorithm_step_for_step(design, rho):
         assert steps == expected[1]
 
 
+@pytest.mark.parametrize("rho", [0, 0.5, 1])
+@pytest.mark.parametrize("n", [50, 100])
+def test_steps_that_watch_few_columns_are_the_plain_ones(n, rho):
+    data = datasets.correlated(n, 150, rho=0.7)
+    X = data.X * np.linspace(0.7, 1.4, 150)
+    root, c = np.ascontiguousarray(X.T) / np.sqrt(n), X.T @ data.y / n
+    weights, step = oscar_weights(150, rho), lme_step(root)
+    lambdas = lme_lambda_max(c, weights, step) * np.array([0.5, 0.25, 0.15])
+    path, iterations, _ = lme_path(root, c, weights, lambdas, step)
+    for lam, beta, steps in zip(lambdas, path, iterations, strict=True):
+        expected = oracles.lme_estimate(root @ root.T, c, lam * weights)
+        assert_allclose(beta, expected[0], atol=1e-8)
+        assert steps == expected[1]
+
+
 @quick
 @given(designs, rhos, st.integers(0, 1000), st.sampled_from([1e-9, 1, 1e9]))
 def test_order_signs_and_units_pass_through(design, rho, seed, unit):

@@ -6,26 +6,28 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import inner, kernel
-from grpgmc.solvers.dense import clear, dot
+from grpgmc.solvers.dense import assign, clear, dot
 from grpgmc.solvers.saddle import add_product
 
 
 class Descent(NamedTuple):
     """Row i of the root is ``signs[i] * rows[sources[i]]``.
 
-    ``back`` is −t·rowsᵀ, and ``square`` is rows·back, or empty where two products are cheaper.
-    ``totals`` and ``fitted`` are room for a step's partial results.
+    ``square`` is rows·rowsᵀ, or empty where two products are cheaper, and ``longest`` the largest
+    norm of a row. The last three hold a step's partial results: β summed over each row's copies,
+    its product with ``square`` or else with ``rows``, and Gβ for each row.
     """
 
     rows: Matrix
     sources: Indices
     signs: Vector
-    back: Matrix
     square: Matrix
+    longest: float
     c: Vector
     step: float
-    totals: Matrix
+    totals: Vector
     fitted: Vector
+    moves: Vector
 
 
 def prepare(root: Matrix, c: Vector, step: float) -> Descent:
@@ -34,11 +36,10 @@ def prepare(root: Matrix, c: Vector, step: float) -> Descent:
     distinct, sources, signs = _match(root, marks, np.argsort(np.abs(marks), kind="stable"))
     rows = root[distinct]
     count, rank = rows.shape
-    back = np.multiply(rows.T, -step, order="C")
-    square = rows @ back if count <= 2 * rank else np.empty((0, 0))
-    return Descent(
-        rows, sources, signs, back, square, c, float(step), np.zeros((2, count)), np.zeros(rank)
-    )
+    square = rows @ rows.T if count <= 2 * rank else np.empty((0, 0))
+    longest = float(np.sqrt(np.einsum("ij,ij->i", rows, rows).max(initial=0.0)))
+    room = np.zeros(count), np.zeros(len(square) or rank), np.zeros(count)
+    return Descent(rows, sources, signs, square, longest, c, float(step), *room)
 
 
 @kernel
@@ -69,19 +70,54 @@ def _match(root: Matrix, marks: Vector, order: Indices) -> tuple[Indices, Indice
 
 
 @inner
-def descend(descent: Descent, beta: Vector, out: Vector) -> None:
-    """Write β + t(c − Gβ) to ``out``."""
-    totals, moves = descent.totals[0], descent.totals[1]
+def descend(descent: Descent, beta: Vector, watched: Indices, out: Vector) -> None:
+    """Write β + t(c − Gβ) to ``out`` at the watched coordinates. β is zero at the others."""
+    totals, moves, sources = descent.totals, descent.moves, descent.sources
     clear(totals)
-    clear(moves)
-    for i in range(len(beta)):
-        totals[descent.sources[i]] += descent.signs[i] * beta[i]
+    for i in watched:
+        totals[sources[i]] += descent.signs[i] * beta[i]
+    clear(descent.fitted)
     if len(descent.square):
-        add_product(moves, totals, descent.square)
+        add_product(descent.fitted, totals, descent.square)
+        assign(moves, 1.0, descent.fitted)
     else:
-        clear(descent.fitted)
         add_product(descent.fitted, totals, descent.rows)
-        add_product(moves, descent.fitted, descent.back)
-    for i in range(len(beta)):
-        move = descent.signs[i] * moves[descent.sources[i]]
-        out[i] = beta[i] + descent.step * descent.c[i] + move
+        _project(descent, watched)
+    for i in watched:
+        out[i] = beta[i] + descent.step * (descent.c[i] - descent.signs[i] * moves[sources[i]])
+
+
+@inner
+def _project(descent: Descent, watched: Indices) -> None:
+    """Set ``moves`` to rows·fitted for the watched coordinates' rows, four at a time."""
+    rows, fitted, moves, wanted = descent.rows, descent.fitted, descent.moves, descent.totals
+    clear(wanted)
+    for i in watched:
+        wanted[descent.sources[i]] = 1.0
+    a = b = c = held = 0
+    for d in range(len(rows) - 1, -1, -1):  # The last rows are still in the cache.
+        if wanted[d] == 0:
+            continue
+        held += 1
+        if held < 4:
+            a, b, c = d, a, b
+            continue
+        ra, rb, rc, rd = rows[a], rows[b], rows[c], rows[d]
+        sa = sb = sc = sd = 0.0
+        for k in range(len(fitted)):
+            x = fitted[k]
+            sa, sb, sc, sd = sa + ra[k] * x, sb + rb[k] * x, sc + rc[k] * x, sd + rd[k] * x
+        moves[a], moves[b], moves[c], moves[d], held = sa, sb, sc, sd, 0
+    for _ in range(held):
+        moves[a] = dot(fitted, rows[a])
+        a, b = b, c
+
+
+@inner
+def drift(descent: Descent, fitted: Vector) -> float:
+    """Bound the change in any entry of tGβ since the step that left this ``fitted``."""
+    largest = squares = 0.0
+    for k in range(len(fitted)):
+        change = abs(descent.fitted[k] - fitted[k])
+        largest, squares = max(largest, change), squares + change**2
+    return descent.step * (largest if len(descent.square) else descent.longest * np.sqrt(squares))

@@ -2,6 +2,9 @@
 
 The estimator is this algorithm. The global minimiser of the loss plus Υ is a poorer estimate,
 so there are no warm starts, and to converge means to reach a fixed point.
+
+A step looks only at the coordinates that were largest in the last full step, for as long as a bound
+proves that the others stay zero. That changes its cost, and not its result.
 """
 
 import numpy as np
@@ -11,12 +14,14 @@ from grpgmc.compiling import inner, kernel
 from grpgmc.penalties.pooling import Clusters, new_clusters, sorted_prox
 from grpgmc.penalties.sorted_l1 import SortedNorm
 from grpgmc.solvers.dense import add_multiple, assign
-from grpgmc.solvers.lme.descent import Descent, descend, prepare
+from grpgmc.solvers.lme.descent import Descent, descend, drift, prepare
 from grpgmc.solvers.lme.minimum_norm import minimum_norm
 from grpgmc.solvers.saddle import WORK_PER_CALL
 
 TOLERANCE = 1e-8  # A fit has converged when a step changes β by at most this share of its norm.
 STEPS_BEFORE_JUMP = 10
+# A step watches this multiple of the support, and this many more. Fewer need more full steps.
+WATCHED, SPARE = 1.2, 40
 
 
 def lme_step(root: Matrix) -> float:
@@ -59,15 +64,26 @@ def _advance(
     first: int,
 ) -> int:
     """Work on the path from λ number ``first`` for a while, and return where to resume."""
-    size, rank = len(descent.c), len(descent.fitted)
-    clusters = new_clusters(np.arange(size))
-    moved, work = np.zeros(size), 0.0
+    size, rank = len(descent.c), descent.rows.shape[1]
+    order, edges, magnitudes, sums = new_clusters(np.arange(size))
+    moved, anchor, work = np.zeros(size), np.zeros(len(descent.fitted)), 0.0
     for index in range(first, len(scales)):
-        beta = path[index]
+        beta, scale, watched, margin = path[index], scales[index], size, 0.0
         while iterations[index] < max_iter:
-            descend(descent, beta, moved)
-            count = sorted_prox(moved, weights, scales[index], np.bool_(False), clusters, moved)
-            changes[index] = _replace(beta, moved)
+            descend(descent, beta, order[:watched], moved)
+            if watched < size and drift(descent, anchor) >= margin:
+                watched = size
+                descend(descent, beta, order, moved)
+            clusters = Clusters(order[:watched], edges, magnitudes[:watched], sums)
+            count = sorted_prox(moved, weights, scale, np.bool_(False), clusters, moved)
+            work += watched * (rank + 100.0)
+            wanted = int(WATCHED * edges[count]) + SPARE
+            if watched == size:
+                watched, margin = _narrow(beta, weights, scale, clusters, wanted)
+                assign(anchor, 1.0, descent.fitted)
+            elif watched > 1.5 * wanted:
+                margin = 0.0  # A full step will narrow the watch to the smaller support.
+            changes[index] = _replace(beta, moved, clusters.order)
             same = _record_pattern(beta, clusters, count, pattern)
             steady[0] = steady[0] + 1 if same and iterations[index] > 0 else 0
             iterations[index] += 1
@@ -77,17 +93,34 @@ def _advance(
                 _jump(descent, pattern, count, beta)
                 steady[0] = 0
                 work += 2.0 * count * min(count, rank) * rank
-            work += size * (rank + 100.0)
             if work > WORK_PER_CALL:
                 return index
     return len(scales)
 
 
 @inner
-def _replace(beta: Vector, new: Vector) -> float:
+def _narrow(
+    beta: Vector, weights: Vector, scale: float, clusters: Clusters, wanted: int
+) -> tuple[int, float]:
+    """After a full step from β, return how many coordinates to watch, and the others' margin.
+
+    The others stay zero while no running sum of their sorted magnitudes exceeds that of the last
+    weights. The margin is how far they may all grow until then.
+    """
+    size, room, margin = len(beta), 0.0, np.inf
+    for rank in range(wanted, size):
+        room += scale * weights[rank] - clusters.magnitudes[rank]
+        if room <= 0 or beta[clusters.order[rank]] != 0:
+            return size, 0.0
+        margin = min(margin, room / (rank + 1 - wanted))
+    return min(wanted, size), margin
+
+
+@inner
+def _replace(beta: Vector, new: Vector, watched: Indices) -> float:
     """Overwrite β, and return its relative change."""
     change, before, after = 0.0, 0.0, 0.0
-    for i in range(len(beta)):
+    for i in watched:
         change += (new[i] - beta[i]) ** 2
         before += beta[i] ** 2
         after += new[i] ** 2
@@ -110,7 +143,7 @@ def _record_pattern(beta: Vector, clusters: Clusters, count: int, pattern: Indic
             label = leader if beta[order[rank]] > 0 else -leader
             same &= pattern[order[rank]] == label
             pattern[order[rank]] = label
-    for rank in range(edges[count], len(beta)):
+    for rank in range(edges[count], len(order)):
         same &= pattern[order[rank]] == 0
         pattern[order[rank]] = 0
     return same
@@ -119,7 +152,7 @@ def _record_pattern(beta: Vector, clusters: Clusters, count: int, pattern: Indic
 @kernel
 def _jump(descent: Descent, pattern: Indices, count: int, beta: Vector) -> None:
     """Overwrite β with the least-squares fit of minimum norm that has the pattern."""
-    size, rank = len(descent.c), len(descent.fitted)
+    size, rank = len(descent.c), descent.rows.shape[1]
     places, found = np.zeros(size, np.int64), 0
     rows, right, scales = np.zeros((count, rank)), np.zeros(count), np.zeros(count)
     for i in range(size):

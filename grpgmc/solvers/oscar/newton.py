@@ -12,13 +12,23 @@ from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import inner, kernel
 from grpgmc.penalties.pooling import Clusters, new_clusters, sorted_prox
 from grpgmc.solvers.base import Stopping
-from grpgmc.solvers.dense import add_multiple, assign
-from grpgmc.solvers.saddle import WORK_PER_CALL, Saddle, extrapolate, gradients, residual
+from grpgmc.solvers.dense import add_multiple, assign, clear, dot
+from grpgmc.solvers.saddle import (
+    WORK_PER_CALL,
+    Saddle,
+    add_product,
+    extrapolate,
+    gradients,
+    residual,
+)
 
-# t, over the mean of G's diagonal. Longer steps suit correlated columns, and shorter wide data.
+# The least t, times the mean of G's diagonal. Longer steps suit correlated columns.
 STEP = 3.0
 # Each step is charged this share of G's diagonal for moving z, so that every pattern has a solve.
 DAMPING = 1e-9
+# Most λ take no more steps than this. Later ones are charged ‖R‖/max|c| more, as by Levenberg and
+# Marquardt, which keeps them short where a pattern has more clusters than G has rank.
+BOLD = 2
 
 
 class Point(NamedTuple):
@@ -35,42 +45,47 @@ class Point(NamedTuple):
     pattern: Indices
 
 
-def lift(problem: Saddle, z: Matrix) -> Matrix:
-    """Return z − t(Az − b), the u whose proximal map is z if z is a solution."""
-    pull = problem.theta * (problem.shape @ (z[0] - z[1]))
-    descent = np.stack([problem.c - problem.gram @ z[0] + pull, pull])
-    return z + STEP / problem.metric[0] * descent
+class Setting(NamedTuple):
+    """What stays fixed during one of Newton's steps: λ, t, and the charge for moving z."""
+
+    lam: float
+    step: float
+    damping: float
 
 
 @kernel
 def advance(
     problem: Saddle,
     lambdas: Vector,
-    start: Matrix,
     stopping: Stopping,
     lifted: Matrix,
     path: Matrix,
     iterations: Indices,
     first: int,
 ) -> tuple[int, bool]:
-    """Work on u (``lifted``) and z (``path``) from λ number ``first`` for a while.
+    """Work on the path from λ number ``first`` for a while. ``lifted`` keeps u in between.
 
     Return where to resume, and whether this method has given up at that λ.
     """
     size = len(problem.c)
     clusters = (new_clusters(np.arange(size)), new_clusters(np.arange(size)))
     point, trial, direction = _new_point(size), _new_point(size), np.zeros((2, size))
-    work = 0.0
+    work, top = 0.0, 0.0
+    for value in problem.c:
+        top = max(top, abs(value))
+    top = top or 1.0
     for index in range(first, len(lambdas)):
         lam = lambdas[index]
         # Far from the solution, patterns are huge and short-lived, and not worth a solve.
-        largest = 100 + 1.5 * _support(path[index - 1] if index else start)
+        largest = 100 + 1.5 * _support(path[index - 1])
+        step = _step(problem, path, index, trial)
         if iterations[index] == 0:
-            extrapolate(lifted, lambdas, index)
-        _copy(point.u, lifted[index])
-        _evaluate(problem, lam, clusters, point)
+            extrapolate(path, lambdas, index, np.bool_(False))
+            _lift(problem, path[index], step, lifted)
+        _copy(point.u, lifted)
+        _evaluate(problem, Setting(lam, step, 0.0), clusters, point)
         while True:
-            _copy(lifted[index], point.u)
+            _copy(lifted, point.u)
             _copy(path[index], point.z)
             worst = 0.0
             for line in range(_lines(problem)):
@@ -82,12 +97,40 @@ def advance(
                 return index, True
             if work > WORK_PER_CALL and iterations[index] > 0:
                 return index, False
-            unknowns = _find_direction(problem, point, trial.z, direction)
-            trials = _search(problem, lam, clusters, point, direction, trial)
+            caution = _merit(problem, 0.0, point, point) / top if iterations[index] >= BOLD else 0.0
+            setting = Setting(lam, step, DAMPING + caution)
+            unknowns = _find_direction(problem, setting, point, trial.z, direction)
+            trials = _search(problem, setting, clusters, point, direction, trial)
             work += unknowns**3 / 6 + 10 * unknowns**2 + trials * (unknowns + 100.0) * size
             point, trial = trial, point
             iterations[index] += 1
     return len(lambdas), False
+
+
+@inner
+def _step(problem: Saddle, path: Matrix, index: int, room: Point) -> float:
+    """Return t, from the geometric mean of G's typical curvature and that along the path.
+
+    The path runs where G is flattest, which is very flat once the clusters near G's rank. A short
+    t then leaves the zeros no margin, and a long one elsewhere makes the pattern oscillate.
+    """
+    typical, move, product = problem.metric[0], room.z[0], room.gradient[0]
+    assign(move, 1.0, path[index - 1, 0])
+    add_multiple(move, -1.0, path[max(index - 2, 0), 0])
+    clear(product)
+    add_product(product, move, problem.gram)
+    length = dot(move, move)
+    curvature = max(dot(move, product) / length, DAMPING * typical) if length > 0 else typical
+    return max(STEP / typical, 2 / np.sqrt(typical * curvature))
+
+
+@inner
+def _lift(problem: Saddle, z: Matrix, step: float, u: Matrix) -> None:
+    """Write z − t(Az − b), the u whose proximal map is z if z is a solution."""
+    gradients(problem, z, 1.0, u)
+    for line in range(2):
+        for i in range(z.shape[1]):
+            u[line, i] = z[line, i] - step * u[line, i]
 
 
 @kernel
@@ -118,10 +161,10 @@ def _copy(out: Matrix, source: Matrix) -> None:
 
 @inner
 def _evaluate(
-    problem: Saddle, lam: float, clusters: tuple[Clusters, Clusters], point: Point
+    problem: Saddle, setting: Setting, clusters: tuple[Clusters, Clusters], point: Point
 ) -> None:
     u, z, gradient, root, pattern = point
-    step, number = STEP / problem.metric[0], 0
+    lam, step, number = setting.lam, setting.step, 0
     for line in range(_lines(problem)):
         found = clusters[line]
         count = sorted_prox(u[line], problem.weights, step * lam, np.bool_(True), found, z[line])
@@ -138,7 +181,9 @@ def _evaluate(
 
 
 @kernel
-def _find_direction(problem: Saddle, point: Point, change: Matrix, out: Matrix) -> int:
+def _find_direction(
+    problem: Saddle, setting: Setting, point: Point, change: Matrix, out: Matrix
+) -> int:
     """Write Newton's step for u to ``out``, and return the number of clusters solved for."""
     size = len(problem.c)
     members, total, unknowns = np.zeros((2 * size, 4), np.int64), 0, 0
@@ -150,21 +195,22 @@ def _find_direction(problem: Saddle, point: Point, change: Matrix, out: Matrix) 
                 members[total, 2], members[total, 3] = abs(number) - 1, 1 if number > 0 else -1
                 total, unknowns = total + 1, max(unknowns, abs(number))
     system, right = np.zeros((unknowns, unknowns)), np.zeros(unknowns)
-    _project(problem, point.root, members[:total], system, right)
+    _project(problem, setting.damping, point.root, members[:total], system, right)
     magnitudes = np.linalg.solve(system, right) if unknowns else right
     for a in range(total):
         change[members[a, 0], members[a, 1]] = members[a, 3] * magnitudes[members[a, 2]]
     gradients(problem, change, 0.0, out)
     for line in range(2):
         for i in range(size):
-            left = point.root[line, i] + out[line, i] + _damping(problem, i) * change[line, i]
-            out[line, i] = change[line, i] - STEP / problem.metric[0] * left
+            charge = setting.damping * _diagonal(problem, i) * change[line, i]
+            left = point.root[line, i] + out[line, i] + charge
+            out[line, i] = change[line, i] - setting.step * left
     return unknowns
 
 
 @inner
 def _project(
-    problem: Saddle, root: Matrix, members: Indices, system: Matrix, right: Vector
+    problem: Saddle, damping: float, root: Matrix, members: Indices, system: Matrix, right: Vector
 ) -> None:
     """Add up PᵀAP and −PᵀR, where P has a column of signs for each cluster.
 
@@ -173,7 +219,7 @@ def _project(
     for a in range(len(members)):
         line, i, cluster, sign = members[a, 0], members[a, 1], members[a, 2], members[a, 3]
         right[cluster] -= sign * root[line, i]
-        system[cluster, cluster] += _damping(problem, i)
+        system[cluster, cluster] += damping * _diagonal(problem, i)
         for b in range(len(members)):
             entry = problem.theta * problem.shape[i, members[b, 1]]
             if members[b, 0] == 0:
@@ -182,14 +228,14 @@ def _project(
 
 
 @inner
-def _damping(problem: Saddle, i: int) -> float:
-    return DAMPING * (problem.gram[i, i] if problem.gram[i, i] > 0 else problem.metric[i])
+def _diagonal(problem: Saddle, i: int) -> float:
+    return problem.gram[i, i] if problem.gram[i, i] > 0 else problem.metric[i]
 
 
 @inner
 def _search(
     problem: Saddle,
-    lam: float,
+    setting: Setting,
     clusters: tuple[Clusters, Clusters],
     point: Point,
     direction: Matrix,
@@ -199,15 +245,15 @@ def _search(
 
     A short step must also reach a new pattern, or the next would point the same way.
     """
-    before = _merit(problem, point, point)
+    before = _merit(problem, 0.0, point, point)
     low, high, length, trials = 0.0, 1.0, 1.0, 0
     while trials < 60:
         trials += 1
         _copy(trial.u, point.u)
         for line in range(2):
             add_multiple(trial.u[line], length, direction[line])
-        _evaluate(problem, lam, clusters, trial)
-        if _merit(problem, trial, point) > (1 - 1e-4 * length) * before:
+        _evaluate(problem, setting, clusters, trial)
+        if _merit(problem, setting.damping, trial, point) > (1 - 1e-4 * length) * before:
             high = length
         elif length == 1 or _differ(trial.pattern, point.pattern):
             break
@@ -218,12 +264,13 @@ def _search(
 
 
 @inner
-def _merit(problem: Saddle, point: Point, origin: Point) -> float:
+def _merit(problem: Saddle, damping: float, point: Point, origin: Point) -> float:
     squares = 0.0
     for line in range(2):
         for i in range(len(problem.c)):
             moved = point.z[line, i] - origin.z[line, i]
-            squares += (point.root[line, i] + (_damping(problem, i) * moved if moved else 0.0)) ** 2
+            charge = damping * _diagonal(problem, i) * moved if moved else 0.0
+            squares += (point.root[line, i] + charge) ** 2
     return np.sqrt(squares)
 
 

@@ -7,74 +7,78 @@ from grpgmc.penalties.sorted_l1 import SortedNorm
 from grpgmc.solvers.base import Quadratic, Stopping
 from grpgmc.solvers.oscar import newton
 from grpgmc.solvers.pdhg import pdhg_path
-from grpgmc.solvers.saddle import Saddle, new_path, saddle
+from grpgmc.solvers.saddle import Saddle, saddle
 
 # The pattern solves that one λ may take before PDHG is asked for a better start.
 PATIENCE = 60
 
 
 def oscar_path(
-    problem: Quadratic, norm: SortedNorm, lambdas: Vector, start: Matrix, stopping: Stopping
+    problem: Quadratic,
+    norm: SortedNorm,
+    lambdas: Vector,
+    start: Matrix,
+    stopping: Stopping,
+    earlier: tuple[Vector, Matrix] | None = None,
 ) -> tuple[Matrix, Indices]:
-    """Return (β, v) at each of the decreasing λ, shaped (L, 2, m), and the steps that each took."""
+    """Return (β, v) at each of the decreasing λ, shaped (L, 2, m), and the steps that each took.
+
+    ``earlier`` is the path that led to ``start``, if it is known: its λ and its points.
+    """
     assert problem.ridge == 0, "OSCAR has no ridge part"
-    path, iterations = new_path(problem, lambdas, start)
-    if not path.size:
-        return path, iterations
-    joined, start, index = saddle(problem, norm), path[0].copy(), 0
-    # PDHG keeps at least half of the steps.
-    brief = stopping._replace(max_iter=min(PATIENCE, stopping.max_iter // 2))
-    while index < len(lambdas):
-        index += _newton(joined, lambdas[index:], start, brief, path[index:], iterations[index:])
-        if index < len(lambdas):
-            start = path[index - 1] if index else start
-            here = slice(index, index + 1)
-            _take_turns(problem, norm, lambdas[here], start, stopping, path[here], iterations[here])
-            start, index = path[index], index + 1
-    return path, iterations
+    known, points = earlier or (lambdas[:1], start[None])
+    first, lambdas = len(known), np.append(known, lambdas)
+    path, iterations = np.zeros((len(lambdas), *start.shape)), np.zeros(len(lambdas), np.int64)
+    lines = 2 if problem.theta > 0 else 1
+    path[:first, :lines] = points[:, :lines]
+    if path.size:
+        joined, index = saddle(problem, norm), first
+        # PDHG keeps at least half of the steps.
+        brief = stopping._replace(max_iter=min(PATIENCE, stopping.max_iter // 2))
+        while (index := _newton(joined, lambdas, brief, path, iterations, index)) < len(lambdas):
+            _take_turns(problem, norm, lambdas, stopping, path, iterations, index)
+            index += 1
+    return path[first:], iterations[first:]
 
 
 def _newton(
     problem: Saddle,
     lambdas: Vector,
-    start: Matrix,
     stopping: Stopping,
     path: Matrix,
     iterations: Indices,
+    index: int,
 ) -> int:
-    """Fill in the path by pattern solves alone until one λ fails, and return how many did not."""
-    lifted = np.zeros(path.shape)
-    lifted[0] = newton.lift(problem, start)
-    index, failed = 0, False
+    """Carry the path on from λ number ``index`` by pattern solves, and return where they fail."""
+    lifted, failed = np.zeros(path.shape[1:]), False
     while index < len(lambdas) and not failed:
-        index, failed = newton.advance(
-            problem, lambdas, start, stopping, lifted, path, iterations, index
-        )
+        index, failed = newton.advance(problem, lambdas, stopping, lifted, path, iterations, index)
     return index
 
 
 def _take_turns(
     problem: Quadratic,
     norm: SortedNorm,
-    lam: Vector,
-    start: Matrix,
+    lambdas: Vector,
     stopping: Stopping,
     path: Matrix,
     iterations: Indices,
+    index: int,
 ) -> None:
     """Solve at one λ by ever longer turns of each method. PDHG never starts from a failed turn."""
-    joined, turn = saddle(problem, norm), PATIENCE // 2
-    while iterations[0] < stopping.max_iter:
-        allowed = min(turn, stopping.max_iter - int(iterations[0]))
-        path[:], taken = pdhg_path(problem, norm, lam, start, stopping._replace(max_iter=allowed))
-        iterations += taken
-        if taken[0] < allowed:
+    joined, turn, lam = saddle(problem, norm), PATIENCE // 2, lambdas[[index]]
+    path[index] = path[index - 1]
+    while (left := stopping.max_iter - int(iterations[index])) > 0:
+        brief = stopping._replace(max_iter=min(turn, left))
+        (path[index],), (taken,) = pdhg_path(problem, norm, lam, path[index], brief)
+        iterations[index] += taken
+        if taken < brief.max_iter:
             return
-        start, turn = path[0].copy(), 2 * turn
-        allowed = min(4 * turn, (stopping.max_iter - int(iterations[0])) // 2)
-        trial, taken = new_path(problem, lam, start)
-        solved = _newton(joined, lam, start, stopping._replace(max_iter=allowed), trial, taken)
-        iterations += taken
+        turn *= 2
+        brief = stopping._replace(max_iter=min(4 * turn, int(left - taken) // 2))
+        trial, counts = path[[index, index]], np.zeros(2, np.int64)
+        solved = _newton(joined, lam.repeat(2), brief, trial, counts, 1) == 2
+        iterations[index] += counts[1]
         if solved:
-            path[:] = trial
+            path[index] = trial[1]
             return

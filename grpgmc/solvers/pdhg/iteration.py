@@ -113,7 +113,7 @@ def _advance(
         lam, z = lambdas[index], path[index]
         goal, ridge = stopping.tol * max(lam, stopping.floor), problem.ridge * lam
         if iterations[index] == 0:
-            extrapolate(path, lambdas, index)
+            extrapolate(path, lambdas, index, np.bool_(True))
             steps[1] = 0.5
         while iterations[index] < stopping.max_iter:
             gradients(problem, z, 1.0, gradient)
