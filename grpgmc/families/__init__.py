@@ -1,8 +1,53 @@
-"""The distributions of the response, one to a file."""
+"""The distributions of the response, one to a file.
 
-from grpgmc.old_families import FAMILIES, Family
+Pass a family's name as ``family``, or an object where it has options: ``Tweedie(1.5)``,
+``NegativeBinomial(shape=2)``, ``Cox(ties="breslow")``.
+"""
+
+from grpgmc import checks
+from grpgmc.families.base import Family
+from grpgmc.families.binomial import Binomial
+from grpgmc.families.cox import Cox
+from grpgmc.families.gamma import Gamma
+from grpgmc.families.gaussian import Gaussian
+from grpgmc.families.multinomial import Multinomial
+from grpgmc.families.negative_binomial import NegativeBinomial
+from grpgmc.families.poisson import Poisson
+from grpgmc.families.tweedie import Tweedie
+
+__all__ = [
+    "FAMILIES",
+    "Binomial",
+    "Cox",
+    "Family",
+    "Gamma",
+    "Gaussian",
+    "Multinomial",
+    "NegativeBinomial",
+    "Poisson",
+    "Tweedie",
+    "named",
+]
+
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (
+        Gaussian(),
+        Binomial(),
+        Poisson(),
+        Multinomial(),
+        Cox(),
+        Gamma(),
+        Tweedie(),
+        NegativeBinomial(),
+    )
+}
 
 
-def named(family: "str | Family") -> Family:
+def named(family: str | Family) -> Family:
     """Return the family that the ``family`` option stands for."""
-    return FAMILIES[family] if isinstance(family, str) else family
+    if isinstance(family, Family):
+        return family
+    if isinstance(family, type) and issubclass(family, Family):
+        raise TypeError(f"family is the class {family.__name__}. Call it: {family.__name__}().")
+    return FAMILIES[checks.choice("family", family, FAMILIES)]

@@ -4,14 +4,23 @@ A linear predictor ``eta`` has shape (width, rows) and never includes the offset
 adds. A loss is a weighted *mean* over the rows: half the mean deviance.
 """
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
+
+import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import gradient_kernel
-from grpgmc.inputs.columns import Column
+from grpgmc.families.baseline import Baseline
+from grpgmc.families.kernels import evaluate_each
+
+if TYPE_CHECKING:
+    from grpgmc.inputs.columns import Column
+
+ResponseColumns: TypeAlias = Mapping[Hashable, "Column"]
 
 
 class Response(NamedTuple):
@@ -64,6 +73,8 @@ class HeldOut(ABC):
     rows: Indices  # Those on which it needs the linear predictor.
     weight: float  # The fold's, in the mean over folds. 0 if it cannot be scored.
     count: int  # Of the held-out rows; for Cox, of their events.
+    is_bounded: bool = False  # Whether the metric has a limit, so that no fold needs a cap.
+    cap_scale: float | None = None  # A cap's unit, if the null fit's score has an arbitrary level.
 
     @abstractmethod
     def __call__(self, eta: Matrix) -> tuple[Vector, Matrix | None]:
@@ -82,20 +93,48 @@ class Loss(ABC):
     shares: Vector  # The rows' weights, which add up to 1.
     total: float  # The deviance is 2·total times the loss: the rows, or the trials.
     kernel: gradient_kernel  # kernel(eta, data, out, with_value) writes ∂ℓ/∂η and returns ℓ.
-    data: Matrix  # What the kernel needs, its scratch space included.
-    unit: float = 1.0  # The ridge's s: see the manual.
+    offset: Vector  # Zeros if there is none.
+    is_quadratic: ClassVar[bool] = False
+    ignores_constants: ClassVar[bool] = False  # Whether adding one to η leaves the loss as it is.
+    has_scratch: ClassVar[bool] = False  # Whether the kernel writes in its data.
+    _data: Matrix
+    _threads: dict[int, Matrix]
+
+    @property
+    def data(self) -> Matrix:
+        """What the kernel needs. If that includes scratch space, each thread gets its own."""
+        if not self.has_scratch:
+            return self._data
+        if (thread := threading.get_ident()) not in self._threads:
+            self._threads[thread] = self._data
+            if len(self._threads) > 1:
+                self._threads[thread] = self._data.copy()
+        return self._threads[thread]
 
     @abstractmethod
     def take(self, rows: Indices) -> Self:
         """Return the loss on some of the rows, of which one given twice counts twice."""
 
-    @abstractmethod
     def gradients(self, eta: Matrix) -> tuple[Matrix, Vector]:
         """Return ∂ℓ/∂η and ℓ for each of several predictors, shaped (fits, width, rows)."""
+        if eta.shape[1:] != (self.width, len(self.shares)):  # Kernels check no bounds.
+            raise ValueError(f"eta has shape {eta.shape}, which does not match the response.")
+        eta = np.require(eta, np.float64, ["C", "W"])
+        out, values = np.empty(eta.shape), np.empty(len(eta))
+        evaluate_each(self.kernel, eta, self.data, out, values)
+        return out, np.maximum(values, 0.0)
 
     @abstractmethod
     def hessian(self, eta: Matrix) -> Hessian:
         """Return the Hessian at one predictor."""
+
+    def influence(self, fitted: Matrix, at: Matrix) -> Hessian:
+        """Return ∂μ/∂η at ``fitted`` times −∂²ℓ/∂η∂y at ``at``, which the exact df needs."""
+        return self.hessian(fitted)
+
+    def scores(self, eta: Matrix, directions: Matrix) -> Matrix:
+        """Return each row's part of the loss's derivative along each direction, in rows."""
+        return np.einsum("wn,kwn->kn", self.gradients(eta[None])[0][0], directions)
 
     @abstractmethod
     def null_intercept(self) -> Vector:
@@ -117,10 +156,25 @@ class Loss(ABC):
     def likelihood_constant(self, dispersion: float) -> float:
         """Return −2 log L less the deviance's part, which is `Family.misfit`."""
 
-    @property
     @abstractmethod
+    def resistance(self, direction: Matrix) -> float:
+        """Return the most that any row's η moves the wrong way along a direction.
+
+        If none does, the loss never rises however far η goes, so the data are separated.
+        """
+
+    def working_dispersion(self, estimate: float, residual_df: float) -> float:
+        """Return the dispersion that the criteria should use, given Pearson's estimate."""
+        return estimate
+
+    def baseline(self, eta: Matrix) -> Baseline | None:
+        """Return the baseline hazards at one predictor, for a family that has them."""
+        return None
+
+    @property
     def sample_size(self) -> float:
-        """BIC's n: the rows, or the events."""
+        """BIC's n: the rows, the trials, or the events."""
+        return float(len(self.shares))
 
     @property
     @abstractmethod
@@ -141,9 +195,7 @@ class Family(ABC):
     has_intercept: ClassVar[bool] = True  # If not, a constant cancels, and columns are centred.
 
     @abstractmethod
-    def read(
-        self, columns: Mapping[Hashable, Column], name: str, weights: Vector | None
-    ) -> Response:
+    def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:
         """Check a complete response, given as one or several named columns."""
 
     @abstractmethod
@@ -163,13 +215,13 @@ class Family(ABC):
     def mean(self, eta: Matrix) -> Matrix:
         """Return the prediction from a reported predictor, shaped (rows,) or (rows, outputs)."""
 
-    @abstractmethod
     def has_dispersion(self, trials: bool) -> bool:
         """Tell whether a dispersion is estimated, which the criteria and tests then use."""
+        return False
 
-    @abstractmethod
     def misfit(self, deviance: Vector, nobs: int, outputs: int, dispersion: float) -> Vector:
         """Return the part of −2 log L that depends on the fit."""
+        return deviance / dispersion
 
     def pilot(self) -> "Family | None":
         """Return the family whose cross-validated fit `settled` needs, if an option is unknown."""

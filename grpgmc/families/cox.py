@@ -1,0 +1,234 @@
+"""Cox's proportional hazards, for times that are censored on the right or enter late."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from grpgmc import checks
+from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.errors import listed
+from grpgmc.families import partial_likelihood
+from grpgmc.families.base import Family, HeldOut, Loss, Response, ResponseColumns
+from grpgmc.families.baseline import Baseline
+from grpgmc.families.concordance import Discordance
+from grpgmc.families.reading import described, numbers
+from grpgmc.families.risk_sets import Spans, network_of, spans_of
+from grpgmc.matrix.dense import CHUNK
+
+if TYPE_CHECKING:
+    from grpgmc.inputs.columns import Column
+
+
+@dataclass(frozen=True)
+class Cox(Family):
+    """Survival times: ``Surv(time, event)`` or ``Surv(start, stop, event)``.
+
+    Parameters
+    ----------
+    ties : {"efron", "breslow"}, default "efron"
+        The approximation for events at the same time.
+    """
+
+    ties: str = "efron"
+
+    name = "cox"
+    title = "Cox"
+    link_name = "log relative hazard"
+    ratio = "hazard ratio"
+    metrics = ("deviance", "concordance")
+    has_intercept = False
+
+    def __post_init__(self) -> None:
+        checks.choice("ties", self.ties, ("efron", "breslow"))
+
+    def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:
+        """The response becomes its columns of times, then 1 for an event and 0 for none."""
+        if len(columns) not in (2, 3):
+            raise ValueError(
+                f"{described(name)} has {len(columns):,} column{'s' * (len(columns) != 1)}, but "
+                "family='cox' needs Surv(time, event) or Surv(start, stop, event); with a matrix, "
+                "a y with those two or three columns."
+            )
+        *timed, (event_name, event) = columns.items()
+        advice = "Give the time from a common origin, such as (end - origin).dt.days."
+        times = [numbers(column, f"the time {label!r}", advice) for label, column in timed]
+        if times[-1].min() < 0:
+            raise ValueError(
+                f"the time {timed[-1][0]!r} includes {times[-1].min():g}, but family='cox' needs "
+                "times that are not negative. family='gaussian' takes any number."
+            )
+        if len(times) == 2 and (wrong := np.flatnonzero(times[1] <= times[0])).size:
+            raise ValueError(
+                f"{described(name)} has a row that stops at {times[1][wrong[0]]:g} but starts at "
+                f"{times[0][wrong[0]]:g} ({len(wrong):,} in all). family='cox' needs each stop "
+                "to be after its start."
+            )
+        return Response(np.column_stack([*times, _events(event, event_name)]), weights)
+
+    def loss(
+        self,
+        y: Matrix,
+        weights: Vector | None = None,
+        offset: Vector | None = None,
+        *,
+        strata: Indices | None = None,
+        trials: bool = False,
+        standardize: bool = True,
+    ) -> Loss:
+        weights = np.ones(len(y)) if weights is None else weights / weights.mean()
+        offset = np.zeros(len(y)) if offset is None else offset
+        strata = np.zeros(len(y), np.int64) if strata is None else strata
+        return _CoxLoss(spans_of(y, strata), y[:, -2], strata, weights, offset, self.ties)
+
+    def mean(self, eta: Matrix) -> Matrix:
+        """Return the relative risk."""
+        with np.errstate(over="ignore"):
+            return np.exp(eta)
+
+
+def _events(column: "Column", name: object) -> Vector:
+    """Read 0 and 1, False and True, or 1 and 2 as R does. The second is the event."""
+    what, advice = f"the event {name!r}", "Say which value is the event, as in status == "
+    values = numbers(column, what, f"{advice}'dead'.")
+    found = np.unique(values).tolist()
+    if set(found) not in ({0}, {1}, {2}, {0, 1}, {1, 2}):
+        raise ValueError(
+            f"{what} holds {listed(found, write='{:g}'.format)}, but family='cox' needs 0 and 1, "
+            f"False and True, or 1 and 2. {advice}{found[-1]:g}; the times come before it."
+        )
+    if not values.any():
+        raise ValueError(
+            f"{what} is 0 in every row, so there are no events, and family='cox' needs at least "
+            "one. An event is 1 or True, and a censored time 0 or False."
+        )
+    return (values == found[-1]).astype(np.float64)
+
+
+class _CoxLoss(Loss):
+    """Minus the log partial likelihood, from its saturated value, over the rows' total weight."""
+
+    width = 1
+    outputs = np.ones((1, 1))
+    kernel = partial_likelihood.gradient
+    has_scratch = ignores_constants = True
+
+    def __init__(
+        self,
+        spans: Spans,
+        stop: Vector,
+        strata: Indices,
+        weights: Vector,
+        offset: Vector,
+        ties: str,
+    ) -> None:
+        self._spans, self._stop, self._strata, self._ties = spans, stop, strata, ties
+        self._weights, self._weight = weights, float(weights.sum())
+        self.shares, self.offset, self.total = weights / self._weight, offset, float(len(weights))
+        network = network_of(spans, self.shares, ties == "efron")
+        self._data = partial_likelihood.kernel_data(network, self.shares, spans.event, offset)
+        self._threads = {}
+        self._denominators, self._dying = network.denominators, network.weights
+        self._times, self._event_times = network.times, network.event_times
+        self._saturated = float(network.weights @ np.log(network.least))
+
+    def take(self, rows: Indices) -> Self:
+        arrays = self._stop[rows], self._strata[rows], self._weights[rows], self.offset[rows]
+        return type(self)(self._spans.take(rows), *arrays, self._ties)
+
+    def hessian(self, eta: Matrix) -> partial_likelihood.RiskSetHessian:
+        self.gradients(eta[None])
+        return partial_likelihood.hessian_at(self.data, len(self.shares))
+
+    def scores(self, eta: Matrix, directions: Matrix) -> Matrix:
+        """These are minus the weighted score residuals."""
+        hessian, event = self.hessian(eta), self._spans.event
+        scores, ties = hessian.times(directions)[:, 0], np.bincount(self._times)
+        for score, direction in zip(scores, directions[:, 0], strict=True):
+            means = hessian.averages(direction[None])[self._denominators, 0]
+            means = (np.bincount(self._times, means) / ties)[self._event_times]
+            score[event] -= self.shares[event] * (direction[event] - means)
+        return scores
+
+    def null_intercept(self) -> Vector:
+        if not self.events:
+            raise ValueError(
+                "A training fold has no events, so a Cox model cannot be fitted to it. "
+                'Use folds that spread the events, or select="bic".'
+            )
+        return np.zeros(1)
+
+    def held_out(self, train: Indices, test: Indices, metric: str) -> HeldOut:
+        if metric == "concordance":
+            return Discordance(test, self._spans.take(test), self._weights[test], self.offset[test])
+        return _AddedDeviance(self, train, test)
+
+    def fold_strata(self) -> Indices:
+        return self._spans.event.astype(np.int64)
+
+    def pearson(self, eta: Matrix) -> float:
+        """A Cox model has no dispersion."""
+        return np.nan
+
+    def likelihood_constant(self, dispersion: float) -> float:
+        return self._least_misfit(self.total)
+
+    def _least_misfit(self, weight: float) -> float:
+        """Return −2 log L at the saturated fit, if the rows' weights add up to ``weight``."""
+        return float(2 * weight * (self._saturated + self._dying.sum() * np.log(weight)))
+
+    def summed_misfit(self, eta: Matrix) -> Vector:
+        """Return −2 log L for each predictor, with weights that are the same in any subset."""
+        step = max(1, CHUNK // len(self.shares))
+        values = [self.gradients(eta[k : k + step])[1] for k in range(0, len(eta), step)]
+        return 2 * self._weight * np.concatenate(values) + self._least_misfit(self._weight)
+
+    def resistance(self, direction: Matrix) -> float:
+        highest = partial_likelihood.maxima(self._data, direction[0], self._denominators)
+        leads = highest[self._event_times] - direction[0, self._spans.event]
+        return float(leads.max(initial=0.0))
+
+    def baseline(self, eta: Matrix) -> Baseline:
+        """Breslow's estimate, with Efron's denominators if those were fitted."""
+        self.gradients(eta[None])
+        steps = np.log(self._dying) - partial_likelihood.log_sums(self.data, self._denominators)
+        by_time = np.full(self._times.max() + 1, -np.inf)
+        np.logaddexp.at(by_time, self._times, steps)
+        rows = np.empty(len(by_time), np.int64)  # One with an event at each time.
+        rows[self._event_times] = np.flatnonzero(self._spans.event)
+        by_stratum = np.split(by_time, np.flatnonzero(np.diff(self._strata[rows])) + 1)
+        log_hazard = np.concatenate([np.logaddexp.accumulate(part) for part in by_stratum])
+        return Baseline(self._strata[rows].astype(np.int64), self._stop[rows], log_hazard)
+
+    @property
+    def events(self) -> float:
+        return float(np.count_nonzero(self._spans.event))
+
+    @property
+    def sample_size(self) -> float:
+        return self.events
+
+
+class _AddedDeviance(HeldOut):
+    """What the held-out rows add to −2 log L, for each of their events.
+
+    Unlike the likelihood of those rows alone, it suits folds of any size (Verweij and van
+    Houwelingen, 1993).
+    """
+
+    cap_scale = 2.0  # The score's level is arbitrary. 2 is one unit of log likelihood per event.
+
+    def __init__(self, loss: _CoxLoss, train: Indices, test: Indices) -> None:
+        event, both = loss.fold_strata()[test], np.concatenate([train, test])
+        self.count, self.weight = int(event.sum()), float(loss._weights[test] @ event)
+        self._training = loss.take(train)
+        if len(both) == len(loss.shares) and np.bincount(both).max() == 1:
+            self.rows, self._all, self._train = np.arange(len(both)), loss, train
+        else:
+            self.rows, self._all, self._train = both, loss.take(both), np.arange(len(train))
+
+    def __call__(self, eta: Matrix) -> tuple[Vector, None]:
+        if not self.weight:
+            return np.full(len(eta), np.nan), None
+        added = self._all.summed_misfit(eta) - self._training.summed_misfit(eta[..., self._train])
+        return added / self.weight, None

@@ -1,0 +1,203 @@
+"""The unpenalised fit of any loss on some columns.
+
+1. Replace the columns by an orthonormal basis of what the loss can tell apart, so that neither
+   their units nor their correlations cost digits.
+2. Take Newton steps, halved until the loss falls. With signs, a step solves a bounded
+   least-squares problem.
+3. The fit is finite if the steps vanish. It is infinite if a step is a direction along which no
+   row's loss ever rises, which is what separation means (Albert and Anderson, 1984).
+"""
+
+import contextlib
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import lsq_linear
+
+from grpgmc.arrays import Matrix, Vector
+from grpgmc.families.base import Columns, Loss
+from grpgmc.linalg import SINGULAR
+from grpgmc.matrix.dense import DenseColumns
+
+_MOST_STEPS = 200  # A finite fit takes about 6, and a separated one about 30.
+_SETTLED = (
+    1e-7  # A step that moves no row's η by more than this is the last: the next is its square.
+)
+_UNRESISTED = 1e-8  # The share of a direction that may go the wrong way, by rounding.
+_LONGEST_STEP = 10.0  # In η, unless η is larger. Beyond it the quadratic model says nothing.
+_WELL_CONDITIONED = 1e-6  # Above this eigenvalue, correlations hold enough digits for a basis.
+_DEPENDENT = 1e-12  # A singular value of columns of unit length that is zero but for rounding.
+_FLATTEST = 1e-15  # Of the Hessian's largest eigenvalue. Smaller ones are rounding.
+
+
+class Maximum(NamedTuple):
+    """An unpenalised fit. If it is not finite, a point far on the way to infinity."""
+
+    coef: Matrix  # A row for each column. If not unique, the least on columns of unit length.
+    loss: float
+    is_unique: bool
+    is_finite: bool
+
+
+def maximise(
+    loss: Loss, columns: Columns, start: Matrix | None = None, signs: Vector | None = None
+) -> Maximum:
+    """Maximise the likelihood. ``signs`` is 1, −1 or 0 for each column, where 0 leaves it free."""
+    basis = _basis(loss, columns)
+    is_unique = basis.columns.count == columns.count
+    if not basis.columns.count:
+        value = _evaluate(loss, np.zeros((loss.width, len(loss.shares))))[1]
+        return Maximum(np.zeros((columns.count, loss.width)), value, is_unique, True)
+    bounds = None if signs is None or not np.any(signs) else np.asarray(signs)[:, None]
+    found = None
+    if start is not None:
+        scaled = np.reshape(start, (-1, loss.width)) * basis.lengths[:, None]
+        found = _descend(loss, basis, scaled, bounds)
+    if found is None or not found.is_certain:  # From far out, separation is lost in rounding.
+        found = _descend(loss, basis, _null_start(loss, basis), bounds)
+    return Maximum(found.coef / basis.lengths[:, None], found.loss, is_unique, found.is_finite)
+
+
+class _Basis(NamedTuple):
+    """Orthonormal columns, and maps from and to the coefficients of columns of unit length."""
+
+    columns: Columns
+    lengths: Vector
+    into: Matrix
+    back: Matrix
+
+
+@dataclass(frozen=True)
+class _Combined:
+    """Combinations of columns that are too large to form."""
+
+    columns: Columns
+    weights: Matrix  # A column for each combination.
+
+    @property
+    def count(self) -> int:
+        return self.weights.shape[1]
+
+    def times(self, coef: Matrix) -> Matrix:
+        return self.columns.times(coef @ self.weights.T)
+
+    def transposed_times(self, values: Matrix) -> Matrix:
+        return self.columns.transposed_times(values) @ self.weights
+
+    def gram(self, weights: Vector) -> Matrix:
+        return self.weights.T @ self.columns.gram(weights) @ self.weights
+
+    def dense(self) -> None:
+        return None
+
+
+def _combined(columns: Columns, weights: Matrix) -> Columns:
+    values = columns.dense()
+    return _Combined(columns, weights) if values is None else DenseColumns(weights.T @ values)
+
+
+def _basis(loss: Loss, columns: Columns) -> _Basis:
+    if not columns.count:
+        return _Basis(columns, np.ones(0), np.eye(0), np.eye(0))
+    gram = columns.gram(loss.shares)
+    lengths = np.sqrt(np.where(np.diagonal(gram) > 0, np.diagonal(gram), 1.0))
+    squares, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
+    kept = squares > SINGULAR
+    if squares[0] < _WELL_CONDITIONED and (values := columns.dense()) is not None:
+        triangle = np.linalg.qr((values * np.sqrt(loss.shares)).T, mode="r")
+        _, singular, right = np.linalg.svd(triangle / lengths, full_matrices=False)
+        squares, vectors, kept = singular**2, right.T, singular > _DEPENDENT * singular[0]
+    roots, vectors = np.sqrt(squares[kept]), vectors[:, kept]
+    into, back = (vectors * roots).T, vectors / roots
+    columns = _combined(columns, back / lengths[:, None])
+    if loss.ignores_constants and columns.count:
+        hessian = loss.hessian(-loss.offset[None])
+        curvatures, vectors = np.linalg.eigh(hessian.gram(columns))
+        seen = vectors[:, curvatures > SINGULAR * hessian.diagonal.sum()]
+        if seen.shape[1] < columns.count:
+            into = seen.T @ into
+            columns, back = _combined(columns, seen), np.linalg.pinv(into, _DEPENDENT)
+    return _Basis(columns, lengths, into, back)
+
+
+def _null_start(loss: Loss, basis: _Basis) -> Matrix:
+    """Return the coefficients nearest to the null fit, or zeros if those fit better."""
+    zeros = np.zeros((len(basis.back), loss.width))
+    with contextlib.suppress(ValueError):  # Infinite intercepts are left for the steps to find.
+        coef = basis.columns.transposed_times(loss.null_intercept()[:, None] * loss.shares)
+        eta = basis.columns.times(coef)
+        if np.less(*loss.gradients(np.stack([eta, 0 * eta]))[1]):
+            return basis.back @ coef.T
+    return zeros
+
+
+class _Descent(NamedTuple):
+    coef: Matrix
+    loss: float
+    is_finite: bool
+    is_certain: bool
+
+
+def _descend(loss: Loss, basis: _Basis, coef: Matrix, signs: Matrix | None) -> _Descent:
+    columns, back = basis.columns, basis.back
+    coef = back @ (basis.into @ coef) if signs is None else np.where(signs * coef < 0, 0.0, coef)
+    eta = columns.times((basis.into @ coef).T)
+    gradient, value = _evaluate(loss, eta)
+    first_value, is_separated, idle = value, False, 0
+    for count in range(_MOST_STEPS):
+        curvatures, vectors = np.linalg.eigh(loss.hessian(eta).gram(columns))
+        roots = np.sqrt(np.maximum(curvatures, max(_FLATTEST * curvatures[-1], 1e-100)))
+        pull = -(columns.transposed_times(gradient).T.ravel() @ vectors) / roots
+        if signs is None:
+            move = (vectors @ (pull / roots)).reshape(-1, loss.width)
+            step = back @ move
+        else:
+            model = (vectors * roots).T @ np.kron(basis.into, np.eye(loss.width))
+            step = _bounded_step(model, pull, coef, signs)
+            move = basis.into @ step
+        change = columns.times(move.T)
+        reach, size = np.abs(change).max(), np.abs(eta).max()
+        if count == 1 if loss.is_quadratic else reach < _SETTLED * max(1.0, 1e-3 * size):
+            is_certain = is_separated or curvatures[0] > SINGULAR * max(curvatures[-1], 1.0)
+            value = _evaluate(loss, eta + change)[1]
+            return _Descent(coef + step, value, not is_separated, bool(is_certain))
+        if not (is_separated or loss.is_quadratic):
+            may_go_on = signs is None or (signs * step).min() >= -_UNRESISTED * np.abs(step).max()
+            is_separated = (may_go_on and _recedes(loss, change)) or _recedes(loss, eta)
+        length = 1.0 if loss.is_quadratic else min(1.0, max(_LONGEST_STEP, size) / reach)
+        slack = np.inf if loss.is_quadratic else 1e-13 * (value + first_value)
+        while (trial := _evaluate(loss, eta + length * change))[1] > value + slack:
+            if (length := length / 2) * reach < _SETTLED**2:
+                break
+        idle = idle + 1 if value - trial[1] <= slack else 0
+        coef, eta, (gradient, value) = coef + length * step, eta + length * change, trial
+        if idle > (0 if is_separated else 20):
+            break
+    # Without a proof either way: rounding leaves short steps, and separation steps of about 1.
+    return _Descent(coef, value, bool(reach < 0.01 and not is_separated), is_separated)
+
+
+def _evaluate(loss: Loss, eta: Matrix) -> tuple[Matrix, float]:
+    gradients, values = loss.gradients(eta[None])
+    return gradients[0], float(values[0])
+
+
+def _recedes(loss: Loss, direction: Matrix) -> bool:
+    """Tell whether the loss keeps falling, however far η goes in a direction."""
+    resistance = loss.resistance(direction)
+    reach = np.abs(direction).max()
+    return bool(resistance < _UNRESISTED * reach and loss.resistance(-direction) > 1e-3 * reach)
+
+
+def _bounded_step(model: Matrix, pull: Vector, coef: Matrix, signs: Matrix) -> Matrix:
+    """Minimise ‖model·step − pull‖ over the steps that leave the coefficients their signs."""
+    low, high = np.where(signs > 0, -coef, -np.inf), np.where(signs < 0, -coef, np.inf)
+    size = np.linalg.norm(pull) or 1.0  # The solver's tolerances are absolute.
+    scale = np.maximum(np.linalg.norm(model, axis=0), 1e-100) / size
+    bounds = low.ravel() * scale, high.ravel() * scale
+    best = lsq_linear(
+        model / (scale * size), pull / size, bounds, "bvls", 1e-14, max_iter=10 * len(scale)
+    )
+    step = np.clip((best.x / scale).reshape(coef.shape), low, high)
+    return np.where(best.active_mask.reshape(coef.shape) != 0, -coef, step)
