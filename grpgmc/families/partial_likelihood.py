@@ -41,8 +41,9 @@ def _edge(data: Matrix, edge: int, has_levels: bool) -> tuple[np.uint64, np.uint
     """Return an edge's source and target, and its factor between their values."""
     source, target = np.uint64(data[_SOURCE, edge]), np.uint64(data[_TARGET, edge])
     factor = data[_FACTOR, edge]
-    if has_levels and (gap := data[_LEVEL, target] - data[_LEVEL, source]) > 0:
-        factor *= _ONE_DOWN if gap == 1 else 0.0
+    if has_levels:
+        gap = data[_LEVEL, target] - data[_LEVEL, source]
+        factor *= 1.0 if gap <= 0 else _ONE_DOWN if gap == 1 else 0.0
     return source, target, factor
 
 
@@ -69,7 +70,8 @@ def gradient(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float:
     for node in range(rows, size):
         data[_HAZARD, node] = data[_EVENTS, node] / max(data[_VALUE, node], 1e-300)
     for node in range(rows, size if with_value else 0):
-        if events := data[_EVENTS, node]:
+        events = data[_EVENTS, node]
+        if events > 0:
             value += events * (math.log(data[_VALUE, node]) + _STEP * data[_LEVEL, node])
     for edge in range(size - 1, -1, -1):
         source, target, factor = _edge(data, edge, has_levels)

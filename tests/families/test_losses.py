@@ -43,7 +43,10 @@ def test_gram_and_diagonal_agree_with_the_products(kind):
         assert_allclose(hessian.gram(held), wide @ full @ wide.T, atol=1e-12)
     assert hessian.gram(Hidden(columns.values[:0])).shape == (0, 0)
     assert np.all(hessian.diagonal.ravel() >= np.diag(full) - 1e-15)
-    assert hessian.diagonal.sum() < 1.5 * np.trace(full)
+    if data.family.name == "cox":  # Its bound is each row's expected events.
+        assert hessian.diagonal.sum() == pytest.approx(loss.shares @ data.y[:, -1])
+    else:
+        assert_allclose(hessian.diagonal.ravel(), np.diag(full))
 
 
 @each_family
