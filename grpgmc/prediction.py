@@ -76,8 +76,7 @@ def survival(
 
 def event_times(record: Record) -> Vector:
     """Return the times at which a Cox model's survival curves step."""
-    if not record.family.has_intercept:
-        record.chosen()
+    record.chosen()
     if record.baseline is None:
         raise ValueError(
             "Survival curves need a Cox model, as in Surv(time, event) ~ x; this fit is "
@@ -124,9 +123,8 @@ def _likeliest(record: Record, link: Matrix) -> np.ndarray:
             f"{record.family.name}."
         )
     if link.ndim == 1:
-        codes, unknown = (link > 0).astype(int), np.isnan(link)
-    else:
-        codes, unknown = link.argmax(axis=1), np.isnan(link).any(axis=1)
+        link = np.column_stack([np.zeros(len(link)), link])
+    codes, unknown = link.argmax(axis=1), np.isnan(link).any(axis=1)
     values = np.array(labelled(record.layout.classes or (0, 1)))[codes]
     return np.where(unknown, np.nan, values.astype(object)) if unknown.any() else values
 

@@ -26,7 +26,7 @@ def plot_clusters(record: Record, ax: "Axes | None") -> "Axes":
     ax.plot([-0.5, last], [0, 0], color=style.GREY, lw=0.6)
     zeros = np.setdiff1d(np.arange(len(names)), x)
     ax.plot(zeros, np.zeros(len(zeros)), "o", color=style.FAINT, ms=dot - 2)
-    labels, rest = [], np.ones(len(x), dtype=bool)
+    labels, rest = list[Label](), np.ones(len(x), dtype=bool)
     shared = [k for k in by_size(clusters) if np.sum(clusters == k) > 1]
     for k, colour in zip(shared, style.COLOURS, strict=False):
         members, levels = clusters == k, np.unique(y[clusters == k])
@@ -35,7 +35,7 @@ def plot_clusters(record: Record, ax: "Axes | None") -> "Axes":
         ax.plot(x[members], y[members], "o", color=colour, ms=dot, zorder=3)
         if len(labels) < capacity(ax):
             ax.hlines(levels, -0.5, last, color=colour, lw=0.6, ls=":", zorder=1)
-            text = f"{k}: {counted(members.sum(), 'column')}"
+            text = f"Cluster {k}: {counted(members.sum(), 'column')}"
             labels.append(Label(text, last, levels[-1], colour))
     ax.vlines(x[rest], 0, y[rest], color=style.FAINT, lw=0.8)
     ax.plot(x[rest], y[rest], "o", color=style.GREY, ms=dot - 1)

@@ -83,7 +83,7 @@ def _groups(record: Record) -> list[_Block]:
         listed[first + 1 : first + len(curve.roughness)] = False
     return [
         _Block(str(grouping.labels[j]), columns[listed[columns]], str(marks[j]), norms[j])
-        for j in np.flatnonzero(record.in_model())
+        for j in np.flatnonzero(record.in_model()).tolist()
         for columns in [grouping.columns(j)]
     ]
 

@@ -103,6 +103,7 @@ def _limit_errors(ax: "Axes", paths: list[Path], main: Path) -> None:
     if 0 < 20 * low < high:  # A linear axis would flatten all that is near the minimum.
         ax.set_yscale("log")
         ax.set_ylim(low * (low / high) ** 0.05, high * (high / low) ** 0.05)
+        style.plain_log_ticks(ax.yaxis)
     elif high > low:
         ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
 

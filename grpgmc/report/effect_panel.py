@@ -85,7 +85,9 @@ def annotate(ax: "Axes", title: str, effect: Effect, modified: bool) -> None:
     elif modified:
         title += "\nwithout its interactions"
     ax.set_title(style.plain(title), fontsize="medium")
-    ax.set_xlabel(style.plain(shortened(effect.variable, 45 if effect.levels else letters(ax) - 8)))
+    if not (effect.levels and effect.variable == title):  # Levels and title say it all.
+        most = 45 if effect.levels else letters(ax)
+        ax.set_xlabel(style.plain(shortened(effect.variable, most)))
     style.open_frame(ax)
     if effect.levels:
         _name_levels(ax, effect, width)
@@ -122,8 +124,11 @@ def _name_levels(ax: "Axes", effect: Effect, width: float) -> None:
     ticks = np.arange(count)
     if count > width / style.SMALL:
         ticks = np.unique(np.linspace(0, count - 1, max(2, int(width / 25))).round().astype(int))
-    texts = shortened_apart((effect.levels[k] for k in ticks), 16)
+    texts = shortened_apart((effect.levels[k] for k in ticks), 18)
     ax.set_xticks(ticks, [style.plain(text) for text in texts], fontsize=style.SMALL)
     if max(map(len, texts)) * 0.62 * style.SMALL > width / len(ticks):
-        ax.tick_params(axis="x", labelrotation=90)
+        for label in ax.get_xticklabels():  # Slanted, they need more width and less height.
+            is_slanted = width / len(ticks) > 1.7 * style.SMALL
+            label.set(rotation=40 if is_slanted else 90, ha="right", rotation_mode="anchor")
+            label.set(va="top" if is_slanted else "center")
     ax.set_xlim(-0.5 - 0.01 * count, 1.01 * count - 0.5)

@@ -42,7 +42,8 @@ def plot_intervals(record: Record, table: pd.DataFrame, ax: "Axes | None") -> "A
         each.spines[:].set_visible(False)
     ax.spines["bottom"].set_visible(True)
     if ratio:
-        _ratio_axis(ax)
+        ax.set_xscale("log")
+        style.plain_log_ticks(ax.xaxis)
     if table.empty:
         style.remark(ax, "No term is selected")
     label = f"{ratio.capitalize()} (log scale)" if ratio else "Coefficient"
@@ -89,18 +90,6 @@ def _written(values: Matrix) -> list[str]:
         "{} ({}, {})".format(*map(number, row)) if np.isfinite(row).all() else "no valid interval"
         for row in values
     ]
-
-
-def _ratio_axis(ax: "Axes") -> None:
-    """Use a log axis whose ticks are plain numbers, however narrow its range."""
-    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
-
-    ax.set_xscale("log")
-    decades = np.ptp(np.log10(ax.get_xlim()))
-    steps = (1, 2, 5) if decades < 2.5 else (1,)
-    ax.xaxis.set_major_locator(MaxNLocator(5) if decades < 0.8 else LogLocator(subs=steps))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    ax.xaxis.set_minor_locator(NullLocator())
 
 
 def _add_note(ax: "Axes", note: str) -> None:

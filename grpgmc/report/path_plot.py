@@ -47,7 +47,10 @@ def plot_path(record: Record, scale: str | None, log: bool | None, ax: "Axes | N
     x, values = axis.place(lambdas), values[: len(lambdas)]
 
     bundles, noun = _bundles(record, values, scale)
-    leading = bundles if len(bundles) <= len(style.COLOURS) else bundles[:_MOST_AMONG_MANY]
+    leading = bundles
+    if len(bundles) > len(style.COLOURS):  # A line that has come and gone gets no colour.
+        ends = values[[np.abs(lambdas - lam).argmin() for lam in (*chosen, 0.0)]]
+        leading = [bundle for bundle in bundles if ends[:, bundle.lines].any()][:_MOST_AMONG_MANY]
     labels = _draw(ax, x, values, leading)[: capacity(ax)]
     shown = min(len(labels), len(leading))
     ax.plot([axis.high, axis.low], [0, 0], color=style.GREY, lw=0.6, zorder=1)

@@ -10,6 +10,7 @@ from grpgmc.report.markup import in_latex
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 # All are dark enough for text on white. The first six suit colour-blind readers.
 COLOURS = (
@@ -70,6 +71,17 @@ def as_one_line(x: Vector, lines: Matrix) -> tuple[Vector, Vector]:
 def open_frame(ax: "Axes") -> None:
     """Remove the top and right of the frame."""
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def plain_log_ticks(axis: "Axis") -> None:
+    """Give a log axis, whose limits are final, plain numbers for ticks."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+    decades = np.ptp(np.log10(axis.get_view_interval()))
+    steps = (1, 2, 5) if decades < 2.5 else (1,)
+    axis.set_major_locator(MaxNLocator(5) if decades < 0.8 else LogLocator(subs=steps))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_locator(NullLocator())
 
 
 def remark(ax: "Axes", text: str) -> None:

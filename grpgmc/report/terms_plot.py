@@ -48,13 +48,16 @@ def plot_terms(record: Record, design: Design, link: Matrix, terms: Any, ax: Any
 
     residuals, ranges = None if outputs else Residuals(record, design, link), []
     titles = shortened_apart(map(sources[0].title, names), effect_panel.letters(panels[0]))
-    scale = record.family.link_name or shortened(record.layout.response, 14)
+    scale = record.family.link_name or shortened(record.layout.response, 20)
     for name, title, panel in zip(names, titles, panels, strict=True):
         effects = [_in_units(each.of(name), u) for each, u in zip(sources, units, strict=True)]
         effects = effect_panel.ordered(effects, panel)
         ranges.append(effect_panel.draw(panel, effects, residuals))
         effect_panel.annotate(panel, title, effects[0], sources[0].is_modified(name))
-        panel.set_ylabel(style.plain("Effect, in s.d." if are_responses else f"Effect on {scale}"))
+        place = panel.get_subplotspec()
+        if given is not None or place is None or place.is_first_col():
+            label = "Effect, in s.d. of the response" if are_responses else f"Effect on {scale}"
+            panel.set_ylabel(style.plain(label))
     _share_scale(panels, np.array(ranges))
     _explain(panels, outputs, residuals, owns_figure=given is None)
     if len(names) < len(wanted):

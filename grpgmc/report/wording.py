@@ -39,7 +39,7 @@ def shortened_apart(names: Iterable[object], most: int) -> list[str]:
     sharing = defaultdict(list)
     for text in dict.fromkeys(texts):
         sharing[shortened(text, most)].append(text)
-    short = {}
+    short = dict[str, str]()
     for label, alike in sharing.items():
         shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*alike, strict=False))
         start = len(list(shared))
@@ -47,7 +47,7 @@ def shortened_apart(names: Iterable[object], most: int) -> list[str]:
             short |= dict(zip(alike, [label] if len(alike) == 1 else alike, strict=True))
             continue
         head = alike[0][: min(start - 3, max(most // 4, 1))]
-        rests = shortened_apart([text[start:] for text in alike], max(most - len(head), 12))
+        rests = shortened_apart([text[start:] for text in alike], max(most - len(head), 14))
         short |= {text: f"{head}...{rest}" for text, rest in zip(alike, rests, strict=True)}
     return [short[text] for text in texts] if len(set(short.values())) == len(short) else texts
 

@@ -10,6 +10,7 @@ from grpgmc import checks
 from grpgmc.arrays import Indices
 from grpgmc.design import Layout
 from grpgmc.families import FAMILIES, Family
+from grpgmc.families.baseline import Baseline
 from grpgmc.formula.records import require
 from grpgmc.inputs.state import expect, label_from_json
 from grpgmc.penalties.catalog import PENALTIES, Entry
@@ -97,8 +98,15 @@ def _optional(header: Json, name: str) -> float | None:
     return real(header, name)
 
 
-def _baseline(archive: Archive, layout: Layout) -> Any:
-    raise NotImplementedError
+def _baseline(archive: Archive, layout: Layout) -> Baseline:
+    strata = archive.array("baseline/strata", INTEGER, None)
+    times = archive.array("baseline/times", FLOAT, len(strata))
+    log_hazard = archive.array("baseline/log_hazard", FLOAT, len(strata))
+    is_sorted = np.array_equal(np.lexsort((times, strata)), range(len(times)))
+    require(len(times) and np.isfinite(times).all() and is_sorted, "baseline/times is not in order")
+    require(0 <= strata[0] <= strata[-1] < max(len(layout.strata), 1), "a stratum is out of range")
+    require(not np.isnan(log_hazard).any(), "baseline/log_hazard has NaN")
+    return Baseline(strata, times, log_hazard)
 
 
 @dataclass(frozen=True)

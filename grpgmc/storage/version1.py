@@ -4,6 +4,8 @@ from grpgmc.inputs.state import expect
 from grpgmc.penalties.catalog import PENALTIES
 from grpgmc.storage.writing import Json
 
+_PATH: Json = {"tied": [], "robust": None, "robust_score": {"float": "inf"}, "capped": None}
+
 
 def completed(header: Json) -> Json:
     """Return a header of version 1 with the keys of version 2, as they were for such a fit.
@@ -13,8 +15,7 @@ def completed(header: Json) -> Json:
     ridge = {"ridge": 0.0} if "ridge" in PENALTIES[header["penalty"]].options else {}
 
     def path(saved: Json) -> Json:
-        unsaid = {"tied": [], "robust": None, "robust_score": {"float": "inf"}, "capped": None}
-        return expect(saved, dict) | unsaid | {"tuning": expect(saved["tuning"], dict) | ridge}
+        return expect(saved, dict) | _PATH | {"tuning": expect(saved["tuning"], dict) | ridge}
 
     layout = {"outputs": [], "trials": False, "strata": [], "curves": {}, "indicators": []}
     return header | {

@@ -66,7 +66,11 @@ def _optional_parts(record: Record) -> dict[str, Arrays]:
     if record.residual_quantiles is not None:
         parts["residual_quantiles"] = {"residual_quantiles": _as(FLOAT, record.residual_quantiles)}
     if record.baseline is not None:
-        parts["baseline"] = {}
+        parts["baseline"] = {
+            "baseline/strata": _as(INTEGER, record.baseline.strata),
+            "baseline/times": _as(FLOAT, record.baseline.times),
+            "baseline/log_hazard": _as(FLOAT, record.baseline.log_hazard),
+        }
     return parts
 
 
