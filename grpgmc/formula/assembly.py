@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from grpgmc.arrays import Mask, Matrix
+from grpgmc.arrays import Mask, Matrix, Vector
 from grpgmc.formula.chunks import Chunk
 from grpgmc.formula.evaluation import Evaluator
+from grpgmc.formula.factors import MISSING, UNSEEN
 from grpgmc.formula.terms import Block, Term
 
 _LIMIT_VARIABLE = "GRPGMC_MAX_DESIGN_GB"
@@ -48,11 +49,16 @@ def wants_sparse(terms: Sequence[Term], count: int) -> bool:
 
 
 def assemble(
-    terms: Sequence[Term], evaluator: Evaluator, chunk: Chunk, is_sparse: bool, needed: Mask
+    terms: Sequence[Term],
+    evaluator: Evaluator,
+    chunk: Chunk,
+    is_sparse: bool,
+    needed: Mask,
+    fills: bool,
 ) -> Matrix | sparse.csc_array:
-    """Build the ``needed`` ones of the terms' columns, with NaN where a variable is missing."""
+    """Build the ``needed`` columns. An unseen level gets its term's means; a gap those or NaN."""
     shape = (chunk.count, int(np.count_nonzero(needed)))
-    entries = _all_entries(terms, evaluator, chunk, is_sparse, needed)
+    entries = _all_entries(terms, evaluator, chunk, is_sparse, needed, fills)
     if is_sparse:
         return _sparse(entries, shape)
     X = np.zeros(shape, order="F")
@@ -75,27 +81,70 @@ def _sparse(entries: Iterator[Entries], shape: tuple[int, int]) -> sparse.csc_ar
     return X
 
 
+def observed_sums(term: Term, evaluator: Evaluator, chunk: Chunk) -> Vector:
+    """Return the weight of the observed rows, the number of others, and the columns' sums."""
+    values, absent, _ = _read(term, evaluator, chunk)
+    weights, sums = chunk.row_weights(), np.zeros(term.width)
+    for rows, columns, entries in _entries(term, values, ~absent, np.arange(term.width)):
+        weighted = entries * (weights if rows is None else weights[rows])
+        if np.ndim(columns):
+            sums += np.bincount(columns, weighted, len(sums))
+        else:
+            sums[columns] += weighted.sum()
+    return np.r_[weights[~absent].sum(), absent.sum(), sums]
+
+
+def _read(term: Term, evaluator: Evaluator, chunk: Chunk) -> tuple[list[np.ndarray], Mask, Mask]:
+    """Return each factor's values, the rows where one is missing, and others with a new level."""
+    values = [factor.values(evaluator.column(factor.expression, chunk)) for factor in term.factors]
+    absent, unseen = np.zeros((2, chunk.count), dtype=bool)
+    for own in values:
+        if own.ndim == 2:
+            absent |= np.isnan(own[:, 0])
+        elif own.min(initial=0) < 0:
+            absent |= own == MISSING
+            unseen |= own == UNSEEN
+    return values, absent, unseen & ~absent
+
+
 def _all_entries(
-    terms: Sequence[Term], evaluator: Evaluator, chunk: Chunk, is_sparse: bool, needed: Mask
+    terms: Sequence[Term],
+    evaluator: Evaluator,
+    chunk: Chunk,
+    is_sparse: bool,
+    needed: Mask,
+    fills: bool,
 ) -> Iterator[Entries]:
     targets, start = np.where(needed, np.cumsum(needed) - 1, -1), 0
     for term in terms:
         own, start = targets[start : start + term.width], start + term.width
-        present, part = chunk.complete(term.variables)
-        if present is not None:
-            absent = np.setdiff1d(np.arange(chunk.count), present, assume_unique=True)
+        values, absent, unseen = _read(term, evaluator, chunk)
+        yield from _entries(term, values, ~(absent | unseen), own)
+        if (rows := np.flatnonzero(absent | unseen if fills else unseen)).size:
+            assert term.means is not None
+            for column, mean in zip(own, term.means, strict=False):
+                if column >= 0:
+                    yield rows, column, mean
+        if (rows := np.flatnonzero(absent)).size and not fills:
             # One NaN makes a row's prediction NaN, and a wide term full of them is not sparse.
             for column in own[own >= 0][: 1 if is_sparse else None]:
-                yield absent, column, np.nan
-        if part.count == 0:
-            continue
-        values = [f.values(evaluator.column(f.expression, part)) for f in term.factors]
-        for block in term.blocks:
-            for rows, columns, entries in _block_entries(term, block, values, own):
-                if present is not None:
-                    rows = present if rows is None else present[rows]
-                yield rows, columns, entries
-            own = own[term.block_width(block) :]
+                yield rows, column, np.nan
+        elif term.indicator and own[-1] >= 0:
+            yield rows, own[-1], 1.0
+
+
+def _entries(
+    term: Term, values: list[np.ndarray], known: Mask, targets: np.ndarray
+) -> Iterator[Entries]:
+    """Yield a term's entries in the rows where it is known."""
+    present = None if known.all() else np.flatnonzero(known)
+    values = values if present is None else [own[present] for own in values]
+    for block in term.blocks:
+        for rows, columns, entries in _block_entries(term, block, values, targets):
+            if present is not None:
+                rows = present if rows is None else present[rows]
+            yield rows, columns, entries
+        targets = targets[term.block_width(block) :]
 
 
 def _block_entries(

@@ -11,23 +11,26 @@ from typing import Any
 import numpy as np
 
 from grpgmc.arrays import Matrix
-from grpgmc.design import Design, Layout
+from grpgmc.design import Design, Layout, Smooth
 from grpgmc.errors import listed
-from grpgmc.formula.assembly import assemble, wants_sparse
+from grpgmc.formula.assembly import assemble, observed_sums, wants_sparse
 from grpgmc.formula.chunks import Chunk, Variable
 from grpgmc.formula.encoder import FormulaEncoder
 from grpgmc.formula.evaluation import Evaluator
 from grpgmc.formula.expressions import Expression, called
-from grpgmc.formula.factors import Factor, learn_factor, unwrap
+from grpgmc.formula.factors import Factor, Learnt, learn_factor, unwrap
+from grpgmc.formula.notes import notes_on_dropping, notes_on_levels
+from grpgmc.formula.probing import depends_on_rows
 from grpgmc.formula.programs import transform_calls
 from grpgmc.formula.scope import warn_of_unnamed
 from grpgmc.formula.strata import Strata
 from grpgmc.formula.summaries import Learner, Query, learn
 from grpgmc.formula.syntax import Formula
 from grpgmc.formula.terms import Term, code_terms, find_parents
-from grpgmc.inputs.columns import show
 from grpgmc.inputs.matrix import refuse_intercept_name
 from grpgmc.inputs.rows import RowOptions, Sample, offset_source
+
+_VALUES_FOR_A_CURVE = 7  # In s(.), a column with fewer is a code or a count, and stays straight.
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,11 @@ class Blueprint:
 
     def design(self, chunk: Chunk, sample: Sample, y: Matrix, data: Any) -> Design:
         encoder, everything = self.encoder, np.ones(len(self.layout.columns), dtype=bool)
-        X = assemble(encoder.terms, encoder.evaluator, chunk, self.is_sparse, everything)
+        X = assemble(
+            encoder.terms, encoder.evaluator, chunk, self.is_sparse, everything, encoder.fills
+        )
         offset = encoder.total_offset(chunk, sample.offset)
-        strata = encoder.strata and encoder.strata.codes(encoder.evaluator, chunk)
+        strata = encoder.strata.codes(encoder.evaluator, chunk) if encoder.strata else None
         return Design(
             self.layout,
             X,
@@ -77,7 +82,7 @@ def draw_up(
     formula: Formula, evaluator: Evaluator, source: Source, options: RowOptions
 ) -> Blueprint:
     """Learn the transforms' constants, then the levels, then choose each term's coding."""
-    learn_transforms(formula.expressions(), evaluator, source)
+    formula, curves, notes = _learn_curves(formula, evaluator, source)
     predictors = formula.predictors()
     operands = [*predictors, *map(_inside_offset, formula.offsets)]
     learners: list[Learner[Any]] = [
@@ -87,14 +92,19 @@ def draw_up(
         learners + [_learn_response(y, evaluator) for y in formula.response.columns], source.ask
     )
     learnt, responses = learnt[: len(operands)], tuple(learnt[len(operands) :])
-    factors = {part.code: factor for part, (factor, _) in zip(predictors, learnt, strict=False)}
-    offsets = tuple(_as_offset(factor) for factor, _ in learnt[len(predictors) :])
+    factors = {part.code: own.factor for part, own in zip(predictors, learnt, strict=False)}
+    offsets = tuple(_as_offset(own.factor) for own in learnt[len(predictors) :])
     written = [
         (":".join(part.label for part in term), tuple(factors[part.code] for part in term))
         for term in formula.terms
     ]
     terms = code_terms(written, formula.intercept)
     is_sparse = wants_sparse(terms, source.rows_in_memory)
+    fills, by_factor = options.missing == "fill", {id(own.factor): own for own in learnt}
+    means = [
+        _learn_means(term, by_factor, evaluator, fills, term.label in curves) for term in terms
+    ]
+    terms = tuple(learn(means, source.ask))
     used, strata = [*factors.values(), *offsets], None
     if formula.strata and source.whole:
         strata = Strata.learn(formula.strata, evaluator, source.whole)
@@ -108,7 +118,12 @@ def draw_up(
         offset_source(options.offset),
         _restricted(evaluator, used),
         strata,
+        fills,
     )
+    references, ends = _references(terms), np.cumsum([term.width for term in terms]).tolist()
+    notes += notes_on_levels(learnt, references)
+    if source.whole and source.n_dropped:
+        notes += notes_on_dropping(source.whole, variables)
     layout = Layout(
         response=formula.response.label,
         columns=_column_names(terms, formula.intercept),
@@ -117,12 +132,61 @@ def draw_up(
         encoder=encoder,
         formula=formula.text,
         parents=find_parents(terms),
-        references=_references(terms),
+        references=references,
+        curves=curves,
+        indicators=tuple(end - 1 for term, end in zip(terms, ends, strict=True) if term.indicator),
         strata=strata.labels() if strata else (),
         n_dropped=source.n_dropped,
-        notes=tuple(note for factor, unused in learnt for note in _notes(factor, unused)),
+        notes=tuple(notes),
     )
     return Blueprint(layout, encoder, responses, is_sparse)
+
+
+def _learn_curves(
+    formula: Formula, evaluator: Evaluator, source: Source
+) -> tuple[Formula, dict[str, Smooth], list[str]]:
+    """Learn all transforms, and keep only the curves whose variables have enough values."""
+
+    def without(codes: set[str]) -> Formula:
+        return replace(formula, terms=tuple(t for t in formula.terms if t[0].code not in codes))
+
+    implied = {code: curve.line for code, curve in formula.curves.items() if not curve.is_named}
+    dropped = {
+        k
+        for k, line in implied.items()
+        if source.variables.get(line.variables[0], Variable("")).kind != "number"
+    }
+    learn_transforms(without(dropped).expressions(), evaluator, source)
+    labels = {term[0].code: term[0].label for term in without(dropped).terms if len(term) == 1}
+    curves, notes = {}, []
+    for code in filter(formula.curves.__contains__, labels):
+        constants, line = evaluator.constants[code], labels[formula.curves[code].line.code]
+        roughness = tuple(constants.pop("roughness"))
+        if len(constants["knots"]) >= (_VALUES_FOR_A_CURVE if code in implied else 3):
+            curves[labels[code]] = Smooth(line, roughness)
+        else:
+            dropped.add(code)
+            del evaluator.constants[code]
+            notes += [f"{line} has too few different values for a curve."] * (code not in implied)
+    return without(dropped), curves, notes
+
+
+def _learn_means(
+    term: Term, learnt: Mapping[int, Learnt], evaluator: Evaluator, fills: bool, is_curve: bool
+) -> Learner[Term]:
+    """Give a term the means that stand in for an unseen level, or for a gap."""
+    first, coding = term.factors[0], term.blocks[0][0][1]
+    if not fills and not any(factor.levels for factor in term.factors):
+        return term
+    if is_curve:  # It is centred, and its line has the indicator.
+        return replace(term, means=(0.0,) * term.width)
+    if len(term.factors) == 1 and first.levels and not first.contrasts:  # This saves a pass.
+        mass = np.array([learnt[id(first)].mass[level] for level in first.levels])
+        columns, means = first.indicator_columns(coding), np.zeros(term.width)
+        means[columns[columns >= 0]] = mass[columns >= 0] / mass.sum()
+        return replace(term, means=tuple(means.tolist()))
+    sums = yield Query(partial(observed_sums, term, evaluator), operator.add)
+    return replace(term, means=tuple((sums[2:] / (sums[0] or 1)).tolist()), indicator=bool(sums[1]))
 
 
 def learn_transforms(
@@ -146,7 +210,7 @@ def _learn_response(expression: Expression, evaluator: Evaluator) -> Learner[Fac
             f"the response {expression.label} cannot take options. To order its classes, "
             "make the column a pd.Categorical, or write it as I(y == 'yes')."
         )
-    depends = yield Query(partial(evaluator.depends_on_rows, expression), operator.or_)
+    depends = yield Query(partial(depends_on_rows, evaluator, expression), operator.or_)
     return Factor(expression, depends_on_rows=depends)
 
 
@@ -193,13 +257,4 @@ def _references(terms: Sequence[Term]) -> dict[str, str]:
     """Return the reference level of each factor that is somewhere coded against one."""
     parts = ((term, part) for term in terms for block in term.blocks for part in block)
     reduced = (term.factors[position] for term, (position, coding) in parts if coding == "reduced")
-    return {f.expression.label: show(f.levels[f.reference]) for f in reduced if not f.contrasts}
-
-
-def _notes(factor: Factor, unused: list[Any]) -> list[str]:
-    label, notes = factor.expression.label, []
-    if unused:
-        notes.append(f"{label} has unused levels: {listed(unused)}.")
-    if len(factor.levels) == 1:
-        notes.append(f"{label} has only one level, {listed(factor.levels)}.")
-    return notes
+    return {f.expression.label: f.labels[f.reference] for f in reduced if not f.contrasts}

@@ -42,9 +42,10 @@ def formula_design(
     reserved = [*options.columns(), *reserved]
     parsed = parse(formula, scope, reserved)
     family = _family(parsed, family)
-    has_intercept = getattr(family, "has_intercept", True)
     # Where a constant cancels, factors are coded as if the intercept were there, as in R.
-    parsed = replace(parsed, intercept=(parsed.intercept and bool(intercept)) or not has_intercept)
+    parsed = replace(
+        parsed, intercept=(parsed.intercept and bool(intercept)) or not family.has_intercept
+    )
     reader = Reader(parsed, Evaluator(scope.objects), options, family, scope.vectors)
     if streamed:
         refuse_what_needs_rows(family, options)
@@ -56,7 +57,7 @@ def formula_design(
     learn_transforms(parsed.response.columns, reader.evaluator, Source.of(chunk))
     response, chunk, sample = reader.respond(chunk, sample)
     blueprint = draw_up(parsed, reader.evaluator, Source.of(chunk, sample.census.dropped), options)
-    layout = replace(blueprint.layout, intercept=parsed.intercept and has_intercept)
+    layout = replace(blueprint.layout, intercept=parsed.intercept and family.has_intercept)
     return replace(
         blueprint.design(chunk, sample, response.y, data),
         layout=with_response(layout, family, response),

@@ -1,13 +1,13 @@
 """The rows of a formula's variables: read from a frame, and matched to the training types."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from grpgmc.arrays import Indices
+from grpgmc.arrays import Indices, Vector
 from grpgmc.errors import listed
 from grpgmc.inputs.columns import Column, show
 from grpgmc.inputs.rows import refuse_infinite
@@ -20,20 +20,23 @@ class Chunk:
 
     count: int
     columns: Mapping[Hashable, Column]
+    weights: Vector | None = None
+    # All the rows as given, on which the code runs, and these rows' positions there.
+    whole: "Chunk | None" = None
+    rows: Indices | None = None
     evaluated: dict[str, Column] = field(default_factory=dict)
 
-    def take(self, rows: Indices, names: Iterable[Hashable]) -> "Chunk":
+    def alone(self, rows: Indices, names: Iterable[Hashable]) -> "Chunk":
+        """Return some rows as if there were no others."""
         return Chunk(len(rows), {name: self.columns[name].take(rows) for name in names})
 
-    def complete(self, names: Iterable[Hashable]) -> tuple[Indices | None, "Chunk"]:
-        """Return the rows in which these variables are present (None for all), and their chunk."""
-        names, gaps = list(names), np.zeros(self.count, dtype=bool)
-        for name in names:
-            gaps |= self.columns[name].missing()
-        if not gaps.any():
-            return None, self
-        rows = np.flatnonzero(~gaps)
-        return rows, self.take(rows, names)
+    def take(self, rows: Indices) -> "Chunk":
+        """Return some rows, which stay part of the whole."""
+        among = rows if self.rows is None else self.rows[rows]
+        return replace(self.alone(rows, self.columns), whole=self.whole or self, rows=among)
+
+    def row_weights(self) -> Vector:
+        return np.ones(self.count) if self.weights is None else self.weights
 
     def frame(self, index: pd.Index) -> pd.DataFrame:
         arrays = {name: _for_frame(column) for name, column in self.columns.items()}
@@ -43,7 +46,7 @@ class Chunk:
 def _for_frame(column: Column) -> Any:
     if column.kind == "number":
         return column.values.copy()
-    if column.kind in ("boolean", "time"):
+    if column.kind == "time" or (column.kind == "boolean" and not column.missing().any()):
         return column.array()
     used = [level for level, count in column.tally().items() if count]
     return (column if len(used) == len(column.levels) else _recoded(column, used)).categorical()
@@ -51,7 +54,7 @@ def _for_frame(column: Column) -> Any:
 
 def _recoded(column: Column, levels: Iterable[Any]) -> Column:
     position = {level: code for code, level in enumerate(levels)}
-    return Column(column.kind, column.codes_among(position), tuple(position), column.ordered)
+    return replace(column, values=column.codes_among(position), levels=tuple(position))
 
 
 @dataclass(frozen=True)
@@ -61,15 +64,19 @@ class Variable:
     kind: str
     levels: tuple[Any, ...] = ()
     ordered: bool = False
+    integers: bool = False
 
     @classmethod
     def of(cls, column: Column) -> "Variable":
-        return cls(column.kind, column.levels if column.kind == "category" else (), column.ordered)
+        levels = column.levels if column.kind == "category" else ()
+        return cls(column.kind, levels, column.ordered, column.integers)
 
     def conform(self, column: Column, what: str) -> Column:
         """Give other rows this type, so that an expression means the same on them."""
         if self.kind == "number":
-            return _as_number(column, what)
+            column = _as_number(column, what)
+            whole = self.integers and (column.integers or not (column.values % 1 > 0).any())
+            return replace(column, integers=whole)
         if self.kind == column.kind != "category":
             return column
         column = column.coded()
@@ -78,12 +85,14 @@ class Variable:
                 raise ValueError(f"{what} must be True or False, but includes {listed(odd)}.")
             return Column("boolean", column.codes_among({0: 0, 1: 1}), (False, True))
         if self.kind == "text":
-            return Column("text", column.values, tuple(map(show, column.levels)))
+            return Column(
+                "text", column.values, tuple(map(show, column.levels)), given=column.given
+            )
         if self.kind == "time":
             return column
         known = {show(level): level for level in self.levels} | {key: key for key in self.levels}
         labels = tuple(known.get(key, known.get(show(key), key)) for key in column.levels)
-        relabelled = Column("category", column.values, labels, self.ordered)
+        relabelled = Column("category", column.values, labels, self.ordered, given=column.given)
         return _recoded(relabelled, dict.fromkeys((*self.levels, *labels)))
 
 

@@ -13,11 +13,12 @@ from grpgmc.design import NewRows
 from grpgmc.formula.assembly import assemble, wants_sparse
 from grpgmc.formula.chunks import Chunk, Variable
 from grpgmc.formula.evaluation import Evaluator
-from grpgmc.formula.factors import Factor, UnseenLevelsError
+from grpgmc.formula.factors import Factor
+from grpgmc.formula.format_one import as_in_format_one
 from grpgmc.formula.records import write_encoder
 from grpgmc.formula.strata import Strata
 from grpgmc.formula.terms import Term
-from grpgmc.inputs.matrix import check_needed
+from grpgmc.inputs.matrix import check_request
 from grpgmc.inputs.rows import new_offset
 from grpgmc.inputs.table import Table
 
@@ -32,6 +33,7 @@ class FormulaEncoder:
     offset: str | bool  # The fit's `offset` argument: a column's name, or whether it was given.
     evaluator: Evaluator
     strata: Strata | None = None
+    fills: bool = False  # Whether a missing term gets its training means.
 
     def encode(
         self,
@@ -51,7 +53,7 @@ class FormulaEncoder:
                 f"offset= would be added to the formula's {self.offsets[0].expression.label}, "
                 "which is computed from the new data. Change that column instead."
             )
-        check_needed(needed, sum(term.width for term in self.terms))
+        check_request(needed, sum(term.width for term in self.terms), unseen)
         needed = np.asarray(needed, dtype=bool)
         chosen = np.zeros(len(self.terms), dtype=bool)
         chosen[self._term_of_column[needed]] = True
@@ -59,10 +61,8 @@ class FormulaEncoder:
         chunk = self._read(table, [*self.offsets, *(f for term in terms for f in term.factors)])
         is_sparse = bool(terms) and wants_sparse(terms, chunk.count)
         columns = needed[chosen[self._term_of_column]]
-        try:
-            X = assemble(terms, self.evaluator, chunk, is_sparse, columns)
-        except UnseenLevelsError:  # Name every factor at fault, and not only the first.
-            raise UnseenLevelsError(self._unseen(terms, chunk)) from None
+        self._check_levels(terms, chunk, unseen)
+        X = assemble(terms, self.evaluator, chunk, is_sparse, columns, self.fills)
         total = self.total_offset(chunk, new_offset(table, offset, self.offset))
         if not (strata and self.strata):
             return NewRows(X, total, table.index)
@@ -72,11 +72,7 @@ class FormulaEncoder:
     def total_offset(self, chunk: Chunk, given: Vector | None) -> Vector | None:
         """Add the formula's offsets to the one given as an argument."""
         for factor in self.offsets:
-            rows, part = chunk.complete(factor.expression.variables)
-            values = np.full(chunk.count, np.nan)
-            if part.count:
-                column = self.evaluator.column(factor.expression, part)
-                values[slice(None) if rows is None else rows] = factor.values(column)[:, 0]
+            values = factor.values(self.evaluator.column(factor.expression, chunk))[:, 0].copy()
             given = values if given is None else given + values
         return given
 
@@ -98,18 +94,14 @@ class FormulaEncoder:
         """Return one term's columns for a frame that need hold only that term's variables."""
         found = self._term(term)
         chunk = self._read(Table(frame, "the new data"), found.factors)
-        return assemble([found], self.evaluator, chunk, False, np.ones(found.width, dtype=bool))
+        self._check_levels([found], chunk, "error")
+        return assemble(
+            [found], self.evaluator, chunk, False, np.ones(found.width, dtype=bool), self.fills
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain JSON values from which the encoder can be rebuilt."""
-        return write_encoder(
-            self.variables,
-            self.terms,
-            self.offsets,
-            self.offset,
-            self.evaluator.constants,
-            self.strata,
-        )
+        return write_encoder(self)
 
     @cached_property
     def _term_of_column(self) -> np.ndarray:
@@ -124,21 +116,30 @@ class FormulaEncoder:
             raise ValueError(f"the formula has no term {label!r}.")
         return self._by_label[label]
 
-    def _unseen(self, terms: Sequence[Term], chunk: Chunk) -> list[str]:
-        found = {}
-        for term in terms:
-            _, part = chunk.complete(term.variables)
-            for factor in (f for f in term.factors if f.levels and part.count):
-                if text := factor.unseen(self.evaluator.column(factor.expression, part)):
-                    found[factor.expression.label] = text
-        return list(found.values())
+    def _check_levels(self, terms: Sequence[Term], chunk: Chunk, unseen: str) -> None:
+        """Name every factor that has new levels, unless their terms' means are to be used."""
+        strict = (term for term in terms if unseen == "error" or term.means is None)
+        factors = {f.expression.label: f for term in strict for f in term.factors if f.levels}
+        found = [f.unseen(self.evaluator.column(f.expression, chunk)) for f in factors.values()]
+        if any(found):
+            advice = (
+                "Pass unseen='mean' to give those rows the term's training mean, or recode them."
+            )
+            if self.evaluator.format_one:
+                advice = (
+                    "This fit was saved in format 1, without the means that unseen='mean' needs. "
+                    "Fit it again, recode those rows, or set them to missing to get NaN."
+                )
+            raise ValueError("\n".join([*filter(None, found), advice]))
 
     def _read(self, table: Table, factors: Sequence[Factor]) -> Chunk:
         refuse_row_dependence(factors, "for new data")
-        columns = {
-            name: self.variables[name].conform(table.column(name), f"column {name!r}")
-            for name in dict.fromkeys(v for factor in factors for v in factor.expression.variables)
-        }
+        columns = {}
+        for name in dict.fromkeys(v for factor in factors for v in factor.expression.variables):
+            column = table.column(name)
+            if self.evaluator.format_one:
+                column = as_in_format_one(column, table.is_polars)
+            columns[name] = self.variables[name].conform(column, f"column {name!r}")
         return Chunk(table.count, columns)
 
 

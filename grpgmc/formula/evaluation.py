@@ -2,26 +2,28 @@
 
 import ast
 import builtins
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import cloudpickle
 import numpy as np
-import pandas as pd
 
+from grpgmc.arrays import Mask
+from grpgmc.formula import operands
 from grpgmc.formula.chunks import Chunk
-from grpgmc.formula.expressions import CONTRASTS, FUNCTIONS, TYPES, Expression, called
+from grpgmc.formula.expressions import Expression, called
+from grpgmc.formula.format_one import FORMAT_ONE_FUNCTIONS, as_in_format_one
+from grpgmc.formula.functions import CONTRASTS, FUNCTIONS, TYPES, counted
+from grpgmc.formula.needs import Needs
 from grpgmc.formula.programs import compiled, forbidden, split_arguments
 from grpgmc.formula.splines import Constants
-from grpgmc.formula.summaries import Learner, Query
+from grpgmc.formula.summaries import Learner, Query, unless_empty
 from grpgmc.formula.transforms import TRANSFORMS
-from grpgmc.inputs.columns import Column, clean
+from grpgmc.inputs.columns import Column
 from grpgmc.inputs.text import as_numbers, refuse_numbers_as_text
-
-_PROBED_ROWS = 200
 
 
 class FormulaError(ValueError):
@@ -50,22 +52,99 @@ class Evaluator:
     objects: Mapping[str, Any]
     constants: dict[str, Constants] = field(default_factory=dict)  # By the code of each call.
     trusted: bool = True  # False for code that was read from a file.
+    format_one: bool = False  # Whether that file was of format 1.
+    _needs: dict[str, Needs] = field(default_factory=dict, compare=False, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Plain pickle refuses modules, lambdas and local functions.
-        return _unpickle, (cloudpickle.dumps(self.objects), self.constants, self.trusted)
+        return _unpickle, (
+            cloudpickle.dumps(self.objects),
+            self.constants,
+            self.trusted,
+            self.format_one,
+        )
+
+    def needs(self, expression: Expression) -> Needs:
+        if expression.code not in self._needs:
+            self._needs[expression.code] = Needs.of(expression, self.objects)
+        return self._needs[expression.code]
+
+    def gaps(self, expression: Expression, chunk: Chunk) -> dict[str, Mask]:
+        """Mark the rows where an expression has no value, by the variable or code at fault."""
+        missing = {str(name): chunk.columns[name].missing() for name in expression.variables}
+        if expression.is_column or self.format_one:
+            return missing
+        gaps: dict[str, Mask] = {}
+        for source, makes_gaps in self.needs(expression).sources:
+            own = {str(name): missing[str(name)] for name in source.variables}
+            found = own if source.is_column else self._gaps_left(source, makes_gaps, own, chunk)
+            gaps |= {name: gap | gaps.get(name, False) for name, gap in found.items()}
+        return gaps
+
+    def _gaps_left(
+        self, source: Expression, makes_gaps: bool, missing: dict[str, Mask], chunk: Chunk
+    ) -> dict[str, Mask]:
+        """Run code that deals with missing values, to see which it leaves or makes."""
+        if not makes_gaps and not any(gap.any() for gap in missing.values()):
+            return {}
+        try:
+            with blaming(source.label):
+                left = self._result(source, chunk.whole or chunk).missing()
+        except FormulaError:  # If it fails on complete rows too, that is reported then.
+            return missing
+        left = left if chunk.rows is None else left[chunk.rows]
+        return {source.label: left} if makes_gaps else {v: left & gap for v, gap in missing.items()}
 
     def column(self, expression: Expression, chunk: Chunk) -> Column:
-        """Evaluate on complete rows. Numbers are finite, and may have several columns."""
+        """Evaluate. Numbers may have several columns, and are finite but in the rows with gaps."""
         if expression.is_column:
             return chunk.columns[expression.variables[0]]
         if expression.code not in chunk.evaluated:
+            present = np.ones(chunk.count, dtype=bool)
+            for gap in self.gaps(expression, chunk).values():
+                present &= ~gap
             with blaming(expression.label):
-                value = self.run(expression, chunk)
-                chunk.evaluated[expression.code] = _checked(value, expression, chunk)
+                column = self._where_present(expression, chunk, np.flatnonzero(present))
+            chunk.evaluated[expression.code] = column.spread(present)
         return chunk.evaluated[expression.code]
 
-    def run(self, expression: Expression, chunk: Chunk) -> Any:
+    def _where_present(self, expression: Expression, chunk: Chunk, rows: np.ndarray) -> Column:
+        """Run the code on all the rows as given or, if it cannot take them, on these alone."""
+        whole = chunk.whole or chunk
+        if len(rows) == 0:
+            return Column("number", np.empty(0))
+        if len(rows) == whole.count:
+            return _checked(self._result(expression, chunk), expression, chunk)
+        part = chunk.alone(rows, expression.variables)
+        if not self.format_one:
+            with suppress(*() if self.needs(expression).moves else (Exception,)):
+                among = rows if chunk.rows is None else chunk.rows[rows]
+                return _checked(self._result(expression, whole).take(among), expression, part)
+        return _checked(self._result(expression, part), expression, part)
+
+    def _result(self, expression: Expression, chunk: Chunk) -> Column:
+        """Pass integers as floats, which cannot wrap round, unless that would show."""
+        if self.format_one:
+            column = as_in_format_one(operands.as_column(self.run(expression, chunk)))
+        else:
+            whole = [c for name in expression.variables if (c := chunk.columns[name]).integers]
+            found = None
+            if (
+                whole
+                and not self.needs(expression).makes_text
+                and all(map(operands.is_short, whole))
+            ):
+                with suppress(Exception):
+                    found = operands.as_column(self.run(expression, chunk))
+            if found is None or found.kind == "text":
+                found = operands.as_column(self.run(expression, chunk, True))
+            column = found
+        if len(column.values) != chunk.count:
+            raise ValueError(f"it gives {len(column.values):,} values for {chunk.count:,} rows")
+        return column
+
+    def run(self, expression: Expression, chunk: Chunk, integers: bool = False) -> Any:
+        needs = None if self.format_one else self.needs(expression)
         if not self.trusted and (piece := forbidden(expression.tree(), self.objects)):
             advice = f"Pass it to load, as in env={{{piece!r}: …}}"
             if not piece.replace(".", "_").isidentifier():
@@ -75,20 +154,23 @@ class Evaluator:
             )
         namespace = {
             **FUNCTIONS,
+            **(FORMAT_ONE_FUNCTIONS if self.format_one else {}),
             **CONTRASTS,
             **TYPES,
             **_with_dotted_names(self.objects, self.trusted),
             "np": np,
-            "Q": partial(_series, chunk),
+            "Q": lambda name: operands.series(chunk.columns[name], name, needs, integers),
             "_transform": self._transform,
-            "_operand": _operand,
+            "_operand": partial(operands.numeric, integers),
+            "_negated": FUNCTIONS["I"] if self.format_one else counted,
             "__builtins__": builtins if self.trusted else {"__import__": __import__},
         }
         try:
-            return eval(compiled(expression.code), namespace)
+            value = eval(compiled(expression.code), namespace)
         except Exception:
             _blame_text(expression, chunk)
             raise
+        return value if self.format_one else operands.in_row_order(value)
 
     def option(self, node: ast.expr, whole: Chunk | None) -> Any:
         """Evaluate an option. It can depend on the rows only if they are all in memory."""
@@ -97,7 +179,10 @@ class Evaluator:
         expression = Expression.of_tree(node, "")
         if whole is None and expression.variables:
             raise ValueError("with Dask data its options cannot depend on a column; give numbers")
-        return self.run(expression, whole or Chunk(0, {}))
+        if whole is None:
+            return self.run(expression, Chunk(0, {}))
+        gaps = np.any([whole.columns[name].missing() for name in expression.variables], axis=0)
+        return self.run(expression, whole.alone(np.flatnonzero(~gaps), expression.variables))
 
     def learn_transform(self, call: ast.Call, label: str, whole: Chunk | None) -> Learner[None]:
         """Learn and keep one call's constants. Calls inside it must have been learnt."""
@@ -113,42 +198,34 @@ class Evaluator:
             except TypeError as error:
                 reason = str(error).partition("() ")[2]
                 raise ValueError(f"{name}() {reason}") from None
-        answer = None
+        step = partial(next, learner)
         while True:
             with blaming(label):
                 try:
-                    query = learner.send(answer)
+                    query = step()
                 except StopIteration as finished:
                     self.constants[ast.unparse(call)] = finished.value
                     return
-            answer = yield Query(partial(self._summarise, query, name, expressions), query.merge)
-
-    def depends_on_rows(self, expression: Expression, chunk: Chunk) -> bool:
-        """Say whether some row's value changes when other rows are taken away."""
-        if expression.is_column or _is_transform_of_column(expression.tree()):
-            return False
-        whole = self.column(expression, chunk)
-        columns = [whole, *(chunk.columns[name] for name in expression.variables)]
-        for rows in _probes(chunk.count, columns):
-            try:
-                part = self.column(expression, chunk.take(rows, expression.variables))
-            except ValueError:
-                return True
-            if not _agree(whole.take(rows), part):
-                return True
-        return False
+            summarise = partial(self._summarise, query, name, expressions)
+            answer = yield Query(summarise, partial(unless_empty, query.merge))
+            step = partial(learner.send, answer)
+            if answer is None:
+                step = partial(learner.throw, ValueError("its variable is missing in every row"))
 
     def _summarise(self, query: Query, name: str, inputs: list[Expression], chunk: Chunk) -> Any:
         with blaming(inputs[0].label):
-            return query.summarise(*(_input(name, self.column(part, chunk)) for part in inputs))
+            present, values = _inputs(name, [self.column(part, chunk) for part in inputs])
+            weights = [chunk.row_weights()[present]] if query.weighted else []
+            return query.summarise(*values, *weights) if present.any() else None
 
-    def _transform(self, name: str, key: str, *values: Any) -> Any:
-        inputs = (_input(name, _as_column(value)) for value in values)
-        return TRANSFORMS[name].apply(*inputs, **self.constants[key])
+    def _transform(self, name: str, key: str, *given: Any) -> Any:
+        present, values = _inputs(name, list(map(operands.as_column, given)))
+        result = np.asarray(TRANSFORMS[name].apply(*values, **self.constants[key]))
+        return Column("number", result).spread(present).values
 
 
-def _unpickle(objects: bytes, constants: dict[str, Constants], trusted: bool) -> Evaluator:
-    return Evaluator(cloudpickle.loads(objects), constants, trusted)
+def _unpickle(objects: bytes, *fields: Any) -> Evaluator:
+    return Evaluator(cloudpickle.loads(objects), *fields)
 
 
 class _Namespace:
@@ -169,47 +246,23 @@ def _with_dotted_names(objects: Mapping[str, Any], trusted: bool) -> Mapping[str
     return vars(root)
 
 
-def _series(chunk: Chunk, name: Hashable) -> pd.Series:
-    return pd.Series(chunk.columns[name].array(), name=name, copy=False)
-
-
-def _operand(value: Any, operator: str) -> Any:
-    """Make arithmetic numeric: numpy adds booleans as 'or', and Python multiplies text."""
-    if isinstance(value, pd.Series | np.ndarray):
-        if value.dtype.kind in "biu":
-            return value.astype(np.float64)
-        if operator == "Add" or value.dtype.kind in "fmM":
-            return value
-        return as_numbers(_as_column(value), "an operand")
-    if isinstance(value, str | bytes | list | tuple) and operator != "Add":
-        raise ValueError("text and lists cannot be used in arithmetic")
-    return float(value) if operator == "Pow" and isinstance(value, int) else value
-
-
-def _as_column(value: Any) -> Column:
-    if np.ndim(value) == 2 and np.shape(value)[1] > 1:
-        return Column(
-            "number", np.asarray(value).astype(np.float64, casting="same_kind", copy=False)
+def _inputs(name: str, columns: list[Column]) -> tuple[Mask, list[np.ndarray]]:
+    """Return the rows in which a transform has all its inputs, and their values there."""
+    inputs = [as_numbers(column, f"the variable in {name.lstrip('_')}()") for column in columns]
+    if inputs[0].ndim > 1 and not TRANSFORMS[name].takes_matrix:
+        raise ValueError(
+            f"{name.lstrip('_')}() takes one column, but was given {inputs[0].shape[1]}"
         )
-    return clean(value, "its result")
+    present = ~np.any([column.missing() for column in columns], axis=0)
+    return present, inputs if present.all() else [values[present] for values in inputs]
 
 
-def _input(name: str, column: Column) -> np.ndarray:
-    values = as_numbers(column, f"the variable in {name}()")
-    if values.ndim > 1 and not TRANSFORMS[name].takes_matrix:
-        raise ValueError(f"{name}() takes one column, but was given {values.shape[1]}")
-    return values
-
-
-def _checked(value: Any, expression: Expression, chunk: Chunk) -> Column:
-    column = _as_column(value)
-    if len(column.values) != chunk.count:
-        raise ValueError(f"it gives {len(column.values):,} values for {chunk.count:,} rows")
+def _checked(column: Column, expression: Expression, chunk: Chunk) -> Column:
     bad = ~np.isfinite(column.values) if column.kind == "number" else column.missing()
     if bad.any():
         rows = np.flatnonzero(bad.reshape(chunk.count, -1).any(axis=1))
         result = column.values[bad][0] if column.kind == "number" else "a missing value"
-        first = chunk.take(rows[:1], expression.variables).columns
+        first = chunk.alone(rows[:1], expression.variables).columns
         where = ", ".join(f"{name} is {values.array()[0]}" for name, values in first.items())
         raise ValueError(
             f"it gives {result} in {len(rows):,} rows, as where {where or 'it is first used'}. "
@@ -222,33 +275,3 @@ def _blame_text(expression: Expression, chunk: Chunk) -> None:
     for name in expression.variables:
         if chunk.columns[name].kind == "text":
             refuse_numbers_as_text(chunk.columns[name].tally(), f"column {name!r}")
-
-
-def _is_transform_of_column(tree: ast.expr) -> bool:
-    if not isinstance(tree, ast.Call) or called(tree) not in TRANSFORMS:
-        return False
-    return all(called(node) == "Q" for node in split_arguments(tree)[0])
-
-
-def _probes(count: int, columns: list[Column]) -> Iterator[np.ndarray]:
-    """Yield a scattered subset backwards, then single rows: the ends and the extremes."""
-    yield np.arange(count)[:: -max(2, count // _PROBED_ROWS)]
-    singles = {0, count - 1}
-    for column in columns[:4]:
-        values = column.values.reshape(count, -1)[:, 0]
-        singles |= {int(values.argmin()), int(values.argmax())}
-    for row in sorted(singles):
-        yield np.array([row])
-
-
-def _agree(whole: Column, part: Column) -> bool:
-    if whole.kind != "number" or part.kind != "number":
-        if whole.values.ndim > 1 or part.values.ndim > 1:
-            return False
-        left, right = whole.coded(), part.coded()
-        pairs = zip(left.values, right.values, strict=True)
-        return all(left.levels[a] == right.levels[b] for a, b in pairs)
-    if whole.values.shape != part.values.shape:
-        return False
-    gap = np.abs(whole.floats() - part.floats()).max()
-    return bool(gap <= 1e-10 * np.abs(whole.values).max())

@@ -1,4 +1,4 @@
-"""The Python expressions between a formula's operators, and what they may call."""
+"""The Python expressions between a formula's operators."""
 
 import ast
 from collections.abc import Hashable
@@ -6,45 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import patsy
 
 QUOTED = r"""`[^`]*`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-
-# Each of these works row by row and touches nothing else, so a saved file may call it.
-_R_NAMES = "abs cos exp expm1 floor log10 log1p log2 round sign sin sqrt tan tanh trunc"
-NUMPY_FUNCTIONS = frozenset(
-    f"{_R_NAMES} absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil clip "
-    "cosh deg2rad divide exp2 fabs floor_divide hypot log logical_and logical_not logical_or "
-    "maximum minimum mod multiply negative power reciprocal rint sinh square subtract where".split()
-)
-NUMPY_CONSTANTS = frozenset({"pi", "e", "inf", "nan"})
-
-
-def _log(x: Any, base: float | None = None) -> Any:
-    return np.log(x) if base is None else np.log(x) / np.log(base)
-
-
-def _categorical(x: Any) -> pd.Series:
-    return pd.Series(x).astype("category")
-
-
-FUNCTIONS: dict[str, Any] = {name: getattr(np, name) for name in _R_NAMES.split()} | {
-    "log": _log,
-    "ceiling": np.ceil,
-    "pmin": np.minimum,
-    "pmax": np.maximum,
-    "ifelse": np.where,
-    "I": lambda x: x,
-    "c": lambda *values: np.array(values),
-    "C": _categorical,
-    "factor": _categorical,
-}
-TYPES = {"int": int, "float": float, "str": str, "bool": bool}
-CONTRASTS = {
-    name: getattr(patsy, name)
-    for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly", "ContrastMatrix")
-}
 
 
 @dataclass(frozen=True)

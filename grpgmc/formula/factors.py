@@ -5,39 +5,28 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from patsy import Treatment
-from patsy.contrasts import code_contrast_matrix
 
-from grpgmc.arrays import Matrix
 from grpgmc.errors import listed
 from grpgmc.formula.chunks import Chunk
 from grpgmc.formula.evaluation import Evaluator, blaming
 from grpgmc.formula.expressions import Expression, called
+from grpgmc.formula.levels import MISSING_LABEL, Contrast, code_levels
+from grpgmc.formula.probing import depends_on_rows
 from grpgmc.formula.summaries import Learner, Query
-from grpgmc.inputs.columns import Column, in_order, plain, show
+from grpgmc.inputs.columns import Column, in_order, show
 from grpgmc.inputs.text import as_numbers, refuse_identifier, refuse_numbers_as_text, warn_of_case
 
+MISSING, UNSEEN = -1, -2  # In the place of a level's position.
 _MAX_LEVELS = 1_000_000
-_MAX_CONTRAST_LEVELS = 500
-_OPTIONS = {"C": ("contrast", "levels"), "factor": ("levels",), "relevel": ("ref",), "I": ()}
-
-
-class UnseenLevelsError(ValueError):
-    """New rows have levels for which there is no coefficient."""
-
-    def __str__(self) -> str:
-        return "\n".join([*self.args[0], "Recode those rows, or set them to missing to get NaN."])
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """A matrix with a row per level, and the ending of each of its columns' names."""
-
-    suffixes: tuple[str, ...]
-    matrix: Matrix
+_OPTIONS = {
+    "C": ("contrast", "levels", "base"),
+    "factor": ("levels", "labels", "ordered"),
+    "relevel": ("ref",),
+    "I": (),
+}
 
 
 @dataclass(frozen=True)
@@ -46,10 +35,18 @@ class Factor:
 
     expression: Expression
     width: int = 1  # Of a numeric operand.
-    levels: tuple[Any, ...] = ()
+    levels: tuple[Any, ...] = ()  # The last is None if missing values are a level.
     reference: int = 0
     contrasts: Mapping[str, Contrast] = field(default_factory=dict)  # For "full" and "reduced".
     depends_on_rows: bool = False
+    renamed: tuple[str, ...] = ()  # The levels' names, if the formula gives them.
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The levels as they appear in the columns' names."""
+        return self.renamed or tuple(
+            MISSING_LABEL if key is None else show(key) for key in self.levels
+        )
 
     def size(self, coding: str) -> int:
         """Count the columns. A lone level keeps one, of zeros, so that its term stays listed."""
@@ -66,9 +63,9 @@ class Factor:
         if not self.levels:
             return [label] if self.width == 1 else [f"{label}[{i}]" for i in range(self.width)]
         if coding == "full" or len(self.levels) == 1:
-            return [f"{label}[{show(level)}]" for level in self.levels]
-        others = self.levels[: self.reference] + self.levels[self.reference + 1 :]
-        return [f"{label}[T.{show(level)}]" for level in others]
+            return [f"{label}[{name}]" for name in self.labels]
+        others = self.labels[: self.reference] + self.labels[self.reference + 1 :]
+        return [f"{label}[T.{name}]" for name in others]
 
     def indicator_columns(self, coding: str) -> np.ndarray:
         """Return the column in which each level has its 1, or -1."""
@@ -86,6 +83,8 @@ class Factor:
         """Return the numbers as a matrix, or each row's position among the training levels."""
         label = self.expression.label
         if not self.levels:
+            if column.missing().all():
+                return np.full((len(column.values), self.width), np.nan)
             numbers = as_numbers(column, label).reshape(len(column.values), -1)
             if numbers.shape[1] != self.width:
                 raise ValueError(f"{label} gives {numbers.shape[1]} columns, not {self.width}.")
@@ -93,10 +92,8 @@ class Factor:
         column = _coded(column, label)
         if column.levels == self.levels:
             return column.values
-        codes = column.codes_among(self._positions)
-        if codes.min() < 0:
-            raise UnseenLevelsError([self.unseen(column)])
-        return codes
+        positions = [self._positions.get(level, UNSEEN) for level in column.levels]
+        return np.array([*positions, self._positions.get(None, MISSING)])[column.values]
 
     def unseen(self, column: Column) -> str:
         """Describe the levels that had no rows in the fit. The text is empty if there are none."""
@@ -105,19 +102,30 @@ class Factor:
         new = {key: count for key, count in tally.items() if count and key not in self._positions}
         if not new:
             return ""
+        known = listed(key for key in self.levels if key is not None)
         return (
             f"{label} has levels that the fit has not seen: {listed(new)}, in "
-            f"{sum(new.values()):,} of its rows. It knows {listed(self.levels)}."
+            f"{sum(new.values()):,} of its rows. It knows {known}."
         )
+
+
+class Learnt(NamedTuple):
+    """An operand, with what the training rows show of its levels."""
+
+    factor: Factor
+    tally: Mapping[Any, int]
+    unused: list[Any]
+    mass: Mapping[Any, float]  # Each level's weight.
 
 
 @dataclass(frozen=True)
 class _Profile:
-    """What one piece of the rows shows of an operand."""
+    """What one piece of the rows shows of an operand. Its kind is empty if it has no values."""
 
     kind: str
     width: int
     tally: dict[Any, int]
+    mass: dict[Any, float]  # The weight of each level, and under None of any missing rows.
     depends_on_rows: bool
 
 
@@ -139,8 +147,8 @@ def unwrap(expression: Expression) -> tuple[Expression, dict[str, ast.expr] | No
 
 def learn_factor(
     expression: Expression, evaluator: Evaluator, whole: Chunk | None
-) -> Learner[tuple[Factor, list[Any]]]:
-    """Learn an operand's levels or width. Also return its levels that have no rows."""
+) -> Learner[Learnt]:
+    """Learn an operand's levels or width."""
     inner, wrapper = unwrap(expression)
     with blaming(expression.label):
         options = {name: evaluator.option(node, whole) for name, node in (wrapper or {}).items()}
@@ -149,16 +157,15 @@ def learn_factor(
     )
     factor = Factor(inner, profile.width, depends_on_rows=profile.depends_on_rows)
     if not profile.tally:
-        return factor, []
+        return Learnt(factor, {}, [], {})
     if wrapper is None:
         _refuse_accidents(profile, inner)
+    found = list(profile.tally) if profile.kind == "category" else in_order(profile.tally)
     with blaming(expression.label):
-        declared = _declared_levels(profile, options.get("levels"))
-        contrast = Treatment(options["ref"]) if "ref" in options else options.get("contrast")
-        factor = _with_levels(factor, declared, profile.tally, contrast, "levels" in options)
+        coding, unused = code_levels(found, profile.tally, None in profile.mass, options)
+    factor = replace(factor, **coding._asdict())
     warn_of_case(factor.levels, expression.label)
-    unused = [level for level in declared if not profile.tally.get(level)]
-    return factor, [] if profile.kind == "boolean" else unused
+    return Learnt(factor, profile.tally, [] if profile.kind == "boolean" else unused, profile.mass)
 
 
 def _coded(column: Column, label: str) -> Column:
@@ -169,25 +176,32 @@ def _coded(column: Column, label: str) -> Column:
 
 def _profile(inner: Expression, wrapped: bool, evaluator: Evaluator, chunk: Chunk) -> _Profile:
     column = evaluator.column(inner, chunk)
-    depends = evaluator.depends_on_rows(inner, chunk)
+    depends, gaps = depends_on_rows(evaluator, inner, chunk), column.missing()
+    mass = {None: float(chunk.row_weights()[gaps].sum())} if gaps.any() else {}
+    if gaps.all():
+        return _Profile("", 1, {}, mass, depends)
     if column.kind == "number" and not wrapped:
-        return _Profile("number", column.values.size // chunk.count, {}, depends)
-    tally = _coded(column, inner.label).tally()
-    if column.kind != "category":
-        tally = {
-            level: count for level, count in tally.items() if count or column.kind == "boolean"
-        }
-    return _Profile(column.kind, 1, tally, depends)
+        return _Profile("number", column.values.size // chunk.count, {}, mass, depends)
+    coded = _coded(column, inner.label)
+    tally = coded.tally()
+    mass |= tally if chunk.weights is None else coded.tally(chunk.weights)
+    if column.kind not in ("category", "boolean"):
+        tally = {level: count for level, count in tally.items() if count}
+    return _Profile(column.kind, 1, tally, mass, depends)
 
 
 def _merge(label: str, left: _Profile, right: _Profile) -> _Profile:
-    if (left.kind, left.width) != (right.kind, right.width):
+    if left.kind and right.kind and (left.kind, left.width) != (right.kind, right.width):
         raise ValueError(f"{label} has different types in different partitions. Give it one dtype.")
-    tally = Counter(left.tally)
+    tally, mass = Counter(left.tally), Counter(left.mass)
     tally.update(right.tally)
+    mass.update(right.mass)
     if len(tally) > _MAX_LEVELS:
         raise ValueError(f"{label} has more than {_MAX_LEVELS:,} levels. Leave it out.")
-    return _Profile(left.kind, left.width, tally, left.depends_on_rows or right.depends_on_rows)
+    depends = left.depends_on_rows or right.depends_on_rows
+    return _Profile(
+        left.kind or right.kind, max(left.width, right.width), tally, dict(mass), depends
+    )
 
 
 def _refuse_accidents(profile: _Profile, inner: Expression) -> None:
@@ -202,56 +216,3 @@ def _refuse_accidents(profile: _Profile, inner: Expression) -> None:
     if profile.kind == "text":
         refuse_numbers_as_text(profile.tally, what, otherwise)
         refuse_identifier(profile.tally, what, otherwise)
-
-
-def _declared_levels(profile: _Profile, given: Any) -> list[Any]:
-    if given is None:
-        return list(profile.tally) if profile.kind == "category" else in_order(profile.tally)
-    levels = dict.fromkeys(map(plain, given))
-    if others := [key for key, count in profile.tally.items() if count and key not in levels]:
-        raise ValueError(f"the data has values that are not among its levels: {listed(others)}")
-    return list(levels)
-
-
-def _with_levels(
-    factor: Factor, declared: list[Any], tally: Mapping[Any, int], contrast: Any, explicit: bool
-) -> Factor:
-    """Drop levels without rows, unless a contrast was written for exactly the levels given."""
-    used = [level for level in declared if tally.get(level)]
-    if contrast is None or contrast is Treatment or type(contrast) is Treatment:
-        reference = _reference(getattr(contrast, "reference", None), declared, used)
-        return replace(factor, levels=tuple(used), reference=reference)
-    levels = declared if explicit else used
-    if len(levels) == 1:
-        return replace(factor, levels=tuple(levels))
-    if len(levels) > _MAX_CONTRAST_LEVELS:
-        raise ValueError(
-            f"it has {len(levels):,} levels, and contrasts other than Treatment take at most "
-            f"{_MAX_CONTRAST_LEVELS}. Use the default contrast"
-        )
-    contrasts = {}
-    for coding in ("full", "reduced"):
-        coded = code_contrast_matrix(coding == "full", levels, contrast)
-        matrix = np.array(coded.matrix, dtype=float)
-        if len(matrix) != len(levels) or not matrix.size or not np.isfinite(matrix).all():
-            raise ValueError(
-                f"its contrast needs a row of numbers for each of {len(levels)} levels"
-            )
-        contrasts[coding] = Contrast(tuple(map(str, coded.column_suffixes)), matrix)
-    return replace(factor, levels=tuple(levels), contrasts=contrasts)
-
-
-def _reference(wanted: Any, declared: list[Any], used: list[Any]) -> int:
-    """As in patsy, a whole number that is not itself a level is a position."""
-    if wanted is None:
-        return 0
-    wanted = plain(wanted)
-    if (
-        wanted not in declared
-        and isinstance(wanted, int)
-        and -len(declared) <= wanted < len(declared)
-    ):
-        wanted = declared[wanted]
-    if wanted not in used:
-        raise ValueError(f"the reference {wanted!r} is not among its levels, {listed(used)}")
-    return used.index(wanted)

@@ -16,8 +16,10 @@ from grpgmc.formula.blueprint import Blueprint, Source, draw_up
 from grpgmc.formula.chunks import Chunk, Variable
 from grpgmc.formula.encoder import refuse_row_dependence
 from grpgmc.formula.evaluation import Evaluator
+from grpgmc.formula.probing import depends_on_rows
 from grpgmc.formula.reading import Reader
 from grpgmc.formula.summaries import Query
+from grpgmc.inputs.columns import in_order
 from grpgmc.inputs.response import with_response
 from grpgmc.inputs.rows import Census, RowOptions, Sample
 from grpgmc.inputs.table import Table
@@ -71,13 +73,25 @@ class _Survey:
                     f"column {name!r} is {first.kind} in some rows and {variable.kind} in others. "
                     "Give it one dtype, with astype or when reading the files."
                 )
-            levels = tuple(dict.fromkeys(first.levels + variable.levels))
-            variables[name] = replace(first, levels=levels)
+            levels, integers = (
+                _merged(first.levels, variable.levels),
+                first.integers and variable.integers,
+            )
+            variables[name] = replace(first, levels=levels, integers=integers)
         frames = [frame for frame in (self.scattered, other.scattered) if frame is not None]
         rows = pd.concat(frames) if frames else None
         if rows is not None and len(rows) > _SCATTERED_ROWS:
             rows = rows.iloc[::2].copy()
         return _Survey(self.census + other.census, self.sizes + other.sizes, variables, rows)
+
+
+def _merged(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Join two partitions' categories. Each sorts those that it finds, unless they are declared."""
+    if left == right:
+        return left
+    if all(list(own) == in_order(own) for own in (left, right)):
+        return tuple(in_order({*left, *right}))
+    return tuple(dict.fromkeys(left + right if len(left) >= len(right) else right + left))
 
 
 def _survey(reader: Reader, frame: pd.DataFrame, place: int) -> _Survey:
@@ -198,10 +212,11 @@ def partitioned_design(reader: Reader, data: Any, reserved: Sequence[str]) -> Da
     def ask(query: Query) -> Any:
         return _tree_reduce(partitions, partial(_answer, reader, query), query.merge)
 
+    scattered = Table(survey.scattered)
     source = Source(ask, variables, survey.census.dropped, rows_in_memory=1000)
     blueprint = draw_up(reader.formula, reader.evaluator, source, reader.options)
-    chunk, sample = reader.read(Table(survey.scattered))
-    _refuse_row_dependence(blueprint, reader.evaluator, chunk)
+    chunk, sample = reader.read(scattered)
+    _refuse_row_dependence(blueprint, reader.evaluator, chunk.whole or chunk)
     layout = with_response(blueprint.layout, reader.family, reader.respond(chunk, sample)[0])
     per_row = len(layout.columns)
     if blueprint.is_sparse:
@@ -217,5 +232,5 @@ def _refuse_row_dependence(blueprint: Blueprint, evaluator: Evaluator, scattered
     encoder = blueprint.encoder
     factors = [*(factor for term in encoder.terms for factor in term.factors), *encoder.offsets]
     for factor in [*factors, *blueprint.responses]:
-        depends = factor.depends_on_rows or evaluator.depends_on_rows(factor.expression, scattered)
+        depends = factor.depends_on_rows or depends_on_rows(evaluator, factor.expression, scattered)
         refuse_row_dependence([replace(factor, depends_on_rows=depends)], "partition by partition")

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from functools import lru_cache
 from types import CodeType
 
-from grpgmc.formula.expressions import FUNCTIONS, NUMPY_CONSTANTS, NUMPY_FUNCTIONS, TYPES, called
+from grpgmc.formula.expressions import called
+from grpgmc.formula.functions import FUNCTIONS, NUMPY_CONSTANTS, NUMPY_FUNCTIONS, TYPES
 from grpgmc.formula.transforms import TRANSFORMS
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
@@ -15,6 +16,8 @@ _HARMLESS = (
 )
 _COLUMN_ATTRIBUTES = {
     *("abs", "astype", "between", "clip", "isin", "round", "str", "lower", "upper"),
+    *("fillna", "isna", "isnull", "notna", "notnull", "where", "mask"),
+    *("len", "strip", "startswith", "endswith"),
     *("dt", "year", "quarter", "month", "day", "days", "dayofweek", "dayofyear", "hour", "minute"),
 }
 
@@ -49,6 +52,12 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(node.op, _ARITHMETIC):
             sign = ast.Constant(type(node.op).__name__)
             node.left, node.right = (_call("_operand", x, sign) for x in (node.left, node.right))
+        return node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.USub):
+            node.operand = _call("_negated", node.operand)
         return node
 
 

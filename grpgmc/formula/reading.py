@@ -1,14 +1,16 @@
 """Reading a frame for a fit: its variables, the rows to keep, and their response."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from grpgmc.arrays import Mask
 from grpgmc.families.base import Family, Response
 from grpgmc.formula.chunks import Chunk, Variable
 from grpgmc.formula.evaluation import Evaluator
+from grpgmc.formula.expressions import Expression
 from grpgmc.formula.syntax import Formula
 from grpgmc.inputs.columns import Column
 from grpgmc.inputs.response import read_response
@@ -30,14 +32,17 @@ class Reader:
     def read(self, table: Table) -> tuple[Chunk, Sample]:
         """Return the variables in the rows that are kept, and those rows."""
         columns = {name: self._column(table, name) for name in self.formula.variables()}
-        gaps = {str(name): column.missing() for name, column in columns.items()}
-        unanswered = np.zeros(table.count, dtype=bool)
-        for name in (name for y in self.formula.response.columns for name in y.variables):
-            unanswered |= gaps[str(name)]
+        chunk, formula = Chunk(table.count, columns), self.formula
+        gaps = self._gaps(formula.response.columns, chunk)
+        unanswered = np.any([np.zeros(table.count, dtype=bool), *gaps.values()], axis=0)
+        required = [*formula.response.columns, *formula.offsets, *formula.strata]
+        gaps = self._gaps(
+            required if self.options.missing == "fill" else formula.expressions(), chunk
+        )
         sample = self.options.sample(table, gaps, unanswered)
-        chunk = Chunk(table.count, columns)
         if not sample.kept.all():
-            chunk = chunk.take(np.flatnonzero(sample.kept), columns)
+            chunk = chunk.take(np.flatnonzero(sample.kept))
+        chunk = replace(chunk, weights=sample.weights)
         for name, column in chunk.columns.items():
             if column.kind == "number":
                 refuse_infinite(column.values, f"column {name!r}")
@@ -55,8 +60,16 @@ class Reader:
             )
         response, weighed = read_response(self.family, columns, written.label, sample)
         if len(response.y) < chunk.count:
-            chunk = chunk.take(np.flatnonzero(weighed.kept[sample.kept]), chunk.columns)
-        return response, chunk, weighed
+            chunk = chunk.take(np.flatnonzero(weighed.kept[sample.kept]))
+        return response, replace(chunk, weights=weighed.weights), weighed
+
+    def _gaps(self, expressions: Iterable[Expression], chunk: Chunk) -> dict[str, Mask]:
+        gaps: dict[str, Mask] = {}
+        for expression in expressions:
+            for name, gap in self.evaluator.gaps(expression, chunk).items():
+                if gap.any():
+                    gaps[name] = gap | gaps.get(name, False)
+        return gaps
 
     def _column(self, table: Table, name: Hashable) -> Column:
         if name in self.vectors:

@@ -2,44 +2,49 @@
 
 import copy
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from grpgmc.formula.chunks import Variable
 from grpgmc.formula.expressions import Expression
-from grpgmc.formula.factors import Contrast, Factor
-from grpgmc.formula.splines import Constants
+from grpgmc.formula.factors import Factor
+from grpgmc.formula.levels import Contrast
 from grpgmc.formula.strata import Strata
 from grpgmc.formula.terms import Term
 from grpgmc.inputs.columns import KINDS
-from grpgmc.inputs.state import expect, label_from_json, label_to_json, labels_from_json
+from grpgmc.inputs.state import (
+    expect,
+    label_from_json,
+    label_to_json,
+    labels_from_json,
+    numbers_from_json,
+)
+
+if TYPE_CHECKING:
+    from grpgmc.formula.encoder import FormulaEncoder
 
 Record = dict[str, Any]
 
 
-def write_encoder(
-    variables: Mapping[Hashable, Variable],
-    terms: Sequence[Term],
-    offsets: Sequence[Factor],
-    offset: str | bool,
-    constants: Mapping[str, Constants],
-    strata: Strata | None,
-) -> Record:
-    factors = {id(factor): factor for term in terms for factor in term.factors}
+def write_encoder(encoder: "FormulaEncoder") -> Record:
+    factors = {id(factor): factor for term in encoder.terms for factor in term.factors}
     places = {key: place for place, key in enumerate(factors)}
-    return {
+    record: Record = {
         "kind": "formula",
-        "variables": [_write_variable(name, variable) for name, variable in variables.items()],
-        "constants": copy.deepcopy(constants),
+        "variables": [_write_variable(*pair) for pair in encoder.variables.items()],
+        "constants": copy.deepcopy(encoder.evaluator.constants),
         "factors": [_write_factor(factor) for factor in factors.values()],
-        "terms": [_write_term(term, places) for term in terms],
-        "offsets": [_write_factor(factor) for factor in offsets],
-        "offset": offset,
-    } | ({"strata": write_strata(strata)} if strata else {})
+        "terms": [_write_term(term, places) for term in encoder.terms],
+        "offsets": [_write_factor(factor) for factor in encoder.offsets],
+        "offset": encoder.offset,
+    }
+    if not encoder.evaluator.format_one:
+        record |= {"version": 2, "fills": encoder.fills}
+    return record | ({"strata": _write_strata(encoder.strata)} if encoder.strata else {})
 
 
-def write_strata(strata: Strata) -> Record:
+def _write_strata(strata: Strata) -> Record:
     return {"factors": list(map(_write_factor, strata.factors)), "cells": strata.cells.tolist()}
 
 
@@ -57,7 +62,9 @@ def require(condition: object, otherwise: str) -> None:
 
 
 def _write_variable(name: Hashable, variable: Variable) -> Record:
-    record = {"name": label_to_json(name), "kind": variable.kind}
+    record: Record = {"name": label_to_json(name), "kind": variable.kind}
+    if variable.integers:
+        record["integers"] = True
     if variable.kind == "category":
         record |= {"levels": list(map(label_to_json, variable.levels)), "ordered": variable.ordered}
     return record
@@ -67,7 +74,7 @@ def read_variable(record: Record) -> tuple[Hashable, Variable]:
     name, kind = label_from_json(record["name"]), record["kind"]
     require(kind in KINDS, "a variable has an unknown kind")
     if kind != "category":
-        return name, Variable(kind)
+        return name, Variable(kind, integers=expect(record.get("integers", False), bool))
     return name, Variable(kind, labels_from_json(record["levels"]), expect(record["ordered"], bool))
 
 
@@ -76,7 +83,9 @@ def _write_factor(factor: Factor) -> Record:
     record["depends_on_rows"] = factor.depends_on_rows
     if not factor.levels:
         return record | {"width": factor.width}
-    record["levels"] = list(map(label_to_json, factor.levels))
+    record["levels"] = [None if key is None else label_to_json(key) for key in factor.levels]
+    if factor.renamed:
+        record["labels"] = list(factor.renamed)
     if not factor.contrasts:
         return record | {"reference": factor.reference}
     record["contrasts"] = {
@@ -93,15 +102,18 @@ def read_factor(record: Record) -> Factor:
     if "levels" not in record:
         require(expect(record["width"], int) > 0, f"{label} has no columns")
         return Factor(expression, record["width"], depends_on_rows=depends)
-    levels = labels_from_json(record["levels"])
+    saved = expect(record["levels"], list)
+    levels = (*labels_from_json(saved[:-1]), None) if saved[-1] is None else labels_from_json(saved)
+    renamed = tuple(expect(name, str) for name in expect(record.get("labels", []), list))
+    require(len(renamed) in (0, len(levels)), f"the labels of {label} do not fit its levels")
     if "contrasts" not in record:
         require(0 <= expect(record["reference"], int) < len(levels), f"{label} has no reference")
-        return Factor(expression, 1, levels, record["reference"], depends_on_rows=depends)
+        return Factor(expression, 1, levels, record["reference"], {}, depends, renamed)
     contrasts = {
         coding: _read_contrast(record["contrasts"][coding], len(levels))
         for coding in ("full", "reduced")
     }
-    return Factor(expression, 1, levels, 0, contrasts, depends)
+    return Factor(expression, 1, levels, 0, contrasts, depends, renamed)
 
 
 def _read_contrast(record: Record, n_levels: int) -> Contrast:
@@ -120,7 +132,7 @@ def _write_term(term: Term, places: Mapping[int, int]) -> Record:
             [dict(block).get(position) for position in range(len(term.factors))]
             for block in term.blocks
         ],
-    }
+    } | ({} if term.means is None else {"means": list(term.means), "indicator": term.indicator})
 
 
 def read_term(record: Record, known: Sequence[Factor]) -> Term:
@@ -134,4 +146,8 @@ def read_term(record: Record, known: Sequence[Factor]) -> Term:
             require(coding in allowed, f"{label} has an unknown coding")
         blocks.append(tuple(pair for pair in enumerate(codings) if pair[1] is not None))
     require(blocks and all(blocks), f"{label} has no columns")
-    return Term(label, factors, tuple(blocks))
+    term = Term(label, factors, tuple(blocks))
+    if "means" not in record:
+        return term
+    means = numbers_from_json(record["means"], term.width)
+    return Term(label, factors, term.blocks, means, expect(record["indicator"], bool))

@@ -68,9 +68,12 @@ def _formula_encoder(state: Record, env: Mapping[str, Any]) -> FormulaEncoder:
         known = all(name in variables for name in factor.expression.variables)
         require(known, f"{factor.expression.label} has an unknown variable")
     _check_constants(computed, constants)
-    evaluator = Evaluator(_used(computed, env), constants, trusted=False)
+    version, fills = expect(state.get("version", 1), int), expect(state.get("fills", False), bool)
+    require(version in (1, 2), f"unknown version {version}")
+    require(not fills or all(term.means is not None for term in terms), "a term has no means")
+    evaluator = Evaluator(_used(computed, env), constants, trusted=False, format_one=version == 1)
     offset = expect(state["offset"], str, bool)
-    return FormulaEncoder(variables, terms, tuple(offsets), offset, evaluator, strata)
+    return FormulaEncoder(variables, terms, tuple(offsets), offset, evaluator, strata, fills)
 
 
 def _check_constants(factors: Sequence[Factor], constants: Record) -> None:

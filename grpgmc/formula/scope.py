@@ -15,41 +15,37 @@ import numpy as np
 import pandas as pd
 
 from grpgmc.errors import warn
-from grpgmc.formula.expressions import (
-    CONTRASTS,
-    FUNCTIONS,
-    NUMPY_FUNCTIONS,
-    QUOTED,
-    TYPES,
-    Expression,
-    column_code,
-)
+from grpgmc.formula.expressions import QUOTED, Expression, column_code
+from grpgmc.formula.functions import CONTRASTS, DOTTED, FUNCTIONS, NUMPY_FUNCTIONS, TYPES
 from grpgmc.formula.transforms import TRANSFORMS
 from grpgmc.inputs.table import Table
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w)"
 _NAME = r"(?:[\w.]|[^\x00-\x7f\s])+"
-_TOKEN = re.compile(rf"(?P<quoted>{QUOTED})|{_NUMBER}|(?P<name>{_NAME})|[\^\n&|]|!(?!=)|%in%")
+_PACKAGE = r"(?P<package>(?:base|stats|splines|survival)::)"
+_TOKEN = re.compile(
+    rf"(?P<quoted>{QUOTED})|{_NUMBER}|{_PACKAGE}|(?P<name>{_NAME})|[\^\n&|]|!(?!=)|%in%"
+)
 # After these keywords a list is never data, even if it happens to have one value per row.
-_LIST_OPTION = re.compile(r"(knots|levels|bins|scores)\s*=\s*$")
+_LIST_OPTION = re.compile(r"((knots|levels|labels|bins|scores)\s*=|\.isin\()\s*$")
 _MAX_LITERAL = 100_000
 _SIGNS = {"^": "**", "\n": " "}
 # These words bind more loosely than comparisons, as R's signs do and Python's do not.
 _LOGIC = {"&": " and ", "|": " or ", "!": " not "}
 _R_SPELLINGS = {"TRUE": "True", "FALSE": "False", "NULL": "None", "pi": "np.pi", "Inf": "np.inf"}
+_R_SPELLINGS |= {"T": "True", "F": "False", "NA": "np.nan"}
 # What to write in place of R's functions that formulas here lack.
 _INSTEAD = {
     "cbind": "It can only be the whole left side, as in 'cbind(y1, y2) ~ x'.",
     "strata": "It can only be a term of its own, as in 'Surv(time, event) ~ x + strata(f)'.",
-    "s": "For a smooth term, write ns(x, 4).",
+    "s": "It can only be a term of its own. Inside a function, write ns(x, 4).",
     "rcs": "For a restricted cubic spline, write ns(x, 4).",
     "cut": "Write pd.cut(x, bins=[0, 18, 65, 120]), with the edges spelt out.",
     "interaction": "Write a:b.",
     "ordered": "Write C(x), or C(x, Poly) for R's contrasts.",
     "as.numeric": "Convert the column first, with pd.to_numeric or .cat.codes.",
     "as.integer": "Convert the column first, with pd.to_numeric or .cat.codes.",
-    "is.na": "Incomplete rows are dropped first, so add data[name].isna() as a column.",
-    "addNA": "Make missing a level first, as in data.fillna({name: 'none'}).",
+    "addNA": "Pass missing='fill', which makes missing a level.",
     "Surv": "It can only be the whole left side, as in 'Surv(time, event) ~ x'.",
 }
 _CALLABLE = {*FUNCTIONS, *CONTRASTS, *TRANSFORMS, "Q", "offset", "relevel"}
@@ -102,7 +98,9 @@ class Scope:
     def _rewrite(self, match: re.Match[str]) -> str:
         token = match.group()
         if match["quoted"]:
-            return column_code(token[1:-1]) if token[0] == "`" else token
+            return column_code(self._named(token[1:-1])) if token[0] == "`" else token
+        if match["package"]:
+            return ""
         if token == "%in%":
             raise ValueError(
                 f"cannot read {match.string!r} in the formula. Inside a function's brackets, "
@@ -113,7 +111,7 @@ class Scope:
             return signs.get(token, token)
         before, after = match.string[: match.start()], match.string[match.end() :].lstrip()
         if after.startswith("=") and not after.startswith("=="):
-            return token.replace(".", "_").lower() if token == "Boundary.knots" else token
+            return token.replace(".", "_").lower() if "." in token else token
         if token.startswith(".") and before.endswith((")", "]", "`", "'", '"')):
             return token
         if token in _local_names(match.string):
@@ -123,6 +121,8 @@ class Scope:
             return function
         if (column := self._column(token, is_call)) is not None:
             return column
+        if token in DOTTED:
+            return DOTTED[token]
         head, dot, rest = token.partition(".")
         if head in _local_names(match.string):
             return token
@@ -130,6 +130,11 @@ class Scope:
             raise ValueError(f"{token}() is not supported here. {_INSTEAD[token]}")
         is_option = bool(_LIST_OPTION.search(before))
         return self._outside(head, token, is_call, is_option) + dot + rest
+
+    def _named(self, text: str) -> Hashable:
+        """Return the name that some text stands for, such as the number 2020."""
+        others = (name for name in self.table.names if str(name) == text)
+        return text if text in self.table.names else next(others, text)
 
     def _column(self, token: str, is_call: bool) -> str | None:
         """Match the longest dotted prefix that is a column: ``Sepal.Length.round``."""
@@ -225,7 +230,9 @@ def _literal(value: Any) -> str:
         return repr(value)
     if isinstance(value, list | tuple | range | np.ndarray) and np.size(value) > _MAX_LITERAL:
         raise TypeError("too long to write out")
-    if type(value) in (list, tuple, range):
+    if type(value) is tuple:
+        return f"({''.join(_literal(item) + ', ' for item in value)})"
+    if type(value) in (list, range):
         return f"[{', '.join(map(_literal, value))}]"
     if isinstance(value, np.ndarray | pd.Index) and value.ndim and value.dtype.kind in "fiubUO":
         return f"c({', '.join(map(_literal, value.tolist()))})"

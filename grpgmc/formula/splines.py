@@ -41,6 +41,7 @@ def learn_bs(
     include_intercept: bool = False,
     lower_bound: float | None = None,
     upper_bound: float | None = None,
+    warn_outside: bool = False,
 ) -> Learner[Constants]:
     """Take both R's and patsy's names for the options."""
     degree = whole_number(degree, "degree", 0, _MAX_DEGREE)
@@ -97,9 +98,17 @@ def _given_knots(knots: Any, lower: float, upper: float) -> Vector:
 
 def _place_knots(df: Any, knots: Any, least_df: int, boundary: Any) -> Learner[list[float]]:
     """Return the lower boundary, the inner knots and the upper boundary."""
-    count = 0 if df is None else whole_number(df, "df", max(least_df, 1), _MAX_DF) - least_df
+    if len(boundary) != 2:
+        raise ValueError("Boundary.knots must be two numbers")
+    if all(bound is not None for bound in boundary):
+        boundary = sorted(boundary)
+    count = (
+        0
+        if df is None or knots is not None
+        else whole_number(df, "df", max(least_df, 1), _MAX_DF) - least_df
+    )
     lower, upper = yield from _boundary(*boundary)
-    if knots is not None or count == 0:
+    if count == 0:
         return [lower, *_given_knots(() if knots is None else knots, lower, upper).tolist(), upper]
     inner = yield from quantiles(np.arange(1, count + 1) / (count + 1), lower, upper)
     # Ties can put a quantile on the boundary. As in R, it moves an eighth of the way inwards.

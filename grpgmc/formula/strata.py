@@ -13,6 +13,7 @@ from grpgmc.formula.chunks import Chunk
 from grpgmc.formula.evaluation import Evaluator
 from grpgmc.formula.expressions import Expression
 from grpgmc.formula.factors import Factor, unwrap
+from grpgmc.formula.probing import depends_on_rows
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Strata:
         factors, codes = [], []
         for inner, _ in map(unwrap, parts):
             column = evaluator.column(inner, chunk).coded()
-            depends = evaluator.depends_on_rows(inner, chunk)
+            depends = depends_on_rows(evaluator, inner, chunk)
             factors.append(Factor(inner, levels=column.levels, depends_on_rows=depends))
             codes.append(column.values)
         return cls(tuple(factors), np.unique(np.column_stack(codes), axis=0))
@@ -38,20 +39,18 @@ class Strata:
 
     def codes(self, evaluator: Evaluator, chunk: Chunk) -> Indices:
         """Return each row's stratum, or −1 where a variable is missing."""
-        rows, part = chunk.complete(v for f in self.factors for v in f.expression.variables)
-        codes = np.full(chunk.count, -1)
-        if part.count == 0:
-            return codes
-        columns = [evaluator.column(factor.expression, part) for factor in self.factors]
+        columns = [evaluator.column(factor.expression, chunk) for factor in self.factors]
         pairs = list(zip(self.factors, columns, strict=True))
         if unseen := " ".join(factor.unseen(column) for factor, column in pairs).strip():
             raise ValueError(f"{unseen} A new stratum has no baseline hazard.")
-        cells = pd.MultiIndex.from_arrays([factor.values(column) for factor, column in pairs])
-        found = pd.MultiIndex.from_arrays(list(self.cells.T)).get_indexer(cells)
-        if found.min() < 0:
-            new = listed(map(self._label, cells[found < 0].unique()))
-            raise ValueError(f"the strata {new} had no rows in the fit, so no baseline hazard.")
-        codes[slice(None) if rows is None else rows] = found
+        cells = np.column_stack([factor.values(column) for factor, column in pairs])
+        known = pd.MultiIndex.from_arrays(list(self.cells.T))
+        codes = known.get_indexer(pd.MultiIndex.from_arrays(list(cells.T)))
+        if len(new := np.unique(cells[(codes < 0) & (cells.min(axis=1) >= 0)], axis=0)):
+            raise ValueError(
+                f"the strata {listed(map(self._label, new))} had no rows in the fit, "
+                "so they have no baseline hazard."
+            )
         return codes
 
     def _label(self, cell: Any) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 
 from grpgmc.arrays import Vector
 
-Learnt = TypeVar("Learnt")
+Result = TypeVar("Result")
 _MAX_CELLS = 1 << 16
 _SIGN = np.uint64(1 << 63)
 
@@ -24,9 +24,10 @@ class Query:
 
     summarise: Callable[..., Any]
     merge: Callable[[Any, Any], Any]
+    weighted: bool = False  # Whether a transform's query gets the weights after the values.
 
 
-Learner: TypeAlias = Generator[Query, Any, Learnt]
+Learner: TypeAlias = Generator[Query, Any, Result]
 
 
 def together(queries: Sequence[Query]) -> Query:
@@ -40,6 +41,11 @@ def _summarise_each(queries: Sequence[Query], *piece: Any) -> list[Any]:
 
 def _merge_each(queries: Sequence[Query], left: list[Any], right: list[Any]) -> list[Any]:
     return [query.merge(a, b) for query, a, b in zip(queries, left, right, strict=True)]
+
+
+def unless_empty(merge: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    """Merge summaries of which either may be None, for a piece that has nothing to summarise."""
+    return right if left is None else left if right is None else merge(left, right)
 
 
 def learn(learners: Sequence[Learner[Any]], ask: Callable[[Query], Any]) -> list[Any]:
@@ -121,15 +127,20 @@ def histogram(lower: float, upper: float) -> Query:
     return Query(partial(Histogram.of, lower, upper), Histogram.merge)
 
 
-def quantiles(shares: Vector, lower: float, upper: float) -> Learner[Vector]:
+def quantiles(
+    shares: Vector, lower: float, upper: float, counted: Histogram | None = None
+) -> Learner[Vector]:
     """Find exact quantiles (R's type 7) of the values in a range.
 
     Each pass fixes at least 16 more of an order statistic's 64 bits, so four are enough.
     """
-    counted = yield histogram(lower, upper)
+    if counted is None:
+        counted = yield histogram(lower, upper)
     if not counted.counts.size:
         raise ValueError(f"no value lies between the boundary knots {lower:g} and {upper:g}")
     positions = shares * (counted.counts.sum() - 1)
+    # Rounding must not move a quantile off a value, or it would no longer tie with its neighbour.
+    positions = np.where(abs(positions - positions.round()) < 1e-7, positions.round(), positions)
     ranks = np.concatenate([np.floor(positions), np.ceil(positions)])
     found = [counted.locate(int(rank)) for rank in ranks]
     while open_cells := sorted({(low, high) for low, high, _ in found if low < high}):

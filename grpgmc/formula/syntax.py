@@ -1,12 +1,13 @@
 """The formula's own operators: from text to a list of terms."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from grpgmc.formula.expressions import QUOTED, Expression
 from grpgmc.formula.scope import Scope
+from grpgmc.formula.transforms import CURVE
 
 MAX_TERMS = 200_000
 MAX_ORDER = 10
@@ -33,6 +34,14 @@ class Response:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """The curve of a smooth term."""
+
+    line: Expression
+    is_named: bool  # False if it comes from s(.) alone.
+
+
+@dataclass(frozen=True)
 class Formula:
     """A parsed formula, with its terms in the order written."""
 
@@ -42,6 +51,7 @@ class Formula:
     offsets: tuple[Expression, ...]
     strata: tuple[Expression, ...]
     intercept: bool
+    curves: Mapping[str, Curve]  # By the code of each.
 
     def predictors(self) -> list[Expression]:
         """Return each distinct expression that a term uses."""
@@ -65,7 +75,16 @@ def parse(text: str, scope: Scope, reserved: Iterable[str] = ()) -> Formula:
     operands = _Operands(scope, {*reserved, *(v for y in response.columns for v in y.variables)})
     everything, intercept = operands.parse(text[tildes[0] + 1 :])
     roles: dict[str, list[Term]] = {"": [], "offset": [], "strata": []}
+    lines = {term[0].code for term in everything if len(term) == 1}
     for term in everything:
+        curves = [operands.curves[part.code] for part in term if part.code in operands.curves]
+        if curves and len(term) > 1:
+            raise ValueError(
+                f"s({curves[0].line.label}) cannot be part of an interaction. "
+                f"Cross the line {curves[0].line.label}, or a spline such as ns(x, 3)."
+            )
+        if curves and curves[0].line.code not in lines:  # As in "s(.) - id".
+            continue
         role = max(part.role for part in term)
         if role and len(term) > 1:
             raise ValueError(
@@ -76,11 +95,20 @@ def parse(text: str, scope: Scope, reserved: Iterable[str] = ()) -> Formula:
         raise ValueError(f"the formula {text!r} has no predictors. Add some, or write '.' for all.")
     offsets = tuple(term[0] for term in roles["offset"])
     strata = {part.code: part for (term,) in roles["strata"] for part in operands.strata[term.code]}
-    formula = Formula(text, response, tuple(roles[""]), offsets, tuple(strata.values()), intercept)
+    formula = Formula(
+        text,
+        response,
+        tuple(roles[""]),
+        offsets,
+        tuple(strata.values()),
+        intercept,
+        operands.curves,
+    )
     # The time of entry is no outcome: it is often the age, which may well be a predictor.
     for outcome in response.columns[-2 * response.is_survival :]:
         for part in formula.predictors():
-            if outcome.variables and set(outcome.variables) <= set(part.variables):
+            uses_it = outcome.variables and set(outcome.variables) <= set(part.variables)
+            if uses_it and ".shift(" not in part.code:
                 raise ValueError(
                     f"the response {outcome.label!r} is among the predictors, in {part.label!r}. "
                     "Remove it from the right of '~'."
@@ -131,6 +159,7 @@ class _Operands:
     def __init__(self, scope: Scope, taken: set[Hashable]) -> None:
         self.scope, self.taken = scope, taken
         self.strata: dict[str, list[Expression]] = {}  # The arguments of each strata().
+        self.curves: dict[str, Curve] = {}
 
     def parse(self, text: str) -> tuple[list[Term], bool]:
         """Return the terms, and whether there is an intercept."""
@@ -144,6 +173,8 @@ class _Operands:
         if text == ".":
             return self.scope.others(self.taken)
         name, arguments = _call(text, self.scope)
+        if name == "s":
+            return self._smooth(text, arguments)
         if name != "strata":
             return [self.scope.expression(text)]
         if not arguments or any(map(_KEYWORD.match, arguments)):
@@ -153,6 +184,21 @@ class _Operands:
         self.strata[code] = parts
         self.taken.update(name for part in parts for name in part.variables)
         return [Expression(text, code, ())]
+
+    def _smooth(self, text: str, arguments: list[str]) -> list[Expression]:
+        """Return the line and the curve of each variable. The data decides which curves stay."""
+        if len(arguments) != 1 or _KEYWORD.match(arguments[0]):
+            raise ValueError(
+                f"cannot read {text}. Write s(x) or s(.), with no options: the penalty chooses "
+                "how much a curve bends. For a spline of a set size, write ns(x, 4)."
+            )
+        is_named, parts = arguments != ["."], []
+        for line in [self.scope.expression(arguments[0])] if is_named else self("."):
+            curve = Expression(f"s({line.label})", f"{CURVE}({line.code})", line.variables)
+            if is_named or curve.code not in self.curves:
+                self.curves[curve.code] = Curve(line, is_named)
+            parts += [line, curve]
+        return parts
 
 
 def _tokens(text: str) -> Iterator[str]:
@@ -279,6 +325,8 @@ class _Parser:
         if not self.tokens[-1] or _OPERATOR.fullmatch(self.tokens[-1]):
             raise _unexpected(self.tokens[-1])
         parts = self.operand(self.tokens.pop())
+        if self.subtracting:  # "- s(x)" takes away the curve, and leaves the line.
+            parts = [part for part in parts if part.code.startswith(f"{CURVE}(")] or parts
         return {frozenset([part.code]): (part,) for part in parts}
 
 

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from patsy.redundancy import pick_contrasts_for_term
 
 from grpgmc.formula.factors import Factor
+from grpgmc.inputs.filling import indicator_name
 
 Block = tuple[tuple[int, str], ...]  # Positions among a term's factors, each with its coding.
 
@@ -22,6 +23,8 @@ class Term:
     label: str
     factors: tuple[Factor, ...]
     blocks: tuple[Block, ...]
+    means: tuple[float, ...] | None = None  # Of its columns, where the term was observed.
+    indicator: bool = False  # Whether a last column marks the rows where it was not.
 
     @cached_property
     def variables(self) -> tuple[Hashable, ...]:
@@ -29,7 +32,7 @@ class Term:
 
     @cached_property
     def width(self) -> int:
-        return sum(self.block_width(block) for block in self.blocks)
+        return sum(map(self.block_width, self.blocks)) + self.indicator
 
     def block_width(self, block: Block) -> int:
         return math.prod(self.factors[position].size(coding) for position, coding in block)
@@ -38,7 +41,7 @@ class Term:
         """Count the entries of a row that need not be zero."""
         dense = [bool(factor.contrasts or not factor.levels) for factor in self.factors]
         blocks = (tuple(part for part in block if dense[part[0]]) for block in self.blocks)
-        return sum(map(self.block_width, blocks))
+        return sum(map(self.block_width, blocks)) + self.indicator
 
     def names(self) -> list[str]:
         """Name the columns as patsy does, with the first factor varying fastest."""
@@ -46,7 +49,7 @@ class Term:
         for block in self.blocks:
             parts = [self.factors[position].names(coding) for position, coding in reversed(block)]
             names += (":".join(reversed(choice)) for choice in product(*parts))
-        return names
+        return names + [indicator_name(self.label)] * self.indicator
 
 
 def code_terms(

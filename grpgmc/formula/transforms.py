@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from grpgmc.arrays import Matrix, Vector
-from grpgmc.formula import splines
+from grpgmc.formula import curves, splines
 from grpgmc.formula.splines import Constants, whole_number
 from grpgmc.formula.summaries import MOMENTS, Learner, Query, together
 
@@ -25,7 +25,7 @@ class Transform:
     takes_matrix: bool = False
 
 
-def _learn_poly(degree: Any = 1, *, raw: bool = False) -> Learner[Constants]:
+def _learn_poly(degree: Any = 1, *, raw: bool = False, simple: bool = False) -> Learner[Constants]:
     degree = whole_number(degree, "degree", 1, _MAX_DEGREE)
     if raw:
         return {"centre": 0.0, "spread": 1.0, "coefficients": np.eye(degree + 1)[:, 1:].tolist()}
@@ -57,12 +57,16 @@ def _poly(x: Vector, centre: float, spread: float, coefficients: list[list[float
 def _learn_scale(center: Any = True, scale: Any = True, *, ddof: int = 1) -> Learner[Constants]:
     """As in R, each option is a switch or the number to use."""
     moments = yield MOMENTS
-    centre = moments.mean if center is True else np.asarray(center, dtype=float)
-    if scale is True:
+    centre = moments.mean if _is_on(center) else np.asarray(center, dtype=float)
+    if _is_on(scale):
         squares = moments.squares + moments.count * (moments.mean - centre) ** 2
         scale = np.sqrt(squares / max(moments.count - ddof, 1))
     spread = np.where(np.asarray(scale, dtype=float) == 0, 1.0, scale)
     return {"centre": np.asarray(centre).tolist(), "spread": spread.tolist()}
+
+
+def _is_on(option: Any) -> bool:
+    return option is True or option is np.True_
 
 
 def _learn_standardize(
@@ -81,7 +85,9 @@ def _scale(x: np.ndarray, centre: Any, spread: Any) -> np.ndarray:
     return (x - np.asarray(centre)) / np.asarray(spread)
 
 
+CURVE = "_s"  # In code, the curve of s(x). The plain name may be a function of the user.
 TRANSFORMS = {
+    CURVE: Transform(curves.learn_curve, curves.curve),
     "poly": Transform(_learn_poly, _poly),
     "scale": Transform(_learn_scale, _scale, takes_matrix=True),
     "standardize": Transform(_learn_standardize, _scale, takes_matrix=True),

@@ -2,7 +2,8 @@
 
 import datetime
 import numbers
-from collections.abc import Hashable, Iterable, Mapping, Set
+import unicodedata
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from grpgmc.arrays import Mask, Vector
+from grpgmc.inputs.frames import as_pandas
 
 KINDS = ("number", "boolean", "text", "category", "time")
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
@@ -24,12 +26,26 @@ class Column:
     values: np.ndarray
     levels: tuple[Any, ...] = ()
     ordered: bool = False
+    integers: bool = False  # Whether the numbers were of an integer type.
+    given: "Column | None" = None  # The labels as the user spelt them, if cleaning changed any.
 
     def missing(self) -> Mask:
-        return np.isnan(self.values) if self.kind == "number" else self.values < 0
+        if self.kind != "number":
+            return self.values < 0
+        return np.isnan(self.values if self.values.ndim == 1 else self.values[:, 0])
 
     def take(self, rows: Any) -> "Column":
-        return replace(self, values=self.values[rows])
+        return replace(self, values=self.values[rows], given=self.given and self.given.take(rows))
+
+    def spread(self, present: Mask) -> "Column":
+        """Return a longer column, which has these values where marked and is missing elsewhere."""
+        if present.all():
+            return self
+        fill = np.nan if self.kind == "number" else -1
+        dtype = np.result_type(self.values, fill)
+        values = np.full((len(present), *self.values.shape[1:]), fill, dtype)
+        values[present] = self.values
+        return replace(self, values=values, given=None)
 
     def floats(self) -> Vector:
         """Return a column of numbers or booleans as float64."""
@@ -42,29 +58,43 @@ class Column:
         if self.kind != "number":
             return self
         codes, distinct = pd.factorize(self.values, sort=True)
+        if distinct.dtype == np.float32:  # Its 0.1 is the level 0.1, not 0.10000000149.
+            distinct = distinct.astype(str).astype(float)
         return Column("category", codes, tuple(map(plain, distinct.tolist())))
 
-    def tally(self) -> dict[Any, int]:
-        """Count the rows at each level."""
-        counts = np.bincount(np.add(self.values, 1, dtype=np.intp), minlength=len(self.levels) + 1)[
-            1:
-        ]
-        return dict(zip(self.levels, counts.tolist(), strict=True))
+    def tally(self, weights: Vector | None = None) -> dict[Any, Any]:
+        """Count the rows at each level, or add up their weights."""
+        counts = np.bincount(np.add(self.values, 1, dtype=np.intp), weights, len(self.levels) + 1)
+        return dict(zip(self.levels, counts[1:].tolist(), strict=True))
+
+    def spelling(self, level: Any) -> Any:
+        """Return the commonest way in which the user wrote a level."""
+        counts = self.given.tally() if self.given else {}
+        forms = (label for label in counts if level in (plain(label), _as_text(label)))
+        return max(forms, key=counts.__getitem__, default=level)
 
     def codes_among(self, levels: Mapping[Any, int]) -> np.ndarray:
         """Return each row's position among other levels, or -1."""
         return np.array([*(levels.get(level, -1) for level in self.levels), -1])[self.values]
 
     def categorical(self) -> pd.Categorical:
-        return pd.Categorical.from_codes(self.values, _index(self.levels), ordered=self.ordered)
+        return pd.Categorical.from_codes(self.values.copy(), _index(self.levels), self.ordered)
 
-    def array(self) -> Any:
-        """Return a copy of a complete column, in the dtype that users' code expects."""
-        if self.kind == "number":
-            return self.values.astype(np.float64)
+    def array(self, integers: bool = False) -> Any:
+        """Return a copy in a dtype that users' code expects. Integers are floats unless asked."""
+        if self.kind == "category":
+            return self.categorical()
+        if self.kind in ("text", "time"):
+            return _index(self.levels).array.take(self.values, allow_fill=True)
+        if self.kind == "number" and not (integers and self.integers):
+            return self.values.astype(np.float32 if self.values.dtype == np.float32 else np.float64)
+        gaps = self.missing()
         if self.kind == "boolean":
-            return self.values == 1
-        return self.categorical() if self.kind == "category" else _index(self.levels)[self.values]
+            return (
+                pd.arrays.BooleanArray(self.values == 1, gaps) if gaps.any() else self.values == 1
+            )
+        whole = np.where(gaps, 0, self.values).astype(np.int64)
+        return pd.arrays.IntegerArray(whole, gaps) if gaps.any() else whole
 
 
 def clean(values: Any, what: str) -> Column:
@@ -73,31 +103,45 @@ def clean(values: Any, what: str) -> Column:
     dtype = values.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
         # Integers stay whole, because float64 would merge long identifiers.
-        return Column("number", np.asarray(values, dtype=float if dtype.kind == "f" else None))
+        as_is = dtype.kind != "f" or dtype == np.float32
+        values = np.asarray(values, dtype=None if as_is else float)
+        return Column("number", values, integers=dtype.kind != "f")
     if isinstance(dtype, np.dtype) and dtype.kind == "b":
         return Column("boolean", np.asarray(values, dtype=np.int8), (False, True))
     if isinstance(dtype, pd.CategoricalDtype):
-        codes = values.codes
-        return _relabel("category", codes, list(map(plain, dtype.categories)), dtype.ordered)
+        given = Column("category", values.codes, tuple(dtype.categories), bool(dtype.ordered))
+        labels = list(map(plain, given.levels))
+        return _with_given(relabel("category", given.values, labels, given.ordered), given)
     if dtype.kind in "fiu":
-        whole = dtype.kind in "iu" and not values.isna().any()
-        return clean(values.to_numpy() if whole else values.to_numpy(float, na_value=np.nan), what)
+        if dtype.kind != "f" and not values.isna().any():
+            return clean(values.to_numpy(), what)
+        narrow = dtype.kind == "f" and dtype.itemsize == 4
+        floats = values.to_numpy(np.float32 if narrow else float, na_value=np.nan)
+        return Column("number", floats, integers=dtype.kind != "f")
     try:
         codes, distinct = pd.factorize(values)
     except (TypeError, NotImplementedError) as error:
         raise TypeError(f"{what} must hold one number or label in each row ({error}).") from None
-    labels = [plain(label) for label in (distinct if dtype.kind in "mM" else distinct.tolist())]
+    given = Column("text", codes, tuple(distinct if dtype.kind in "mM" else distinct.tolist()))
+    labels = list(map(plain, given.levels))
     column = _from_labels(codes, labels, what)
     if column.kind == "text" and any(label in (0, 1) for label in labels):
         # Factorising takes True for 1, but among text they are different labels.
         return clean(pd.Series(values).map(_as_text, na_action="ignore"), what)
-    return column
+    if column.kind == "number":
+        return replace(column, integers=all(type(label) is int for label in given.levels))
+    return _with_given(column, given) if column.kind == "text" else column
+
+
+def _with_given(column: Column, given: Column) -> Column:
+    is_changed = any(isinstance(label, str) and label != plain(label) for label in given.levels)
+    return replace(column, given=given) if is_changed else column
 
 
 def plain(label: Any) -> Any:
     """Return a label in one standard form, or None if it stands for a missing value."""
     if isinstance(label, str):
-        return str(label).strip() or None
+        return unicodedata.normalize("NFC", label.strip()) or None
     if isinstance(label, datetime.date | np.datetime64):
         return pd.Timestamp(label)
     if isinstance(label, datetime.timedelta | np.timedelta64):
@@ -135,8 +179,7 @@ def _index(levels: tuple[Any, ...]) -> pd.Index:
 
 def _one_dimensional(values: Any, what: str) -> Any:
     """Return a numpy or pandas array."""
-    if type(values).__module__.startswith("polars") and hasattr(values, "dtype"):
-        values = _from_polars(values)
+    values = as_pandas(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, pd.Series | pd.Index):
@@ -159,13 +202,6 @@ def _one_dimensional(values: Any, what: str) -> Any:
     return array
 
 
-def _from_polars(series: Any) -> Any:
-    name = type(series.dtype).__name__
-    if name == "Enum":
-        return pd.Categorical(series.to_numpy(), series.dtype.categories.to_list())
-    return pd.Categorical(series.to_numpy()) if name == "Categorical" else series.to_numpy()
-
-
 def _from_labels(codes: np.ndarray, labels: list[Any], what: str) -> Column:
     present = [label for label in labels if label is not None]
     if any(isinstance(label, complex) for label in present):
@@ -178,11 +214,11 @@ def _from_labels(codes: np.ndarray, labels: list[Any], what: str) -> Column:
     if all(isinstance(label, numbers.Real) for label in present):
         return Column("number", np.array([*labels, None], dtype=np.float64)[codes])
     if all(isinstance(label, _TIMES) for label in present):
-        return _relabel("time", codes, labels)
-    return _relabel("text", codes, list(map(_as_text, labels)))
+        return relabel("time", codes, labels)
+    return relabel("text", codes, list(map(_as_text, labels)))
 
 
-def _relabel(kind: str, codes: np.ndarray, labels: list[Hashable], ordered: Any = False) -> Column:
+def relabel(kind: str, codes: np.ndarray, labels: list[Any], ordered: Any = False) -> Column:
     """Merge equal labels, and make None missing. Only a categorical keeps its own order."""
     distinct = dict.fromkeys(label for label in labels if label is not None)
     levels = list(distinct) if kind == "category" else in_order(distinct)

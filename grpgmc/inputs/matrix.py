@@ -1,7 +1,7 @@
 """A design from a response and a matrix, which is used as given."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -13,17 +13,18 @@ from grpgmc import families
 from grpgmc.arrays import Mask, Vector
 from grpgmc.design import Design, Layout, NewRows, checksum
 from grpgmc.inputs.columns import clean
+from grpgmc.inputs.filling import fill, indicator_name, observed_means
 from grpgmc.inputs.response import is_list_of_names, read_response, response_columns, with_response
 from grpgmc.inputs.rows import RowOptions, new_offset, offset_source, refuse_infinite
-from grpgmc.inputs.state import expect, label_to_json, labels_from_json
+from grpgmc.inputs.state import expect, label_to_json, labels_from_json, numbers_from_json
 from grpgmc.inputs.table import Rows, Table, is_table
 from grpgmc.inputs.text import as_numbers
 
 if TYPE_CHECKING:
     from grpgmc.families.base import Family
 
-# A matrix of up to 32 MB is copied, so that the user may edit it. A larger one is only watched.
-_COPIED_CELLS = 4_000_000
+# A matrix of up to 4 MB is copied, so that the user may edit it. A larger one is only watched.
+_COPIED_CELLS = 500_000
 _ADVICE = "A matrix is used as given; to have factors coded for you, use a formula."
 
 
@@ -34,6 +35,15 @@ class MatrixEncoder:
     columns: tuple[Hashable, ...]
     named: bool
     offset: str | bool
+    means: tuple[float, ...] | None = None  # Of the columns, if they fill gaps.
+    filled: tuple[int, ...] = ()  # The columns that have an indicator. Those follow all the rest.
+
+    def described(self) -> tuple[tuple[Hashable, ...], tuple[Hashable, ...]]:
+        """Return the names of the design's columns, and their terms."""
+        if not self.filled:
+            return self.columns, self.columns
+        marked = tuple(self.columns[position] for position in self.filled)
+        return self.columns + tuple(map(indicator_name, marked)), self.columns + marked
 
     def encode(
         self,
@@ -44,8 +54,10 @@ class MatrixEncoder:
         strata: bool = False,
     ) -> NewRows:
         """Return the ``needed`` columns and the offset of new rows."""
-        check_needed(needed, len(self.columns))
-        positions = np.flatnonzero(needed)
+        check_request(needed, len(self.columns) + len(self.filled), unseen)
+        own, marks = np.split(np.asarray(needed, dtype=bool), [len(self.columns)])
+        marked = np.array(self.filled, dtype=int)[marks]
+        positions = np.union1d(np.flatnonzero(own), marked)
         names = [self.columns[position] for position in positions]
         if isinstance(new, pd.Series) and self.named and set(self.columns) <= set(new.index):
             new = new.to_dict()
@@ -59,17 +71,33 @@ class MatrixEncoder:
             rows = Rows(X.shape[0], _index_of(new) if len(self.columns) == 1 else None)
             X = X[:, positions]
         _refuse_infinite(X, names)
+        if self.means is not None:
+            X = fill(
+                X, np.array(self.means)[positions], np.searchsorted(positions, marked).tolist()
+            )
+            X = X[:, np.flatnonzero(np.r_[own[positions], marks[marks]])]
         return NewRows(X, new_offset(rows, offset, self.offset), rows.index)
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain JSON values from which the encoder can be rebuilt."""
         columns = [label_to_json(name) for name in self.columns]
-        return {"kind": "matrix", "columns": columns, "named": self.named, "offset": self.offset}
+        state = {"kind": "matrix", "columns": columns, "named": self.named, "offset": self.offset}
+        if self.means is not None:
+            state |= {"means": list(self.means), "filled": list(self.filled)}
+        return state
 
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> "MatrixEncoder":
         columns = labels_from_json(state["columns"])
-        return cls(columns, expect(state["named"], bool), expect(state["offset"], str, bool))
+        encoder = cls(columns, expect(state["named"], bool), expect(state["offset"], str, bool))
+        if "means" not in state:
+            return encoder
+        filled = tuple(expect(place, int) for place in expect(state["filled"], list))
+        if not set(filled) <= set(range(len(columns))):
+            raise ValueError("an indicator has no column")
+        return replace(
+            encoder, means=numbers_from_json(state["means"], len(columns)), filled=filled
+        )
 
     def _names_in(self, table: Table, offset: Any, positions: np.ndarray) -> list[Hashable]:
         names: Sequence[Hashable] = self.columns
@@ -101,7 +129,7 @@ def matrix_design(
 ) -> Design:
     """Check a response and a matrix, and keep their complete rows of positive weight."""
     family, options = families.named(family), RowOptions(weights, offset, row_groups, missing)
-    intercept, data = intercept and getattr(family, "has_intercept", True), X
+    intercept, data = intercept and family.has_intercept, X
     if isinstance(X, pd.Series) and X.name is not None:
         X = X.to_frame()
     rows: Rows
@@ -121,6 +149,7 @@ def matrix_design(
     unanswered = np.any([column.missing() for column in columns.values()], axis=0)
     gaps = {str(names[place]): np.isnan(values) for place, values in _not_finite(X)}
     is_finite = not gaps
+    gaps = {} if missing == "fill" else gaps
     gaps[name] = unanswered | gaps.get(name, False)
     sample = options.sample(rows, gaps, unanswered)
     sample.census.report(missing)
@@ -131,7 +160,21 @@ def matrix_design(
     if not is_finite:
         _refuse_infinite(X, names)
     encoder = MatrixEncoder(names, named, offset_source(offset))
-    layout = Layout(name, names, names, intercept, encoder, n_dropped=sample.census.dropped)
+    if missing == "fill":
+        means, lacking = observed_means(X, sample.weights)
+        filled = tuple(np.flatnonzero(lacking).tolist())
+        encoder = replace(encoder, means=tuple(means.tolist()), filled=filled)
+        X = fill(X, means, filled) if filled else X
+        if clash := set(names) & set(encoder.described()[0][len(names) :]):
+            raise ValueError(f"X has a column {clash.pop()!r}, an indicator's name. Rename it.")
+    layout = Layout(
+        name,
+        *encoder.described(),
+        intercept,
+        encoder,
+        indicators=tuple(range(len(names), X.shape[1])),
+        n_dropped=sample.census.dropped,
+    )
     is_shared = not sparse.issparse(X) and (X is data or not X.flags.owndata)
     if is_shared and X.size <= _COPIED_CELLS:
         X, is_shared = X.copy(order="K"), False
@@ -150,7 +193,9 @@ def matrix_design(
     )
 
 
-def check_needed(needed: Mask, width: int) -> None:
+def check_request(needed: Mask, width: int, unseen: str) -> None:
+    if unseen not in ("error", "mean"):
+        raise ValueError(f"unseen must be 'error' or 'mean', but is {unseen!r}.")
     if len(needed) != width:
         raise ValueError(
             f"the fit has {len(needed):,} coefficients for {width:,} columns. "

@@ -60,6 +60,14 @@ def labels_from_json(values: Any) -> tuple[Any, ...]:
     return labels
 
 
+def numbers_from_json(values: Any, count: int) -> tuple[float, ...]:
+    """Read a list of so many finite numbers."""
+    numbers = tuple(float(expect(value, float, int)) for value in expect(values, list))
+    if len(numbers) != count or not all(map(math.isfinite, numbers)):
+        raise ValueError(f"expected {count} finite numbers")
+    return numbers
+
+
 def expect(value: Any, *types: type) -> Any:
     """Return a JSON value if it has one of the types."""
     if not isinstance(value, types) or (isinstance(value, bool) and bool not in types):

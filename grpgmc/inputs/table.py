@@ -1,16 +1,18 @@
-"""Named columns from pandas, polars, a dict or a structured array."""
+"""Named columns from a frame of any library, a dict or a structured array."""
 
 import difflib
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from grpgmc.errors import listed
 from grpgmc.inputs.columns import Column, clean
+from grpgmc.inputs.frames import foreign_frame
 
 
 def is_table(data: Any) -> bool:
@@ -19,8 +21,7 @@ def is_table(data: Any) -> bool:
         return False
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
-    is_polars = type(data).__module__.startswith("polars") and type(data).__name__ == "DataFrame"
-    return is_polars or isinstance(data, pd.DataFrame | Mapping)
+    return isinstance(data, pd.DataFrame | Mapping) or foreign_frame(data) is not None
 
 
 class Rows:
@@ -61,10 +62,12 @@ class Table(Rows):
     def __init__(self, data: Any, what: str = "the data") -> None:
         if not is_table(data):
             raise TypeError(
-                f"{what} must be a pandas or polars DataFrame or a dict of columns, "
+                f"{what} must be a DataFrame in memory, an Arrow Table or a dict of columns, "
                 f"but is of type {type(data).__name__}."
             )
         self.what = what
+        if not isinstance(data, pd.DataFrame | Mapping | np.ndarray):
+            data = foreign_frame(data)
         if isinstance(data, Mapping):
             data = _with_rows(data)
             names, count = list(data), len(next(iter(data.values()), ()))
@@ -75,6 +78,10 @@ class Table(Rows):
         super().__init__(count, index)
         self.data = data
         self.names = Counter(names)
+
+    @property
+    def is_polars(self) -> bool:
+        return isinstance(self.data, nw.DataFrame) and self.data.implementation.is_polars()
 
     def require(self, name: Hashable) -> None:
         if name not in self.names:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from grpgmc.inputs.columns import Column
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # Also with decimal commas, thousands separators, currencies, percentages and detection limits.
 _WRITTEN_NUMBER = re.compile(r"[-+−(<>'$€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%)$€£¥\s]*")
+_BAND = re.compile(r"\d+ ?(\+|(-|–|to) ?\d+|(or|and) \w+)|([<>]=?|[≤≥]) ?\d+")
+_MOST_COUNTS = 12  # Beside larger exact numbers, "90+" is a ceiling and not a band.
 _IDENTIFIER_SHARE = 0.9
 _IDENTIFIER_ROWS = 10
 
@@ -34,9 +36,11 @@ def refuse_numbers_as_text(tally: Mapping[Any, int], what: str, otherwise: str =
     )
 
 
-def _are_bands(labels: Iterable[str]) -> bool:
-    """Recognise "<25", "25-29", ">35": a bound is a detection limit only beside exact numbers."""
-    return all(label[0] in "<>" for label in labels if _WRITTEN_NUMBER.fullmatch(label))
+def _are_bands(labels: Collection[str]) -> bool:
+    """Recognise "<25", "25-29", ">35", and a few counts beside a band, as in "0", "1", "2+"."""
+    exact = [key for key in labels if _WRITTEN_NUMBER.fullmatch(key) and key[0] not in "<>"]
+    are_counts = all(key.isdecimal() and int(key) <= _MOST_COUNTS for key in exact)
+    return not exact or (are_counts and any(map(_BAND.fullmatch, labels)))
 
 
 def refuse_identifier(tally: Mapping[Any, int], what: str, otherwise: str) -> None:

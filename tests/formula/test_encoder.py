@@ -160,7 +160,7 @@ def test_a_loaded_encoder_asks_for_the_users_functions(frame, encode, reload):
     design = formula_design(formula, frame, env={"twice": twice, "pd": pd})
     assert_array_equal(encode(design, frame, ["z"], reload(design)).X[:, 0], frame.z)
     with pytest.raises(ValueError, match=r"env=\{'twice'"):
-        encode(design, frame, encoder=reload(design))
+        encode(design, frame, encoder=reload(design, {"pd.cut": pd.cut}))
     with pytest.raises(ValueError, match=r"env=\{'pd.cut'"):
         encode(design, frame, encoder=reload(design, {"twice": twice, "pd": pd}))
     loaded = reload(design, {"twice": twice, "pd.cut": pd.cut})

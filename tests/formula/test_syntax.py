@@ -176,8 +176,8 @@ def test_parents(frame):
 @pytest.mark.parametrize(
     ("term", "advice"),
     [
-        ("s(x)", r"write ns\(x, 4\)"),
-        ("is.na(x)", "isna"),
+        ("s(x, k=4)", r"write ns\(x, 4\)"),
+        ("addNA(f)", "missing='fill'"),
         ("as.numeric(f)", "to_numeric"),
         ("I(f %in% c('a'))", "isin"),
         ("cr(x)", "needs df="),

@@ -1,0 +1,116 @@
+"""missing="fill", and the means that stand in for unseen levels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from grpgmc import DataWarning
+from grpgmc.formula import formula_design
+from grpgmc.inputs import matrix_design
+
+
+@pytest.fixture
+def gappy(frame):
+    rows = frame.index
+    return frame.assign(x=frame.x.mask(rows % 3 == 0), f=frame.f.mask(rows % 5 == 0))
+
+
+@pytest.mark.parametrize("term", ["x", "ns(x, 3)", "poly(x, 2):z", "x:g", "C(f, Sum)", "exp(x)"])
+def test_a_term_is_built_where_observed_and_filled_with_its_means(gappy, encode, reload, term):
+    design = formula_design(f"y ~ {term}", gappy, missing="fill", weights=gappy.k + 1)
+    with pytest.warns(DataWarning):
+        observed = formula_design(f"y ~ {term}", gappy, weights=gappy.k + 1)
+    expected = np.tile(np.average(observed.X, 0, observed.weights), (120, 1))
+    expected[observed.kept] = observed.X
+    assert_allclose(design.X, np.c_[expected, ~observed.kept], atol=1e-12)
+    layout = design.layout
+    assert (layout.columns[-1], set(layout.terms)) == (f"{term}[missing]", {term})
+    assert layout.indicators == (expected.shape[1],)
+    assert_allclose(encode(design, gappy[:4], encoder=reload(design)).X, design.X[:4], atol=1e-12)
+    assert_allclose(layout.encoder.encode_term(term, design.variables), design.X, atol=1e-12)
+
+
+def test_a_missing_level_is_a_level(gappy, encode, reload):
+    design = formula_design("y ~ f*g + I(x > 0)", gappy, missing="fill")
+    named = gappy.assign(f=gappy.f.fillna("z"), v=np.select([gappy.x > 0, gappy.x <= 0], [1, 0], 2))
+    assert_array_equal(design.X, formula_design("y ~ f*g + C(v)", named).X)
+    assert (design.layout.columns[2], design.layout.indicators) == ("f[T.(missing)]", ())
+    assert_array_equal(encode(design, gappy[:1], encoder=reload(design)).X, design.X[:1])
+
+
+def test_the_line_has_the_indicator_and_the_curve_is_zero(gappy):
+    design = formula_design("y ~ s(x)", gappy, missing="fill")
+    assert (design.layout.terms[:3], design.layout.indicators) == (("x", "x", "s(x)"), (1,))
+    assert not design.X[gappy.x.isna(), 2:].any()
+    assert_allclose(
+        design.X[gappy.x.notna(), 2:], formula_design("y ~ s(x)", gappy.dropna(subset="x")).X[:, 1:]
+    )
+
+
+def test_what_was_complete_gets_its_means(frame, encode):
+    design = formula_design("y ~ log(z) + f*x", frame, missing="fill")
+    new = {"z": None, "f": None, "x": np.nan}
+    assert_allclose(encode(design, new).X[0], design.X.mean(axis=0))
+
+
+def test_an_empty_column_and_a_missing_response(gappy):
+    data = gappy.assign(v=np.nan, y=gappy.y.mask(gappy.index == 1))
+    with pytest.warns(DataWarning, match=r"1 of 120 rows have missing values \(y: 1\)"):
+        design = formula_design("y ~ s(.)", data, missing="fill")
+    assert_array_equal(design.X[:, -2:], np.tile([0, 1], (119, 1)))
+
+
+def test_the_default_refuses_to_drop_most_rows(frame):
+    data = frame.assign(x=frame.x.mask(frame.index > 58))
+    for build in (
+        lambda **o: formula_design("y ~ x", data, **o),
+        lambda **o: matrix_design(data.y, data.x, **o),
+    ):
+        with pytest.raises(ValueError, match=r"x: 61.*missing='fill'.*missing='drop'"):
+            build()
+        with pytest.warns(DataWarning):
+            assert len(build(missing="drop").y) == 59
+    with pytest.warns(DataWarning):
+        assert len(formula_design("x ~ y", data).y) == 59
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array, sparse.dok_array, pd.DataFrame])
+def test_matrices(reload, container):
+    X = np.array([[1, 0, np.nan], [np.nan, 2, 4], [4, 0, 0], [0, 6, np.nan]])
+    design = matrix_design(np.arange(4), container(X), missing="fill", weights=[1, 1, 2, 1])
+    expected = np.array(
+        [[1, 0, 4 / 3, 0, 1], [9 / 4, 2, 4, 1, 0], [4, 0, 0, 0, 0], [0, 6, 4 / 3, 0, 1]]
+    )
+    layout, dense = design.layout, lambda X: sparse.csr_array(X).toarray()
+    assert_allclose(dense(design.X), expected)
+    assert (layout.indicators, layout.terms[3:]) == ((3, 4), layout.columns[0:3:2])
+    X[0, 1], expected[0, 1] = np.nan, 8 / 5
+    for needed in ([1, 1, 1, 1, 1], [0, 1, 0, 0, 1], [0, 0, 0, 0, 0]):
+        needed = np.array(needed, dtype=bool)
+        assert_allclose(dense(reload(design).encode(container(X), needed).X), expected[:, needed])
+
+
+def test_an_unseen_level_gets_its_terms_means(frame, encode, reload):
+    design = formula_design("y ~ f*x + C(k, Helmert)", frame, weights="z")
+    means, new = np.average(design.X, 0, frame.z), frame[:2].assign(f=["new", frame.f[1]], k=9)
+    expected = np.where([[1, 1, 0, 1, 1, 1, 1, 1], [0, 0, 0, 0, 0, 1, 1, 1]], means, design.X[:2])
+    assert_allclose(encode(design, new, encoder=reload(design), unseen="mean").X, expected)
+    with pytest.raises(ValueError, match="unseen='mean'"):
+        encode(design, new)
+    with pytest.raises(ValueError, match="unseen must be"):
+        encode(design, new, unseen="zero")
+
+
+def test_notes_on_a_rare_reference_and_on_what_dropping_made_constant(frame):
+    data = frame.assign(
+        f=frame.f.mask(frame.index == 0, "_"), x=frame.x.where(frame.b | (frame.k > 0))
+    )
+    with pytest.warns(DataWarning):
+        notes = formula_design(
+            "y ~ f + x + v",
+            data.assign(x=data.x.mask(data.index == 0, 1), v=lambda d: d.x.isna() * 1),
+        ).layout.notes
+    assert "f = _ (1 row)" in notes[0]
+    assert notes[1].endswith("dropped for missing values: v.")
