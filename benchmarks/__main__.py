@@ -1,35 +1,40 @@
-"""Run the benchmarks, and write each table into docs/benchmarks.md."""
+"""Run the benchmarks, and write each table into the page of the manual that shows it."""
 
 import argparse
 import re
+import shutil
 from pathlib import Path
 
-from benchmarks import group_paths, interfaces, large, sorted_paths
+from threadpoolctl import threadpool_limits
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+from benchmarks import defaults, group_paths, interfaces, large, peers, prediction, sorted_paths
+
+PAGES = [Path(__file__).parents[1] / "docs" / name for name in ("benchmarks.md", "choosing.md")]
 TABLES = {
     table.__name__: table
     for table in (
-        *(group_paths.gmc, group_paths.lasso, group_paths.cv, group_paths.concave),
-        *(group_paths.binomial, group_paths.poisson, sorted_paths.oscar, sorted_paths.lme),
-        *(
-            interfaces.start_up,
-            large.scaling,
-            large.out_of_core,
-            interfaces.fits,
-            interfaces.methods,
-        ),
+        *(prediction.real, prediction.choices, prediction.smooth, prediction.smooth_time),
+        *(defaults.glmnet, group_paths.gmc, group_paths.lasso, group_paths.cv),
+        *(group_paths.concave, group_paths.binomial, group_paths.poisson, group_paths.cox),
+        *(sorted_paths.oscar, sorted_paths.lme, interfaces.start_up),
+        *(defaults.growth, defaults.sizes, defaults.testing),
+        *(large.scaling, large.memory, large.out_of_core, interfaces.fits, interfaces.methods),
     )
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}; all by default")
-for name in parser.parse_args().tables or TABLES:
+parser.add_argument("--fresh", action="store_true", help="forget the peers' earlier results")
+arguments = parser.parse_args()
+for name in arguments.tables:
     if name not in TABLES:
         parser.error(f"there is no table {name!r}")
+if arguments.fresh:
+    shutil.rmtree(peers.KEPT, ignore_errors=True)
+for name in arguments.tables or TABLES:
     print(f"\n{name}", flush=True)
-    table = f"<!-- {name} -->\n{TABLES[name]()}\n<!-- end -->"
-    page = re.sub(
-        f"<!-- {name} -->.*?<!-- end -->", table, PAGE.read_text("utf-8"), count=1, flags=re.S
-    )
-    PAGE.write_text(page, "utf-8")
+    with threadpool_limits(1):
+        table = f"<!-- {name} -->\n{TABLES[name]()}\n<!-- end -->"
+    for page in PAGES:
+        text = re.sub(f"<!-- {name} -->.*?<!-- end -->", table, page.read_text("utf-8"), flags=re.S)
+        page.write_text(text, "utf-8")

@@ -8,6 +8,7 @@ from benchmarks.measuring import Table, best_time, mean_ratio, ratio, seconds
 from benchmarks.problems import MAKERS, Problem, load
 
 _load = cache(load)
+SURVIVAL = "ANOVA 4", "ANOVA 10", "ANOVA 16", "correlated", "single", "uneven"
 
 
 def ours(problem: Problem, model: type, solver: str = "auto", **options: object) -> tuple:
@@ -73,15 +74,18 @@ def gmc() -> Table:
 
 
 def lasso() -> Table:
-    table = Table("problem", "θ = 0", "adelie, `tol=1e-16`", "ratio", "adelie, default")
-    pairs = []
+    table = Table("problem", "θ = 0", "adelie, `tol=1e-16`", "ratio", "adelie, default", "ratio")
+    pairs, defaults = [], []
     for problem in map(_load, MAKERS):
         (time, fit), run = ours(problem, grpgmc.GroupLasso), peers.adelie(problem, 1e-16)
         pairs.append((run.seconds, time))
         own = f"{seconds(time)} ({peers.lasso_certificate(problem, fit.path.to_numpy()):.0e})"
-        default = _peer(problem, peers.adelie(problem, "default"), True)
-        table.add(problem.label, own, _peer(problem, run, True), ratio(run.seconds, time), default)
-    return _close(table, [pairs])
+        default = peers.adelie(problem, "default")
+        defaults.append((default.seconds, time))
+        cells = [(_peer(problem, r, True), ratio(r.seconds, time)) for r in (run, default)]
+        table.add(problem.label, own, *cells[0], *cells[1])
+    table.add("geometric mean", "", "", mean_ratio(pairs), "", mean_ratio(defaults))
+    return table
 
 
 def concave() -> Table:
@@ -101,17 +105,18 @@ def cv() -> Table:
     return _close(table, pairs)
 
 
+def _duel(problem: Problem, theta: float, penalty: str) -> tuple:
+    run = peers.grpreg(problem, penalty)
+    # grpreg ends its path when the fit saturates or its iterations run out.
+    reached = problem.lambdas[: 100 if run.path is None else len(run.path)]
+    return ours(problem._replace(lambdas=reached), grpgmc.GroupGMC, theta=theta), run, theta == 0
+
+
 def _glm(family: str) -> Table:
     table = Table("problem", "θ = 0", "grpreg lasso", "ratio", "θ = 0.8", "grpreg MCP", "ratio")
     pairs = [[], []]
     for problem in (load(name, family) for name in MAKERS):
-        duels = []
-        for theta, penalty in ((0, "grLasso"), (0.8, "grMCP")):
-            run = peers.grpreg(problem, penalty)
-            # grpreg ends its path when the fit saturates or its iterations run out.
-            reached = problem.lambdas[: 100 if run.path is None else len(run.path)]
-            timed = ours(problem._replace(lambdas=reached), grpgmc.GroupGMC, theta=theta)
-            duels.append((timed, run, theta == 0))
+        duels = _duel(problem, 0, "grLasso"), _duel(problem, 0.8, "grMCP")
         _versus(table, problem, pairs, *duels)
     return _close(table, pairs)
 
@@ -122,3 +127,10 @@ def binomial() -> Table:
 
 def poisson() -> Table:
     return _glm("poisson")
+
+
+def cox() -> Table:
+    table, pairs = Table("problem", "GMC, θ = 0.8", "`grpsurv` MCP", "ratio"), [[]]
+    for problem in (load(name, "cox") for name in SURVIVAL):
+        _versus(table, problem, pairs, _duel(problem, 0.8, "grMCP"))
+    return _close(table, pairs)

@@ -10,12 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 import grpgmc
 from benchmarks import peers
 from benchmarks.measuring import Table, best_time, in_new_process, ratio, seconds
-from benchmarks.problems import Problem
+from benchmarks.problems import FAMILIES, Problem, sparse_columns
 
 STREAMED = "y ~ " + " + ".join(
     [*(f"f{k}" for k in range(9)), "poly(a, 3)", "bs(b, df=6)", "c", "d"]
@@ -29,6 +28,29 @@ def scaling() -> Table:
         cells = seconds(found["path"]), seconds(found["cv"]), f"{8 * n * p / 1e6:.0f} MB"
         table.add(f"{n:,} × {p:,}", *cells, f"{found['memory']:.1f} X")
     return table
+
+
+def memory() -> Table:
+    table = Table("n × p", *FAMILIES)
+    for n, p in ((20_000, 100), (200, 10_000)):
+        found = (_memory(_dense_model(n, p, family), 8 * n * p) for family in FAMILIES)
+        table.add(f"{n:,} × {p:,}", *(f"{share:.1f} X" for share in found))
+    return table
+
+
+def _dense_model(n: int, p: int, family: str = "gaussian") -> grpgmc.GroupGMC:
+    data = grpgmc.datasets.correlated(n, p, 5, 0.3, family=family)
+    return grpgmc.GroupGMC(data.y, data.X, data.groups, family=family)
+
+
+def _memory(model: grpgmc.GroupGMC, unit: int) -> float:
+    """Return the peak of a fit's allocations, in units of some bytes."""
+    model.fit(n_lambdas=3, lambda_min_ratio=0.5, folds=2)  # Loading the kernels is not counted.
+    tracemalloc.start()
+    model.fit()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / unit
 
 
 def out_of_core() -> Table:
@@ -74,8 +96,7 @@ def _partition(seed: int, n: int = 500_000) -> pd.DataFrame:
 
 def _sparse_problem() -> Problem:
     rng, (n, p) = np.random.default_rng(0), (100_000, 50_000)
-    places = rng.integers(0, n, 5_000_000), rng.integers(0, p, 5_000_000)
-    X = sparse.csc_array((rng.normal(size=5_000_000), places), (n, p))
+    X = sparse_columns(n, p, rng)
     signal = X[:, :10].sum(axis=1)
     y = signal + signal.std() / 2 * rng.normal(size=n)
     top = grpgmc.GroupLasso(y, X).fit(1e9).lambda_max
@@ -91,15 +112,13 @@ def _timed(call: object) -> tuple[float, grpgmc.Results]:
 def _job(kind: str, *arguments: str) -> dict:
     grpgmc.fit("bwt ~ .", grpgmc.datasets.birthwt())
     if kind == "dense":
-        data = grpgmc.datasets.correlated(*map(int, arguments), 5, 0.3)
-        model = grpgmc.GroupGMC(data.y, data.X, data.groups)
-        found = {
+        n, p = map(int, arguments)
+        model = _dense_model(n, p)
+        return {
             "path": best_time(lambda: model.fit(select=None) and None, least=4)[0],
             "cv": _timed(model.fit)[0],
+            "memory": _memory(model, 8 * n * p),
         }
-        tracemalloc.start()
-        model.fit()
-        return found | {"memory": tracemalloc.get_traced_memory()[1] / data.X.nbytes}
     if kind == "streamed":
         import dask.dataframe as dd
 

@@ -1,6 +1,8 @@
 """Timing, and tables."""
 
 import json
+import math
+import signal
 import subprocess
 import sys
 import time
@@ -18,6 +20,26 @@ def best_time(
         result = call()
         times.append(time.perf_counter() - started)
     return min(times), result
+
+
+def limited_time(call: Callable[[], object], patience: float, budget: float = 1.0) -> float:
+    """Return the best time of a call, or infinity if it outlasts ``patience``. It needs Unix."""
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, patience)
+    try:
+        return best_time(call, budget)[0]
+    except TimeoutError:
+        return math.inf
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def seconds_within(value: float | None, patience: float) -> str:
+    return f"over {seconds(patience)}" if value == math.inf else seconds(value)
 
 
 def in_new_process(module: str, *arguments: object) -> dict:

@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import grpgmc
 from grpgmc import datasets
 from grpgmc.formula import formula_design
+
+FAMILIES = "gaussian", "binomial", "poisson", "cox", "multinomial"
 
 
 class Problem(NamedTuple):
@@ -22,6 +25,13 @@ class Problem(NamedTuple):
     @property
     def label(self) -> str:
         return f"{self.name}, {self.X.shape[0]:,} × {self.X.shape[1]:,}"
+
+
+def sparse_columns(n: int, p: int, rng: np.random.Generator) -> sparse.csc_array:
+    """Return a matrix of which one entry in a thousand is standard normal."""
+    count = n * p // 1000
+    places = rng.integers(0, n, count), rng.integers(0, p, count)
+    return sparse.csc_array((rng.normal(size=count), places), (n, p))
 
 
 def _from_formula(formula: str, frame: pd.DataFrame, family: str) -> tuple | None:

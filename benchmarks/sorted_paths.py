@@ -65,6 +65,6 @@ def lme() -> Table:
     }
     grpgmc.LMEOSCAR(x[:20], x[20:100].reshape(20, 4)).fit()
     for name, data in jobs.items():
-        time = best_time(lambda data=data: grpgmc.LMEOSCAR(data.y, data.X).fit())[0]
+        time = best_time(lambda data=data: grpgmc.LMEOSCAR(data.y, data.X).fit(n_jobs=1))[0]
         table.add(f"default fit, {name}", seconds(time))
     return table

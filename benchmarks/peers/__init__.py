@@ -3,25 +3,31 @@
 import os
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 from scipy import sparse
 
 from benchmarks.problems import Problem
-from grpgmc.old_families import FAMILIES
+from grpgmc.families import FAMILIES
 
 HERE = Path(__file__).parent
+KEPT = Path(tempfile.gettempdir(), "grpgmc-benchmarks")
 RSCRIPT = os.environ.get("RSCRIPT", "Rscript")
 ADELIE_PYTHON = os.environ.get("ADELIE_PYTHON", "python")
 PATIENCE = 45  # Seconds after which a peer is stopped.
 _PROBES = {
-    "grpreg": (
-        [RSCRIPT, "-e", 'cat(format(packageVersion("grpreg")))'],
-        "install R and the package grpreg (r-grpreg on conda-forge), and set RSCRIPT",
-    ),
+    **{
+        name: (
+            [RSCRIPT, "-e", f'cat(format(packageVersion("{name}")))'],
+            f"install R and the package {name} (r-{name} on conda-forge), and set RSCRIPT",
+        )
+        for name in ("grpreg", "glmnet", "mgcv")
+    },
     "adelie": (
         [ADELIE_PYTHON, "-c", "import adelie; print(adelie.__version__)"],
         "pip install adelie in an environment of its own, and set ADELIE_PYTHON",
@@ -54,30 +60,68 @@ def version(peer: str) -> str | None:
 
 
 def grpreg(problem: Problem, penalty: str, job: str = "path") -> Run:
-    return _run("grpreg", [RSCRIPT, HERE / "grpreg.R"], problem, problem.family, penalty, job)
+    return _run("grpreg", [RSCRIPT, "grpreg.R"], problem, problem.family, penalty, job)
 
 
 def adelie(problem: Problem, tol: object) -> Run:
-    return _run("adelie", [ADELIE_PYTHON, HERE / "run_adelie.py"], problem, str(tol))
+    return _run("adelie", [ADELIE_PYTHON, "run_adelie.py"], problem, str(tol))
+
+
+def glmnet(X: np.ndarray, y: np.ndarray, family: str, patience: float) -> float | None:
+    """Return the seconds that cv.glmnet takes at its defaults, or infinity if it was stopped."""
+    result = _call("glmnet", [RSCRIPT, "glmnet.R"], {"X": X, "y": y}, [family], patience)
+    return None if result is None else result[0]
+
+
+def held_out(peer: str, family: str, **arrays: np.ndarray) -> np.ndarray | None:
+    """Return a row for each split: seconds, variables used, and every row's predicted mean."""
+    result = _call(peer, [RSCRIPT, "held_out.R"], arrays, [family, peer], None)
+    return None if result is None else result.reshape(len(arrays["splits"]), -1)
 
 
 def _run(peer: str, command: list, problem: Problem, *arguments: str) -> Run:
+    arrays = {name: getattr(problem, name) for name in ("y", "X", "groups", "lambdas")}
+    result = _call(peer, command, arrays, arguments, PATIENCE)
+    if result is None or np.isinf(result[0]):
+        return Run(None if result is None else PATIENCE)
+    return Run(result[0], result[1:].reshape(-1, problem.X.shape[1] + 1))
+
+
+def _call(
+    peer: str, command: list, arrays: dict, arguments: Sequence[str], patience: float | None
+) -> np.ndarray | None:
+    """Return the numbers that a script writes, or [∞] if it is stopped, or None without the peer.
+
+    They are kept in `KEPT`, so that a later run measures only our own side.
+    """
     if version(peer) is None:
-        return Run(None)
+        return None
+    script = (HERE / command[1]).read_bytes()
+    kept = KEPT / f"{peer}-{joblib.hash([version(peer), script, arrays, arguments, patience])}.npy"
+    if not kept.exists():
+        KEPT.mkdir(exist_ok=True)
+        np.save(kept, _execute(command, arrays, arguments, patience))
+    return np.load(kept)
+
+
+def _execute(
+    command: list, arrays: dict, arguments: Sequence[str], patience: float | None
+) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("y", "X", "groups", "lambdas"):
-            if sparse.issparse(values := getattr(problem, name)):
+        for name, values in arrays.items():
+            if sparse.issparse(values):
                 sparse.save_npz(Path(folder, name), values, compressed=False)
             else:
                 np.asarray(values, float).tofile(Path(folder, name))
         alone = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        full = [*command, folder, *arguments]
         try:
-            full = [*command, folder, *arguments]
-            subprocess.run(full, env=alone, check=True, timeout=PATIENCE, capture_output=True)
+            done = subprocess.run(full, cwd=HERE, env=alone, timeout=patience, capture_output=True)
         except subprocess.TimeoutExpired:
-            return Run(PATIENCE)
-        result = np.fromfile(Path(folder, "result"))
-    return Run(result[0], result[1:].reshape(-1, problem.X.shape[1] + 1))
+            return np.array([np.inf])
+        if done.returncode:
+            raise RuntimeError(f"{command[1]} failed:\n{done.stderr.decode()}")
+        return np.fromfile(Path(folder, "result"))
 
 
 def lasso_certificate(problem: Problem, path: np.ndarray) -> float:

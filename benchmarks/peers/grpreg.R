@@ -1,19 +1,15 @@
-# Time grpreg on the arrays in a folder. Arguments: folder, family, penalty, "path" or "cv".
-args <- commandArgs(TRUE)
+# Time grpreg. Arguments: folder, family, penalty, "path" or "cv".
+source("reading.R")
 suppressMessages(library(grpreg))
-read <- function(name) {
-  file <- file.path(args[1], name)
-  readBin(file, "double", file.size(file) / 8)
-}
-y <- read("y")
-X <- matrix(read("X"), length(y), byrow = TRUE)
+y <- read_response(args[2])
+X <- read_rows("X", NROW(y))
 groups <- read("groups") + 1
 lambdas <- read("lambdas")
-fitter <- if (args[4] == "cv") cv.grpreg else grpreg
-times <- c()
-while (length(times) < 20 && sum(times) < 1) {
-  started <- Sys.time()
-  fit <- suppressWarnings(fitter(X, y, groups, penalty = args[3], family = args[2], lambda = lambdas))
-  times <- c(times, as.numeric(Sys.time() - started, units = "secs"))
+if (args[2] == "cox") {
+  run <- best_time(function() grpsurv(X, y, groups, penalty = args[3], lambda = lambdas))
+  write_result(run$seconds, rbind(0, coef(run$value)))
+} else {
+  fitter <- if (args[4] == "cv") cv.grpreg else grpreg
+  run <- best_time(function() fitter(X, y, groups, penalty = args[3], family = args[2], lambda = lambdas))
+  write_result(run$seconds, coef(if (args[4] == "cv") run$value$fit else run$value))
 }
-writeBin(c(min(times), coef(if (args[4] == "cv") fit$fit else fit)), file.path(args[1], "result"))
