@@ -1,8 +1,10 @@
 """Small random data for every family, shared by the tests of the losses and of the fits."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from grpgmc import families
 from grpgmc.matrix.dense import DenseColumns
@@ -91,3 +93,11 @@ def case(kind, n=60, p=3, seed=0, plain=False):
         if kind == "late_entry":
             y = np.c_[np.floor(y[:, 0] * rng.random(n)), y]
     return Case(FAMILIES[kind], X, y.astype(float), weights, offset, strata, kind == "trials")
+
+
+def from_r():
+    """Return the data and the figures that tests/families/r_figures.R wrote."""
+    folder = Path(__file__).parent / "families"
+    figures = pd.read_csv(folder / "r_figures.csv", index_col="name")["values"]
+    arrays = {name: np.array(text.split(), dtype=float) for name, text in figures.items()}
+    return pd.read_csv(folder / "r_data.csv"), arrays

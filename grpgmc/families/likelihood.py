@@ -100,6 +100,9 @@ def _combined(columns: Columns, weights: Matrix) -> Columns:
 def _basis(loss: Loss, columns: Columns) -> _Basis:
     if not columns.count:
         return _Basis(columns, np.ones(0), np.eye(0), np.eye(0))
+    if loss.ignores_constants and (values := columns.dense()) is not None:
+        values = values - values[:, :1]  # A constant column becomes exactly 0.
+        columns = DenseColumns(values - (values @ loss.shares)[:, None])
     gram = columns.gram(loss.shares)
     lengths = np.sqrt(np.where(np.diagonal(gram) > 0, np.diagonal(gram), 1.0))
     squares, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
