@@ -7,6 +7,7 @@ import pandas as pd
 import patsy
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 
 from grpgmc import datasets
 
@@ -105,3 +106,19 @@ def test_the_seed_decides_the_data():
 def test_a_wrong_argument_is_named(generator, valid, wrong):
     with pytest.raises((ValueError, TypeError), match=f"^{next(iter(wrong))} must"):
         generator(*valid, **wrong)
+
+
+def test_the_truth_solves_the_score_equations_of_classes():
+    data = datasets.correlated(40_000, 6, 2, n_active=2, family="multinomial", n_classes=3)
+    chances = softmax(data.X @ data.coef, axis=1)
+    assert np.abs(data.X.T @ (np.eye(3)[data.y] - chances)).max() < 4 * np.sqrt(40_000) / 2
+    assert data.coef.sum(axis=1) == pytest.approx(0)
+    assert np.count_nonzero(data.coef.any(axis=1)) == 4
+
+
+def test_the_truth_solves_the_score_equations_of_survival_times():
+    data = datasets.correlated(40_000, 6, 2, n_active=2, family="cox")
+    time, event = data.y.T
+    expected = time * np.exp(data.X @ data.coef)
+    assert np.abs(data.X.T @ (event - expected * event.sum() / expected.sum())).max() < 4 * 200
+    assert event.mean() == pytest.approx(0.7, abs=0.02)

@@ -35,8 +35,8 @@ RIVALS: dict[str, Method] = {
 
 def score(fit: grpgmc.Results, data: Simulation) -> dict[str, float]:
     """Measure a fit against the coefficients that made its data."""
-    coef = fit.params.drop("Intercept").to_numpy()
-    found, true = coef != 0, data.coef != 0
+    coef = fit.params.drop("Intercept", errors="ignore").to_numpy()
+    found, true = (np.reshape(b != 0, (len(coef), -1)).any(axis=1) for b in (coef, data.coef))
     return {
         "Squared error": np.sum((coef - data.coef) ** 2),
         "Prediction error": np.var(data.X @ (coef - data.coef)),  # ‖X(β̂ − β)‖²/n, X centred

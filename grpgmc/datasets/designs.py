@@ -10,7 +10,7 @@ import pandas as pd
 
 from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix
-from grpgmc.datasets.simulation import Simulation, simulate
+from grpgmc.datasets.simulation import ONE_COLUMN, Simulation, simulate
 
 
 def anova(
@@ -150,6 +150,8 @@ def correlated(
     snr: float = 2,
     family: str = "gaussian",
     seed: int = 0,
+    *,
+    n_classes: int = 4,
 ) -> Simulation:
     """Simulate correlated standard normal columns, of which a few groups matter.
 
@@ -169,11 +171,14 @@ def correlated(
         are no more than this.
     snr : float
         The root mean square of the signal over the standard deviation of the noise.
-    family : {"gaussian", "binomial", "poisson"}
+    family : {"gaussian", "binomial", "poisson", "cox", "multinomial"}
         The binomial linear predictor is scaled to mean 0 and standard deviation ``snr``, and
-        the Poisson one to mean 1 and standard deviation ``snr / 4``.
+        the Poisson one to mean 1 and standard deviation ``snr / 4``. The last two have standard
+        deviation ``snr / 2``. Survival times are exponential, and about 30% are censored.
     seed : int
         The same seed gives the same data. No global random state is touched.
+    n_classes : int
+        For the multinomial family. A column's coefficients sum to zero over the classes.
 
     Returns
     -------
@@ -194,7 +199,12 @@ def correlated(
     rng = np.random.default_rng(seed)
     X = _normal_columns(n, p, rho, structure, rng)
     active = np.isin(groups, rng.permutation(groups[-1] + 1)[:n_active])
-    return simulate(X, groups, np.where(active, rng.standard_normal(p), 0), snr, family, rng)
+    if family == "multinomial":
+        coef = rng.standard_normal((p, checks.count("n_classes", n_classes, 2))) * active[:, None]
+        coef -= coef.mean(axis=1, keepdims=True)
+    else:
+        coef = np.where(active, rng.standard_normal(p), 0)
+    return simulate(X, groups, coef, snr, family, rng)
 
 
 def _normal_columns(n: int, p: int, rho: float, structure: str, rng: np.random.Generator) -> Matrix:
@@ -233,6 +243,7 @@ def _from_terms(
     sizes = {term: block.shape[1] for term, block in blocks.items()}
     groups = np.repeat(np.arange(len(sizes)), list(sizes.values()))
     coef = np.concatenate([effects.get(term, [0.0] * size) for term, size in sizes.items()])
+    checks.choice("family", family, ONE_COLUMN)
     data = simulate(np.hstack(list(blocks.values())), groups, coef, snr, family, rng)
     frame = pd.concat([pd.Series(data.y, name="y", copy=True), variables], axis=1)
     return dataclasses.replace(data, frame=frame, formula="y ~ " + " + ".join(blocks))
