@@ -1,5 +1,6 @@
 """A summary's content, and its renderings as text, HTML, LaTeX and Markdown."""
 
+import re
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -12,9 +13,12 @@ WIDTH = 80
 _GAP = "  "
 _LEAST_FOR_NAMES = 44  # Of the width. Numbers that need more go on in a second block.
 _LATEX_NAME = 32  # A column with a longer name wraps, so that the table fits a page.
+_LATEX_ROWS = 32  # A tabular cannot run over to the next page.
 # Greys with transparency, and no text colour, suit light and dark themes alike.
 _RULE = "1px solid rgba(128,128,128,.6)"
 _SHADE = "background:rgba(128,128,128,.18);font-weight:600"
+
+Row = Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,12 @@ class Table:
         return "\n\n".join(self._text_block(rows) for rows in self._blocks())
 
     def as_latex(self) -> str:
-        """Return tabular environments: one, unless the numbers are too wide for a page."""
-        return "\n\\par\\medskip\n".join(self._latex_block(rows) for rows in self._blocks())
+        """Return tabular environments: one, unless it would be too wide or long for a page."""
+        return "\n\\par\\medskip\n".join(
+            self._latex_block(header, body[start : start + _LATEX_ROWS], _widths(body))
+            for header, *body in self._blocks()
+            for start in range(0, len(body), _LATEX_ROWS)
+        )
 
     def as_markdown(self) -> str:
         """Return a pipe table."""
@@ -53,7 +61,7 @@ class Table:
         )
         return f'<table style="{style}"><thead>{header}</thead><tbody>{body}</tbody></table>'
 
-    def _blocks(self) -> list[list[Sequence[str]]]:
+    def _blocks(self) -> list[list[Row]]:
         """Split the columns of numbers into blocks that fit, each with the names and header."""
         rows = (self.header, *self.rows)
         widths = [len(_GAP) + width for width in _widths(rows)]
@@ -65,7 +73,7 @@ class Table:
             runs[-1].append(k)
         return [[[row[k] for k in (*range(self.n_labels), *run)] for row in rows] for run in runs]
 
-    def _text_block(self, rows: list[Sequence[str]]) -> str:
+    def _text_block(self, rows: list[Row]) -> str:
         widths = _widths(rows)
         while sum(widths) + len(_GAP) * (len(widths) - 1) > WIDTH:
             widest = max(range(self.n_labels), key=widths.__getitem__)
@@ -75,17 +83,19 @@ class Table:
         header, *body = (self._text_row(row, widths) for row in rows)
         return "\n".join([header, "-" * (sum(widths) + len(_GAP) * (len(widths) - 1)), *body])
 
-    def _latex_block(self, rows: list[Sequence[str]]) -> str:
-        widths, split = _widths(rows), self.n_labels
-        names = ["l" if width <= _LATEX_NAME else r"p{0.4\linewidth}" for width in widths[:split]]
-        header, *body = (
-            " & ".join([*map(in_latex, row[:split]), *map(_latex_number, row[split:])]) + r" \\"
-            for row in rows
+    def _latex_block(self, header: Row, body: list[Row], widths: list[int]) -> str:
+        split = self.n_labels
+        wraps = [width > _LATEX_NAME for width in widths[:split]]
+        wide = rf"p{{{0.45 if sum(wraps) < 2 else 0.3}\linewidth}}"
+        columns = "".join(wide if wrap else "l" for wrap in wraps) + "r" * (len(widths) - split)
+        top, *lines = (
+            " & ".join([*map(_latex_name, row, wraps), *map(_latex_number, row[split:])]) + r" \\"
+            for row in (header, *body)
         )
-        start = rf"\begin{{tabular}}{{{''.join(names)}{'r' * (len(widths) - split)}}}"
-        return "\n".join([start, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"])
+        start = rf"\begin{{tabular}}{{{columns}}}"
+        return "\n".join([start, r"\hline", top, r"\hline", *lines, r"\hline", r"\end{tabular}"])
 
-    def _text_row(self, row: Sequence[str], widths: list[int]) -> str:
+    def _text_row(self, row: Row, widths: list[int]) -> str:
         cells = (
             [cell] if len(cell) <= width else _wrapped(cell, width, " ")
             for cell, width in zip(row, widths, strict=True)
@@ -174,8 +184,16 @@ class Summary:
         return self.as_html()
 
 
-def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+def _widths(rows: Sequence[Row]) -> list[int]:
     return [max(1, *map(len, column)) for column in zip(*rows, strict=True)]
+
+
+def _latex_name(cell: str, wraps: bool) -> str:
+    """Let a long name break where its words or a level begin."""
+    if not wraps:
+        return in_latex(cell)
+    parts = re.split(r"(?<=[_:])|(?=\[)", cell) if len(cell) > _LATEX_NAME / 2 else [cell]
+    return r"\raggedright " + r"\allowbreak{}".join(map(in_latex, parts))
 
 
 def _latex_number(cell: str) -> str:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from grpgmc.arrays import Matrix
 from grpgmc.prediction import labelled
 from grpgmc.record import Record
 from grpgmc.report import style
@@ -36,7 +35,7 @@ def plot_intervals(record: Record, table: pd.DataFrame, ax: "Axes | None") -> "A
     points = min(style.SMALL, style.size(ax)[1] / max(len(y), 1) / 1.05)
     ax.set_yticks(y, [style.plain(name) for name in names], fontsize=points)
     right = ax.secondary_yaxis("right")
-    right.set_yticks(y, [style.plain(text) for text in _written(values)], fontsize=points)
+    right.set_yticks(y, [style.plain(_written(*row)) for row in values], fontsize=points)
     for each in ax, right:
         each.tick_params(axis="y", length=0)
         each.spines[:].set_visible(False)
@@ -81,15 +80,17 @@ def _names(record: Record, index: pd.Index) -> tuple[list[str], list[str]]:
     return [f"{name}: {output}" for name, output in pairs], [style.colour(k) for k in places]
 
 
-def _written(values: Matrix) -> list[str]:
-    def number(value: float) -> str:
-        text = f"{value:,.0f}" if 99.5 <= abs(value) < 1e6 else f"{value:#.3g}"
-        return text.replace("-", "−")
-
-    return [
-        "{} ({}, {})".format(*map(number, row)) if np.isfinite(row).all() else "no valid interval"
-        for row in values
-    ]
+def _written(estimate: float, lower: float, upper: float) -> str:
+    """Write an interval with three digits, or with as many more as tell its ends apart."""
+    if not np.isfinite([estimate, lower, upper]).all():
+        return "no valid interval"
+    narrowness = abs(estimate) / (upper - lower) if upper > lower else 1.0
+    digits = int(np.clip(np.ceil(np.log10(max(narrowness, 1.0))) + 1, 3, 8))
+    numbers = (
+        f"{value:,.0f}" if 10 ** (digits - 1) - 0.5 <= abs(value) < 1e6 else f"{value:#.{digits}g}"
+        for value in (estimate, lower, upper)
+    )
+    return "{} ({}, {})".format(*numbers).replace("-", "−")
 
 
 def _add_note(ax: "Axes", note: str) -> None:

@@ -103,12 +103,14 @@ def _in_units(effect: Effect, unit: float) -> Effect:
 
 def _new_panels(count: int) -> list["Axes"]:
     import matplotlib.pyplot as plt
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     if count == 1:
         return [style.axes(None)]
     columns = count if count <= 3 else min(4, math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
-    figure = plt.figure(figsize=(3.2 * columns, 2.7 * rows + 0.5), layout="constrained")
+    layout = ConstrainedLayoutEngine(hspace=0.1)  # Keeps an axis label from the title below it.
+    figure = plt.figure(figsize=(3.2 * columns, 2.7 * rows + 0.5), layout=layout)
     return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
 
 
