@@ -180,10 +180,14 @@ class Effects:
         """Return the effect of a matrix's group: a line, a factor's points, or a combination."""
         columns, fitted = self.columns[group], self.fitted(group)
         X, names = self._design.X[:, columns], [str(self._layout.columns[i]) for i in columns]
-        if len(columns) == 1:
-            x = X @ np.ones(1)
+        is_indicator = np.isin(columns, self._layout.indicators)
+        if np.sum(~is_indicator) == 1:
+            known = X @ (1.0 * is_indicator) == 0
+            if_missing = None if known.all() else float(fitted[~known].mean())
+            x, fitted = (X @ (1.0 * ~is_indicator))[known], fitted[known]
             x, levels = _coded(pd.Series(x)) if len(np.unique(x)) <= 2 else (x, [])
-            return Effect(names[0], x, fitted, {"": _means(x, fitted)}, levels)
+            effect = Effect(names[0], x, fitted, {"": _means(x, fitted)}, levels)
+            return replace(effect, rows=known.nonzero()[0], if_missing=if_missing)
         counts = (X != 0).sum(axis=1)
         if counts.max() > 1 or counts.sum() != (X == 1).sum():
             return _against_itself(fitted)

@@ -48,8 +48,9 @@ def _model(record: Record) -> str:
     layout = record.layout
     if layout.formula:
         return shortened(layout.formula, 300)
-    text = f"{shortened(layout.response)} on {counted(len(layout.columns), 'column')}"
-    if record.grouping.overlaps or len(record.grouping.labels) < len(layout.columns):
+    width = len(layout.columns) - len(layout.indicators)
+    text = f"{shortened(layout.response)} on {counted(width, 'column')}"
+    if record.grouping.overlaps or len(record.grouping.labels) < width:
         kind = "overlapping " * record.grouping.overlaps
         text += f" in {counted(len(record.grouping.labels), f'{kind}group')}"
     lacks_intercept = record.family.has_intercept and not layout.intercept

@@ -29,7 +29,7 @@ def read_layout(saved: Json, family: Family, env: Mapping[str, Any] | None) -> L
         )
     else:
         assert isinstance(encoder, MatrixEncoder)
-        formula, agree = None, saved["formula"] is None and encoder.columns == columns == terms
+        formula, agree = None, saved["formula"] is None and encoder.described() == (columns, terms)
     require(agree and columns, "the columns do not agree with their description")
     parents = {term: texts(own) for term, own in expect(saved["parents"], dict).items()}
     named = {name for term, own in parents.items() for name in (term, *own)}
