@@ -14,7 +14,7 @@ measures = ["Squared error", "Prediction error", "F1", "True positives", "False 
 # One data set. Its formula has ten cubics, poly(X1, 3) and so on, and ten three-level factors.
 data = additive(n=100, snr=4, seed=0)
 fits = {
-    penalty: grpgmc.fit(data.formula, data.frame, penalty=penalty, folds=5)
+    penalty: grpgmc.fit(data.formula, data.frame, penalty=penalty, select="cv", folds=5)
     for penalty in ("lasso", "gmc")
 }
 for penalty, fit in fits.items():

@@ -14,7 +14,9 @@ measures = ["Squared error", "Prediction error", "F1", "True positives", "False 
 # "as_coded" penalises the plain indicator columns, in which the true coefficients are written.
 data = anova(k=4, snr=2, seed=0)
 for penalty in ("lasso", "gmc"):
-    fit = grpgmc.fit(data.formula, data.frame, penalty=penalty, interactions="as_coded", folds=5)
+    fit = grpgmc.fit(
+        data.formula, data.frame, penalty=penalty, interactions="as_coded", select="cv", folds=5
+    )
     print(f"{penalty} selects {fit.selected}")
 
 # The studies repeat that fit on data.X, which holds the same columns.

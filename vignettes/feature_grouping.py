@@ -127,7 +127,7 @@ def diabetes() -> dict[str, Any]:
         "LME-OSCAR": fit,
         "LME-OSCAR, cv": fit.at("cv"),
         "OSCAR": grpgmc.OSCAR(y, X).fit(n_jobs=1),
-        "Lasso": grpgmc.GroupLasso(y, X).fit(n_jobs=1),
+        "Lasso": grpgmc.GroupLasso(y, X).fit(select="cv", n_jobs=1),
     }
     show("On the same folds", grpgmc.compare(fits)[["cv_error", "cv_se", "left_out"]])
     return {"clusters": fit.plot_clusters().figure, "path": fit.plot_path(log=True).figure}

@@ -63,7 +63,7 @@ def rivals(data: Simulation) -> Iterator[Estimates]:
         "Lasso": grpgmc.GroupLasso(y, X, **AS_GIVEN),
         "MC penalty": grpgmc.GroupGMC(y, X, theta=1, B="diagonal", **AS_GIVEN),
     }.items():
-        fit = model.fit(n_jobs=1)
+        fit = model.fit(select="cv", n_jobs=1)
         yield "truth", name, fit.path.to_numpy()
         yield "data", name, fit.params.to_numpy()
     # Only the fused lasso sees the order of the columns, so only it is fitted to A and to B.
@@ -118,7 +118,7 @@ def lone_columns(sigmas: Sequence[float], trials: int) -> pd.DataFrame:
         fits = {
             "LME-OSCAR, cv_grouped": fit,
             "LME-OSCAR, cv_1se": fit.at("cv_1se"),
-            "Lasso, cv": grpgmc.GroupLasso(y, data.X, **AS_GIVEN).fit(n_jobs=1),
+            "Lasso, cv": grpgmc.GroupLasso(y, data.X, **AS_GIVEN).fit(select="cv", n_jobs=1),
         }
         rows += [(sigma, name, mismatch(f.params.to_numpy(), truth)) for name, f in fits.items()]
     return pd.DataFrame(rows, columns=["sigma", "method", "mismatch"])

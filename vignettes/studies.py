@@ -17,8 +17,8 @@ Method = Callable[[Simulation], grpgmc.Results]
 
 
 def cross_validated(model: type, data: Simulation, **options: Any) -> grpgmc.Results:
-    """Fit a model to simulated data, and choose λ by five-fold cross-validation."""
-    return model(data.y, data.X, data.groups, **options).fit(folds=5, n_jobs=1)
+    """Fit a model to simulated data, and choose λ at the minimum of five-fold CV."""
+    return model(data.y, data.X, data.groups, **options).fit(select="cv", folds=5, n_jobs=1)
 
 
 def gmc(*thetas: float) -> dict[str, Method]:
