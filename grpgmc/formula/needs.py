@@ -5,6 +5,7 @@ nothing. A missing variable therefore makes the row missing, unless the code dea
 """
 
 import ast
+import sysconfig
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import CodeType
@@ -19,7 +20,9 @@ from grpgmc.inputs.columns import plain
 
 _TESTS = {"isna", "isnull", "notna", "notnull", "isnan", "isfinite", "_is_na"}
 _FILLS = {"fillna", "nan_to_num", "combine_first", "ffill", "bfill", "interpolate", "fmin", "fmax"}
-_MOVES = {"shift", "diff", "pct_change", "roll", "rolling", "expanding", "ewm", "groupby"}
+_FILLS |= {"nanmax", "nanmin", "nanmean", "nansum"}
+_WINDOWS = {"rolling", "expanding", "ewm", "groupby"}
+_MOVES = {"shift", "diff", "pct_change", "roll", *_WINDOWS}
 _HANDLERS = _TESTS | _FILLS | _MOVES
 _CHOICES = {"ifelse", "where", "mask"}
 _PASS_NAN_ON = (
@@ -28,6 +31,8 @@ _PASS_NAN_ON = (
 _MAKES_TEXT = {"str", "string", "format"}
 _READS_CHARACTERS = {".str", "len", ".startswith", ".endswith"}
 _FOLDS_CASE = {"lower", "upper", "casefold", "title"}
+# A library's function names much that it does not do, so only the user's own are looked into.
+_LIBRARIES = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 
 
 @dataclass(frozen=True)
@@ -89,16 +94,12 @@ def _sources(node: ast.AST, objects: Mapping[str, Any]) -> Iterator[ast.expr]:
 
 def _handles(call: ast.Call, objects: Mapping[str, Any]) -> bool:
     receiver = getattr(call.func, "value", None)
-    if _name(call) in {*_HANDLERS, "replace"} or any(word.arg == "na_rm" for word in call.keywords):
+    options = {word.arg for word in call.keywords}
+    if _name(call) in {*_HANDLERS, "replace"} or options & {"na_rm", "na", "fill_value"}:
         return True
     while isinstance(receiver, ast.Subscript):
         receiver = receiver.value
-    if isinstance(receiver, ast.Call) and _name(receiver) in {
-        "rolling",
-        "expanding",
-        "ewm",
-        "groupby",
-    }:
+    if isinstance(receiver, ast.Call) and _name(receiver) in _WINDOWS:
         return True
     functions = (n for n in (call.func, *call.args) if isinstance(n, ast.Name | ast.Lambda))
     return any(w.removeprefix(".") in _HANDLERS for n in functions for w in _words(n, objects))
@@ -137,6 +138,8 @@ def _words_in(value: Any, depth: int) -> Iterator[str]:
             yield from (name, "." + name)
         yield from _words_in(value.co_consts, 0)
     elif depth and isinstance(code := getattr(value, "__code__", None), CodeType):
+        if code.co_filename.startswith(_LIBRARIES):
+            return
         yield from _words_in(code, 0)
         known = getattr(value, "__globals__", {})
         cells = [cell.cell_contents for cell in getattr(value, "__closure__", None) or ()]

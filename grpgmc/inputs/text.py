@@ -1,6 +1,7 @@
 """Text that was probably not meant as a factor."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -54,16 +55,19 @@ def refuse_identifier(tally: Mapping[Any, int], what: str, otherwise: str) -> No
 
 
 def warn_of_case(levels: tuple[Any, ...], what: str) -> None:
-    """Warn of levels that differ only by letter case."""
+    """Warn of levels that differ only by letter case, width or a final full stop."""
     spellings = defaultdict(list)
     for level in levels:
         if isinstance(level, str):
-            spellings[level.casefold()].append(level)
+            spellings[unicodedata.normalize("NFKC", level).casefold().removesuffix(".")].append(
+                level
+            )
     alike = [level for group in spellings.values() if len(group) > 1 for level in group]
     if alike:
         warn(
-            f"{what} has levels that differ only by letter case: {listed(alike, 8)}. "
-            "They are kept apart; if they mean the same, merge them with .str.lower()."
+            f"{what} has levels that differ only by letter case, width or a final full stop: "
+            f"{listed(alike, 8)}. They are kept apart; if they mean the same, merge them, "
+            "as with .str.lower() or .replace()."
         )
 
 

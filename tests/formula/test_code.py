@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import rankdata
 
 from grpgmc import DataWarning
 from grpgmc.formula import encoder_from_dict, formula_design
@@ -98,6 +99,9 @@ def test_functions_equal_rs(term):
         ("m.apply(lambda v: 0 if pd.isna(v) else v)", ""),
         ("k.replace(2, np.nan)", ""),
         ("impute(m)", ""),
+        ("x.add(m, fill_value=0)", ""),
+        ("t.str.contains('u', na=False)", ""),
+        ("m - np.nanmean(m)", ""),
         ("t.fillna('u') == 'u'", ""),
         ("m > 0", "m"),
         ("is_high(m)", "m"),
@@ -133,8 +137,8 @@ def test_clean_up_still_holds(code, expected):
 
 def test_code_that_cannot_take_gaps_gets_the_complete_rows():
     with pytest.warns(DataWarning, match="m: 6"):
-        design = formula_design("y ~ m.astype(int)", OWN)
-    assert_array_equal(design.X[:, 0], OWN.m.dropna())
+        design = formula_design("y ~ m.astype(int) + rankdata(m)", OWN, env={"rankdata": rankdata})
+    assert_array_equal(design.X, np.c_[OWN.m.dropna(), np.arange(18) + 1])
 
 
 def test_new_data_means_the_same(encode, reload):

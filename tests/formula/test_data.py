@@ -102,6 +102,12 @@ def test_levels_that_differ_by_case(frame):
     assert design.layout.columns == ("v[T.Aa]", "v[T.b]")
 
 
+@pytest.mark.parametrize("other", ["ab.", "ａｂ"])
+def test_levels_that_look_alike(frame, other):
+    with pytest.warns(DataWarning, match=f"'ab', '{other}'"):
+        formula_design("y ~ v", frame.assign(v=["ab", other, "c"] * 40))
+
+
 def test_unused_and_lone_levels(frame):
     data = frame.assign(f=pd.Categorical(frame.f, ["none", "a", "b", "c"]), one="only", same=0.1)
     design = formula_design("y ~ f + one + scale(same)", data)
