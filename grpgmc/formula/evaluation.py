@@ -53,7 +53,7 @@ class Evaluator:
     constants: dict[str, Constants] = field(default_factory=dict)  # By the code of each call.
     trusted: bool = True  # False for code that was read from a file.
     format_one: bool = False  # Whether that file was of format 1.
-    _needs: dict[str, Needs] = field(default_factory=dict, compare=False, init=False)
+    _needs: dict[str, Needs] = field(default_factory=dict, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Plain pickle refuses modules, lambdas and local functions.

@@ -3,6 +3,7 @@
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import pandas as pd
 
 
@@ -22,9 +23,11 @@ def as_pandas(values: Any) -> Any:
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, pd.ArrowDtype) and dtype.type is pd.CategoricalDtype.type:
         values = getattr(values, "array", values).__arrow_array__()
+    if isinstance(values, pd.Series | np.ndarray):
+        return values
     if hasattr(values, "null_count") and hasattr(values, "type"):  # An Arrow array.
         return values.to_pandas(integer_object_nulls=True)
-    if isinstance(values, pd.Series) or not nw.dependencies.is_into_series(values):
+    if not nw.dependencies.is_into_series(values):
         return values
     series = nw.from_native(values, series_only=True)
     dtype = series.dtype
