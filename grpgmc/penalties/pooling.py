@@ -15,19 +15,22 @@ class Clusters(NamedTuple):
     """What a proximal map found: cluster k is the coordinates ``order[edges[k]:edges[k + 1]]``.
 
     The next map starts from this order, so a slowly changing point is sorted in linear time.
+    A coordinate may stand for several equal ones: ``starts`` counts those before each rank.
     """
 
     order: Indices
     edges: Indices
     magnitudes: Vector
     sums: Vector
+    starts: Vector
 
 
 @kernel
 def new_clusters(order: Indices) -> Clusters:
     """Return room for proximal maps on the coordinates in ``order``; the others are left alone."""
     size = len(order)
-    return Clusters(order, np.zeros(size + 1, np.int64), np.empty(size), np.empty(size))
+    edges, starts = np.zeros(size + 1, np.int64), np.arange(size + 1) * 1.0
+    return Clusters(order, edges, np.empty(size), np.empty(size), starts)
 
 
 @inner
@@ -44,18 +47,37 @@ def sorted_prox(
     Without ``shrink`` each cluster keeps the mean of its magnitudes, which is the proximal map
     of (scale²/2)·Υ. Kernels pass it as a NumPy bool, since each literal would be compiled anew.
     """
-    order, edges, magnitudes, sums = clusters
-    for rank in range(len(order)):
-        magnitudes[rank] = abs(x[order[rank]])
-    _sort_downwards(magnitudes, order)
-    count = _pool(magnitudes, weights, scale, edges, sums)
+    sort_magnitudes(x, clusters)
+    return pool_sorted(x, weights, scale, shrink, clusters, out)
+
+
+@inner
+def sort_magnitudes(x: Vector, clusters: Clusters) -> None:
+    """Put the clusters' order and magnitudes in the decreasing order of |x|."""
+    for rank in range(len(clusters.order)):
+        clusters.magnitudes[rank] = abs(x[clusters.order[rank]])
+    _sort_downwards(clusters.magnitudes, clusters.order)
+
+
+@inner
+def pool_sorted(
+    x: Vector,
+    weights: Vector,
+    scale: float,
+    shrink: bool | np.bool_,
+    clusters: Clusters,
+    out: Vector,
+) -> int:
+    """Finish `sorted_prox` after the sort. A rank with copies has the sum of their weights."""
+    order, edges, magnitudes, sums, starts = clusters
+    count = _pool(weights, scale, clusters)
     for k in range(count):
         total = sums[k]
         if not shrink:
             total = 0.0
             for rank in range(edges[k], edges[k + 1]):
-                total += magnitudes[rank]
-        level = total / (edges[k + 1] - edges[k])
+                total += (starts[rank + 1] - starts[rank]) * magnitudes[rank]
+        level = total / (starts[edges[k + 1]] - starts[edges[k]])
         for rank in range(edges[k], edges[k + 1]):
             out[order[rank]] = np.copysign(level, x[order[rank]])
     for rank in range(edges[count], len(order)):
@@ -64,20 +86,23 @@ def sorted_prox(
 
 
 @inner
-def _pool(magnitudes: Vector, weights: Vector, scale: float, edges: Indices, sums: Vector) -> int:
+def _pool(weights: Vector, scale: float, clusters: Clusters) -> int:
     """Pool magnitudes − scale·weights into blocks of decreasing positive mean, and count them."""
+    _, edges, magnitudes, sums, starts = clusters
     # The positive blocks end where the running sum peaks. Summing from the last peak keeps a
     # small entry from being lost beside a large one.
     support, excess = 0, 0.0
     for rank in range(len(magnitudes)):
-        excess += magnitudes[rank] - scale * weights[rank]
-        if excess > ROUNDING * magnitudes[rank]:
+        mass = (starts[rank + 1] - starts[rank]) * magnitudes[rank]
+        excess += mass - scale * weights[rank]
+        if excess > ROUNDING * mass:
             support, excess = rank + 1, 0.0
     count = 0
     for rank in range(support):
-        total, size = magnitudes[rank] - scale * weights[rank], 1
+        size = starts[rank + 1] - starts[rank]
+        total = size * magnitudes[rank] - scale * weights[rank]
         while count > 0:
-            above = edges[count] - edges[count - 1]
+            above = starts[edges[count]] - starts[edges[count - 1]]
             if sums[count - 1] * size > (total + ROUNDING * magnitudes[rank] * size) * above:
                 break
             count -= 1

@@ -46,6 +46,7 @@ def test_it_is_the_plain_algorithm_step_for_step(design, rho):
 def test_steps_that_watch_few_columns_are_the_plain_ones(n, rho):
     data = datasets.correlated(n, 150, rho=0.7)
     X = data.X * np.linspace(0.7, 1.4, 150)
+    X[:, 120:] = -X[:, :60:4].repeat(2, axis=1)
     root, c = np.ascontiguousarray(X.T) / np.sqrt(n), X.T @ data.y / n
     weights, step = oscar_weights(150, rho), lme_step(root)
     lambdas = lme_lambda_max(c, weights, step) * np.array([0.5, 0.25, 0.15])

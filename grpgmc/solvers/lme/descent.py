@@ -6,40 +6,38 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import inner, kernel
-from grpgmc.solvers.dense import assign, clear, dot
+from grpgmc.solvers.dense import clear, dot
 from grpgmc.solvers.saddle import add_product
 
 
 class Descent(NamedTuple):
-    """Row i of the root is ``signs[i] * rows[sources[i]]``.
+    """The distinct rows of the root, each with its number of copies and its entry of c.
 
-    ``square`` is rows·rowsᵀ, or empty where two products are cheaper, and ``longest`` the largest
-    norm of a row. The last three hold a step's partial results: β summed over each row's copies,
-    its product with ``square`` or else with ``rows``, and Gβ for each row.
+    Copies keep one magnitude at every step, so β has an entry for each distinct row. ``square`` is
+    rows·rowsᵀ, or empty where two products are cheaper, and ``longest`` the largest norm of a row.
+    A step leaves copies·β in ``totals``, and its product with ``square`` or ``rows`` in ``fitted``.
     """
 
     rows: Matrix
-    sources: Indices
-    signs: Vector
+    copies: Vector
+    c: Vector
     square: Matrix
     longest: float
-    c: Vector
     step: float
     totals: Vector
     fitted: Vector
-    moves: Vector
 
 
-def prepare(root: Matrix, c: Vector, step: float) -> Descent:
-    """Find the rows of the root that differ by more than a sign, and lay out their products."""
+def prepare(root: Matrix, c: Vector, step: float) -> tuple[Descent, Indices, Vector]:
+    """Return the step, and sources and signs: row i of the root is signs[i]·rows[sources[i]]."""
     marks = _marks(root)
     distinct, sources, signs = _match(root, marks, np.argsort(np.abs(marks), kind="stable"))
-    rows = root[distinct]
+    rows, copies = root[distinct], np.bincount(sources) * 1.0
     count, rank = rows.shape
     square = rows @ rows.T if count <= 2 * rank else np.empty((0, 0))
     longest = float(np.sqrt(np.einsum("ij,ij->i", rows, rows).max(initial=0.0)))
-    room = np.zeros(count), np.zeros(len(square) or rank), np.zeros(count)
-    return Descent(rows, sources, signs, square, longest, c, float(step), *room)
+    room = np.zeros(count), np.zeros(len(square) or rank)
+    return Descent(rows, copies, c[distinct], square, longest, float(step), *room), sources, signs
 
 
 @kernel
@@ -71,32 +69,31 @@ def _match(root: Matrix, marks: Vector, order: Indices) -> tuple[Indices, Indice
 
 @inner
 def descend(descent: Descent, beta: Vector, watched: Indices, out: Vector) -> None:
-    """Write β + t(c − Gβ) to ``out`` at the watched coordinates. β is zero at the others."""
-    totals, moves, sources = descent.totals, descent.moves, descent.sources
-    clear(totals)
-    for i in watched:
-        totals[sources[i]] += descent.signs[i] * beta[i]
+    """Write β + t(c − Gβ) to ``out`` at the watched coordinates, and 0 where β stays 0."""
+    for i in range(len(beta)):
+        descent.totals[i] = descent.copies[i] * beta[i]
     clear(descent.fitted)
     if len(descent.square):
-        add_product(descent.fitted, totals, descent.square)
-        assign(moves, 1.0, descent.fitted)
+        add_product(descent.fitted, descent.totals, descent.square)
+        clear(out)
+        for i in watched:
+            out[i] = descent.fitted[i]
     else:
-        add_product(descent.fitted, totals, descent.rows)
-        _project(descent, watched)
+        add_product(descent.fitted, descent.totals, descent.rows)
+        _project(descent.rows, descent.fitted, watched, out)
     for i in watched:
-        out[i] = beta[i] + descent.step * (descent.c[i] - descent.signs[i] * moves[sources[i]])
+        out[i] = beta[i] + descent.step * (descent.c[i] - out[i])
 
 
 @inner
-def _project(descent: Descent, watched: Indices) -> None:
-    """Set ``moves`` to rows·fitted for the watched coordinates' rows, four at a time."""
-    rows, fitted, moves, wanted = descent.rows, descent.fitted, descent.moves, descent.totals
-    clear(wanted)
+def _project(rows: Matrix, x: Vector, watched: Indices, out: Vector) -> None:
+    """Set ``out`` to rows·x at the watched rows, four at a time, and to zero elsewhere."""
+    clear(out)
     for i in watched:
-        wanted[descent.sources[i]] = 1.0
+        out[i] = 1.0
     a = b = c = held = 0
     for d in range(len(rows) - 1, -1, -1):  # The last rows are still in the cache.
-        if wanted[d] == 0:
+        if out[d] == 0:
             continue
         held += 1
         if held < 4:
@@ -104,12 +101,12 @@ def _project(descent: Descent, watched: Indices) -> None:
             continue
         ra, rb, rc, rd = rows[a], rows[b], rows[c], rows[d]
         sa = sb = sc = sd = 0.0
-        for k in range(len(fitted)):
-            x = fitted[k]
-            sa, sb, sc, sd = sa + ra[k] * x, sb + rb[k] * x, sc + rc[k] * x, sd + rd[k] * x
-        moves[a], moves[b], moves[c], moves[d], held = sa, sb, sc, sd, 0
+        for k in range(len(x)):
+            sa, sb = sa + ra[k] * x[k], sb + rb[k] * x[k]
+            sc, sd = sc + rc[k] * x[k], sd + rd[k] * x[k]
+        out[a], out[b], out[c], out[d], held = sa, sb, sc, sd, 0
     for _ in range(held):
-        moves[a] = dot(fitted, rows[a])
+        out[a] = dot(x, rows[a])
         a, b = b, c
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import inner, kernel
-from grpgmc.penalties.pooling import Clusters, new_clusters, sorted_prox
+from grpgmc.penalties.pooling import Clusters, new_clusters, pool_sorted, sort_magnitudes
 from grpgmc.penalties.sorted_l1 import SortedNorm
 from grpgmc.solvers.dense import add_multiple, assign
 from grpgmc.solvers.lme.descent import Descent, descend, drift, prepare
@@ -38,22 +38,23 @@ def lme_path(
     root: Matrix, c: Vector, weights: Vector, lambdas: Vector, step: float, max_iter: int = 3000
 ) -> tuple[Matrix, Indices, Vector]:
     """Return β at each λ, the steps that it took, and the relative change in the last of them."""
-    size, descent = len(c), prepare(root, c, step)
+    descent, sources, signs = prepare(root, c, step)
+    size, cumulative = len(descent.c), np.append(0.0, np.cumsum(weights))
     path, changes = np.zeros((len(lambdas), size)), np.zeros(len(lambdas))
     iterations, steady = np.zeros(len(lambdas), np.int64), np.zeros(1, np.int64)
     pattern, scales = np.zeros(size, np.int64), np.sqrt(2 * step) * lambdas
     index = 0
     while index < len(lambdas):
         index = _advance(
-            descent, weights, scales, max_iter, path, iterations, changes, pattern, steady, index
+            descent, cumulative, scales, max_iter, path, iterations, changes, pattern, steady, index
         )
-    return path, iterations, changes
+    return path[:, sources] * signs + 0.0, iterations, changes  # Adding 0 turns −0 into 0.
 
 
 @kernel
 def _advance(
     descent: Descent,
-    weights: Vector,
+    cumulative: Vector,
     scales: Vector,
     max_iter: int,
     path: Matrix,
@@ -63,9 +64,13 @@ def _advance(
     steady: Indices,
     first: int,
 ) -> int:
-    """Work on the path from λ number ``first`` for a while, and return where to resume."""
+    """Work on the path from λ number ``first`` for a while, and return where to resume.
+
+    ``cumulative`` has the running sums of the weights, from 0.
+    """
     size, rank = len(descent.c), descent.rows.shape[1]
-    order, edges, magnitudes, sums = new_clusters(np.arange(size))
+    order, edges, magnitudes, sums, starts = new_clusters(np.arange(size))
+    weights = np.zeros(size)
     moved, anchor, work = np.zeros(size), np.zeros(len(descent.fitted)), 0.0
     for index in range(first, len(scales)):
         beta, scale, watched, margin = path[index], scales[index], size, 0.0
@@ -74,8 +79,10 @@ def _advance(
             if watched < size and drift(descent, anchor) >= margin:
                 watched = size
                 descend(descent, beta, order, moved)
-            clusters = Clusters(order[:watched], edges, magnitudes[:watched], sums)
-            count = sorted_prox(moved, weights, scale, np.bool_(False), clusters, moved)
+            clusters = Clusters(order[:watched], edges, magnitudes[:watched], sums, starts)
+            sort_magnitudes(moved, clusters)
+            _weigh(descent.copies, cumulative, clusters, weights)
+            count = pool_sorted(moved, weights, scale, np.bool_(False), clusters, moved)
             work += watched * (rank + 100.0)
             wanted = int(WATCHED * edges[count]) + SPARE
             if watched == size:
@@ -83,7 +90,7 @@ def _advance(
                 assign(anchor, 1.0, descent.fitted)
             elif watched > 1.5 * wanted:
                 margin = 0.0  # A full step will narrow the watch to the smaller support.
-            changes[index] = _replace(beta, moved, clusters.order)
+            changes[index] = _replace(beta, moved, descent.copies)
             same = _record_pattern(beta, clusters, count, pattern)
             steady[0] = steady[0] + 1 if same and iterations[index] > 0 else 0
             iterations[index] += 1
@@ -99,6 +106,16 @@ def _advance(
 
 
 @inner
+def _weigh(copies: Vector, cumulative: Vector, clusters: Clusters, weights: Vector) -> None:
+    """Count the copies before each rank, and add up the weights that its own copies take."""
+    before = 0
+    for rank in range(len(clusters.order)):
+        after = before + int(copies[clusters.order[rank]])
+        clusters.starts[rank + 1], weights[rank] = after, cumulative[after] - cumulative[before]
+        before = after
+
+
+@inner
 def _narrow(
     beta: Vector, weights: Vector, scale: float, clusters: Clusters, wanted: int
 ) -> tuple[int, float]:
@@ -107,23 +124,25 @@ def _narrow(
     The others stay zero while no running sum of their sorted magnitudes exceeds that of the last
     weights. The margin is how far they may all grow until then.
     """
-    size, room, margin = len(beta), 0.0, np.inf
+    size, starts, room, margin = len(beta), clusters.starts, 0.0, np.inf
     for rank in range(wanted, size):
-        room += scale * weights[rank] - clusters.magnitudes[rank]
+        room += (
+            scale * weights[rank] - (starts[rank + 1] - starts[rank]) * clusters.magnitudes[rank]
+        )
         if room <= 0 or beta[clusters.order[rank]] != 0:
             return size, 0.0
-        margin = min(margin, room / (rank + 1 - wanted))
+        margin = min(margin, room / (starts[rank + 1] - starts[wanted]))
     return min(wanted, size), margin
 
 
 @inner
-def _replace(beta: Vector, new: Vector, watched: Indices) -> float:
+def _replace(beta: Vector, new: Vector, copies: Vector) -> float:
     """Overwrite β, and return its relative change."""
     change, before, after = 0.0, 0.0, 0.0
-    for i in watched:
-        change += (new[i] - beta[i]) ** 2
-        before += beta[i] ** 2
-        after += new[i] ** 2
+    for i in range(len(beta)):
+        change += copies[i] * (new[i] - beta[i]) ** 2
+        before += copies[i] * beta[i] ** 2
+        after += copies[i] * new[i] ** 2
         beta[i] = new[i]
     return np.sqrt(change / max(before, after)) if change != 0 else 0.0
 
@@ -161,9 +180,9 @@ def _jump(descent: Descent, pattern: Indices, count: int, beta: Vector) -> None:
             if leader == i:
                 places[i], found = found, found + 1
             k = places[i] = places[leader]
-            add_multiple(rows[k], sign * descent.signs[i], descent.rows[descent.sources[i]])
-            right[k] += sign * descent.c[i]
-            scales[k] += 1
+            add_multiple(rows[k], sign * descent.copies[i], descent.rows[i])
+            right[k] += sign * descent.copies[i] * descent.c[i]
+            scales[k] += descent.copies[i]
     # With each cluster's vector of signs scaled to length 1, the norm minimised is that of β.
     for k in range(count):
         scales[k] = 1 / np.sqrt(scales[k])
