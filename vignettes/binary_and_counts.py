@@ -1,15 +1,12 @@
 """Group GMC for a yes-or-no response and for counts, set against the group lasso."""
 
-from functools import partial
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from against_lasso import against_lasso
 from common import options, save
-from studies import cross_validated, look, show, study, summary
 
 import grpgmc
-from grpgmc.datasets import Simulation, correlated
 
 args = options(__doc__)
 repetitions = 1 if args.quick else 50
@@ -71,36 +68,8 @@ ax.spines[["top", "right"]].set_visible(False)
 ax.legend(frameon=False)
 save(figure, args.out, "binary_and_counts_claims")
 
-
-# 3. Many data sets of each family: 400 rows, and 20 groups of three columns, three of them true.
-def simulate(family: str, seed: int) -> Simulation:
-    """Draw one data set."""
-    return correlated(400, 60, group_size=3, rho=0.5, n_active=3, family=family, seed=seed)
-
-
-models = {"Lasso": grpgmc.GroupLasso, "GMC θ = 0.8": grpgmc.GroupGMC}
-measures = ["Squared error", "False groups", "Missed groups"]
+# 3. Many simulated data sets of each family.
 figure, axes = plt.subplots(2, 3, figsize=(10.5, 6), layout="constrained")
 for row, family in zip(axes, ["binomial", "poisson"], strict=True):
-    methods = {name: partial(cross_validated, m, family=family) for name, m in models.items()}
-    scores = study("Family", [family], simulate, methods, repetitions)[measures]
-    show(f"The {family} family", summary(scores))
-    errors = scores["Squared error"].unstack("Method")
-    print(f"\nGMC has the lower error on {(errors['GMC θ = 0.8'] < errors['Lasso']).mean():.0%}")
-
-    # Each point is one data set: below the diagonal, GMC did better.
-    row[0].axline((0, 0), slope=1, color="grey", linestyle=":")
-    row[0].scatter(errors["Lasso"], errors["GMC θ = 0.8"], s=10, color="black", alpha=0.6)
-    limits = (0, 1.05 * errors.max(axis=None))
-    row[0].set(xlabel="Lasso", ylabel="GMC θ = 0.8", xlim=limits, ylim=limits)
-    for ax, measure in zip(row[1:], measures[1:], strict=True):
-        counts = scores[measure].unstack("Method")[list(models)]
-        bins = np.arange(max(counts.max(axis=None), 3) + 2) - 0.5
-        ax.hist(counts, bins, color=[look(name)["color"] for name in models], label=list(models))
-        ax.locator_params(integer=True, min_n_ticks=1)
-        ax.set(xlabel="Number of groups", ylabel="Data sets")
-        ax.legend(frameon=False)
-    for ax, measure in zip(row, measures, strict=True):
-        ax.set_title(f"{family.capitalize()}: {measure.lower()}")
-        ax.spines[["top", "right"]].set_visible(False)
+    against_lasso(family, 400, repetitions, row)
 save(figure, args.out, "binary_and_counts_simulation")
