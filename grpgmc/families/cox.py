@@ -221,7 +221,6 @@ class _AddedDeviance(HeldOut):
     def __init__(self, loss: _CoxLoss, train: Indices, test: Indices) -> None:
         event, both = loss.fold_strata()[test], np.concatenate([train, test])
         self.count, self.weight = int(event.sum()), float(loss._weights[test] @ event)
-        self._training = loss.take(train)
         if len(both) == len(loss.shares) and np.bincount(both).max() == 1:
             self.rows, self._all, self._train = np.arange(len(both)), loss, train
         else:
@@ -230,5 +229,6 @@ class _AddedDeviance(HeldOut):
     def __call__(self, eta: Matrix) -> tuple[Vector, None]:
         if not self.weight:
             return np.full(len(eta), np.nan), None
-        added = self._all.summed_misfit(eta) - self._training.summed_misfit(eta[..., self._train])
+        training = self._all.take(self._train)  # Kept, it would double each fold's memory.
+        added = self._all.summed_misfit(eta) - training.summed_misfit(eta[..., self._train])
         return added / self.weight, None

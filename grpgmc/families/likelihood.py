@@ -28,6 +28,7 @@ _UNRESISTED = 1e-8  # The share of a direction that may go the wrong way, by rou
 _LONGEST_STEP = 10.0  # In η, unless η is larger. Beyond it the quadratic model says nothing.
 _WELL_CONDITIONED = 1e-6  # Above this eigenvalue, correlations hold enough digits for a basis.
 _DEPENDENT = 1e-12  # A singular value of columns of unit length that is zero but for rounding.
+_DAMPING = 1e-6  # Keeps a bounded step on dependent columns from following their rounding.
 _FLATTEST = 1e-15  # Of the Hessian's largest eigenvalue. Smaller ones are rounding.
 
 
@@ -197,10 +198,13 @@ def _bounded_step(model: Matrix, pull: Vector, coef: Matrix, signs: Matrix) -> M
     """Minimise ‖model·step − pull‖ over the steps that leave the coefficients their signs."""
     low, high = np.where(signs > 0, -coef, -np.inf), np.where(signs < 0, -coef, np.inf)
     size = np.linalg.norm(pull) or 1.0  # The solver's tolerances are absolute.
-    scale = np.maximum(np.linalg.norm(model, axis=0), 1e-100) / size
+    lengths = np.linalg.norm(model, axis=0)
+    lengths = np.where(lengths > _DEPENDENT * lengths.max(), lengths, lengths.max())
+    model, pull, scale = model / lengths, pull / size, lengths / size
+    if len(model) < len(scale):
+        model = np.vstack([model, _DAMPING * np.eye(len(scale))])
+        pull = np.pad(pull, (0, len(scale)))
     bounds = low.ravel() * scale, high.ravel() * scale
-    best = lsq_linear(
-        model / (scale * size), pull / size, bounds, "bvls", 1e-14, max_iter=10 * len(scale)
-    )
+    best = lsq_linear(model, pull, bounds, "bvls", 1e-14, max_iter=10 * len(scale))
     step = np.clip((best.x / scale).reshape(coef.shape), low, high)
     return np.where(best.active_mask.reshape(coef.shape) != 0, -coef, step)

@@ -8,16 +8,19 @@ backwards, the same edges give each row's expected number of events.
   time's sum to the one before: one edge for each row and each time.
 - A row that enters late is never subtracted from a running sum, because a large risk that leaves
   would take all the digits of the small ones with it. Its span of times is cut at its roundest
-  index, as in a disjoint sparse table, and joins the two chains that meet there. With m event
-  times, all chains together have at most about m·log₂m links.
+  index, as in a disjoint sparse table, and joins the two chains that meet there. A long span does
+  that over whole blocks of times, with one more chain at each end, which keeps all chains short.
 - Efron's denominators for tied events take shares of the tied rows' sum from the risk set's.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from grpgmc.arrays import Indices, Mask, Vector
+
+Edges: TypeAlias = list[tuple[Indices, Indices]]  # Sources and targets, in the order of adding.
+_BLOCK = 32  # Times in a block. It exceeds log₂ of any number of times, so chains total O(n).
 
 
 class Spans(NamedTuple):
@@ -79,32 +82,55 @@ def network_of(spans: Spans, weights: Vector, efron: bool) -> Network:
     return Network(size, source, target, factor, nodes, dying, times, time, least)
 
 
-def _risk_sets(spans: Spans, keys: Indices) -> tuple[list[tuple[Indices, Indices]], int]:
-    """Return the edges as sources and targets, and the number of nodes. The last are the times."""
-    first, last = (
-        keys.searchsorted(spans.start, "right"),
-        keys.searchsorted(spans.stop, "right") - 1,
-    )
+def _risk_sets(spans: Spans, keys: Indices) -> tuple[Edges, int]:
+    """Return the edges, and the number of nodes. The last nodes are the event times."""
+    first = keys.searchsorted(spans.start, "right")
+    last = keys.searchsorted(spans.stop, "right") - 1
     rows = np.flatnonzero(first <= last)
-    first, last = first[rows], last[rows]
+    first, last, size = first[rows], last[rows], len(spans.stop)
     late = first > keys.searchsorted(spans.origin[rows])
-    # Each row joins a chain that runs up from `anchor`, and a late one also one that runs down.
-    anchor, split = first.copy(), late & (first < last)
-    bits = np.frexp(first[split] ^ last[split])[1] - 1
-    anchor[split] = last[split] >> bits << bits
-    chain = np.append(2 * anchor, 2 * anchor[split] - 1)
-    reach = np.append(last - anchor, anchor[split] - 1 - first[split])
-    lengths = np.zeros(2 * len(keys), np.int64)
+    if not late.any():  # Each stratum has one chain, whose links are its times.
+        edges, links, _ = _chains(rows, first, first - 1, first, last, size)
+        return edges, size + len(links)
+    high = np.where(late, _roundest(first, last), first)
+    inner_first, inner_last = first // _BLOCK + 1, last // _BLOCK - 1
+    long = late & (inner_first <= inner_last)
+    low = np.where(long, inner_first * _BLOCK, high) - 1
+    high = np.where(long, (inner_last + 1) * _BLOCK, high)
+    edges, links, times = _chains(rows, first, low, high, last, size)
+    first, last, size = inner_first[long], inner_last[long], size + len(links)
+    high = _roundest(first, last)
+    more, block_links, blocks = _chains(rows[long], first, high - 1, high, last, size)
+    size, each = size + len(block_links), np.arange(len(keys))
+    after = size + len(keys) // _BLOCK + 1  # A node for each block comes before the times'.
+    more += [(block_links, size + blocks), (size + each // _BLOCK, after + each)]
+    return [*edges, *more, (links, after + times)], after + len(keys)
+
+
+def _roundest(first: Indices, last: Indices) -> Indices:
+    """Return the number in (first, last] with the most trailing zero bits, or first if equal."""
+    bits = np.maximum(np.frexp(first ^ last)[1] - 1, 0)
+    return last >> bits << bits
+
+
+def _chains(
+    rows: Indices, first: Indices, low: Indices, high: Indices, last: Indices, size: int
+) -> tuple[Edges, Indices, Indices]:
+    """Join each row to the places from ``first`` to ``low``, if any, and from ``high`` to ``last``.
+
+    Rows with the same ``high`` share a chain, and so do those with the same ``low``. Return the
+    edges, the links' nodes, which follow ``size`` others, and the links' places.
+    """
+    down = first <= low
+    chain = np.append(2 * high, 2 * low[down] + 1)
+    reach = np.append(last - high, low[down] - first[down])
+    lengths = np.zeros(chain.max(initial=0) + 1, np.int64)
     np.maximum.at(lengths, chain, reach + 1)
     owner, position = _positions(lengths)
-    links = len(spans.stop) + np.arange(len(owner))
-    heads, outer = len(spans.stop) + np.cumsum(lengths) - lengths, links[position > 0][::-1]
-    edges = [(np.append(rows, rows[split]), heads[chain] + reach), (outer, outer - 1)]
-    size = len(spans.stop) + len(links)
-    if not late.any():  # Each stratum has one chain, whose links are its times.
-        return edges, size
-    times = owner // 2 + np.where(owner % 2, -position, position)
-    return [*edges, (links, size + times)], size + len(keys)
+    links, heads = size + np.arange(len(owner)), size + np.cumsum(lengths) - lengths
+    outer = links[position > 0][::-1]
+    edges = [(np.append(rows, rows[down]), heads[chain] + reach), (outer, outer - 1)]
+    return edges, links, owner // 2 + np.where(owner % 2, -position, position)
 
 
 def _positions(lengths: Indices) -> tuple[Indices, Indices]:

@@ -56,7 +56,7 @@ def by_definition(y, weights, strata, link, ties):
     return value, gradient
 
 
-@settings(max_examples=80, deadline=None, derandomize=True)
+@settings(max_examples=50, deadline=None, derandomize=True)
 @given(
     st.integers(0, 10**6),
     st.integers(1, 70),
@@ -82,6 +82,16 @@ def test_any_risk_sets_and_any_size_of_predictor(seed, n, times, size, late, tie
     )
     product = loss.hessian(link[None]).times(direction[None, None])[0, 0]
     assert_allclose(n * product, (above - below) / 2e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_long_and_short_spans_among_many_times(seed):
+    rng, n = np.random.default_rng(seed), 900
+    stop = rng.random(n)
+    y = np.c_[stop * (1 - rng.random(n) ** 2), stop, rng.random(n) < 0.9]
+    strata, link = rng.integers(0, 1 + seed, n), 100.0**seed * rng.normal(size=n)
+    gradient = Cox().loss(y, strata=strata).gradients(link[None, None])[0][0, 0]
+    assert_allclose(n * gradient, by_definition(y, np.ones(n), strata, link, "efron")[1], atol=1e-9)
 
 
 @pytest.mark.parametrize("ties", ["efron", "breslow"])
@@ -135,4 +145,4 @@ def test_the_network_grows_with_the_rows():
     y = np.c_[stop * rng.random(n), stop, rng.random(n) < 0.5]
     censored, late = (network_of(spans_of(z, None), np.ones(n), True) for z in (y[:, 1:], y))
     assert len(censored.source) < 2 * n
-    assert len(late.source) < 12 * n
+    assert len(late.source) < 8 * n

@@ -1,4 +1,4 @@
-"""Each family through `grpgmc.fit`: against R, statsmodels and scikit-learn, and its invariances."""
+"""Each family through `grpgmc.fit`: against R, statsmodels and scikit-learn, and invariances."""
 
 import numpy as np
 import pandas as pd

@@ -206,6 +206,7 @@ def test_signs_meet_the_optimality_conditions(kind, copy):
     for seed in range(5):
         data = case(kind, n=80, p=7, seed=seed)
         data.X[:, 3] = data.X[:, 0] if copy else data.X[:, 0] + 0.1 * data.X[:, 3]
+        data.X[:, 4] *= not copy
         loss, columns = data.loss(), data.columns
         signs = np.random.default_rng(seed).integers(-1, 2, columns.count)
         best = maximise(loss, columns, signs=signs)
