@@ -1,68 +1,210 @@
 """The unpenalised fit on the selected terms, by statsmodels."""
 
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
+from statsmodels.duration.hazard_regression import PHRegResults
+from statsmodels.tools import sm_exceptions
 
-from grpgmc.arrays import Mask, Matrix
+from grpgmc import checks
+from grpgmc.arrays import Indices, Matrix
 from grpgmc.design import Design
 from grpgmc.errors import listed, warn
-from grpgmc.problem.gram import check_size
-from grpgmc.problem.rows import dense
+from grpgmc.families.base import Loss
+from grpgmc.families.likelihood import maximise
+from grpgmc.inference.basis import Basis, dense
+from grpgmc.inference.study import FEWEST_ROW_GROUPS, has_relative_weights, loss_of, sample_of
 from grpgmc.record import Record
 
-_ALIASED = 1e-7  # A column is aliased if less than this share of its length is its own.
+_MOST_COLUMNS = 10_000  # statsmodels holds several square matrices of that side.
+_LOG = sm.families.links.Log
+_GLM_FAMILIES: dict[str, Callable[[Any], Any]] = {
+    "gaussian": lambda family: sm.families.Gaussian(),
+    "binomial": lambda family: sm.families.Binomial(),
+    "poisson": lambda family: sm.families.Poisson(),
+    "gamma": lambda family: sm.families.Gamma(_LOG()),
+    "tweedie": lambda family: sm.families.Tweedie(_LOG(), family.power),
+    "negative_binomial": lambda family: sm.families.NegativeBinomial(alpha=1 / family.shape),
+}
 
 
-def refit(record: Record, design: Design) -> Any:
-    """Return least squares or a GLM on those columns in the model that can be estimated."""
-    X = _columns(record, design)
-    y = pd.Series(design.y, design.index, name=record.layout.response)
-    # statsmodels' pseudo-inverse and rank lose columns that are in very different units.
-    rows, rank = X.shape
-    if record.family.name != "gaussian":
-        family = getattr(sm.families, record.family.name.capitalize())()
-        model = sm.GLM(y, X, family, offset=design.offset, var_weights=design.weights)
-        model.df_model, model.df_resid = rank - 1, rows - rank
-        return model.fit(wls_method="qr")
-    y = y if design.offset is None else y - design.offset
-    model = sm.OLS(y, X) if design.weights is None else sm.WLS(y, X, design.weights)
-    model.df_model, model.df_resid = rank - model.k_constant, rows - rank
-    return model.fit(method="qr")
+def refit(record: Record, design: Design, **options: Any) -> Any:
+    """Return statsmodels' fit on those columns in the model that can be estimated.
 
-
-def _columns(record: Record, design: Design) -> pd.DataFrame:
-    layout = record.layout
-    columns = (record.in_model()[record.grouping.codes] & (record.spread > 0)).nonzero()[0]
-    check_size(len(columns), len(columns))
-    values, names = dense(design.X[:, columns]), [str(layout.columns[i]) for i in columns]
-    own = _independent(values - values.mean(axis=0) if layout.intercept else values)
-    X = pd.DataFrame(values, design.index, names).loc[:, own]
-    if layout.intercept:
-        X.insert(0, "Intercept", 1.0)
-    if X.shape[1] == 0:
-        raise ValueError("No term is selected and there is no intercept, so nothing can be refit.")
-    if X.shape[1] >= len(X):
+    Several responses give a dict of fits. ``options`` go to the model's ``fit``.
+    """
+    design, family, layout = design.checked(), record.family, record.layout
+    basis = _basis(record, design)
+    X, options = _frame(record, design, basis), _with_row_groups(design, options)
+    if family.is_quadratic:
+        if not layout.outputs:
+            return _least_squares(record, design, X, layout.response, design.y, options)
+        named = zip(layout.outputs, design.y.T, strict=True)
+        return {name: _least_squares(record, design, X, name, y, options) for name, y in named}
+    if family.name not in _GLM_FAMILIES and has_relative_weights(design):
         raise ValueError(
-            f"The {len(columns):,} selected columns reproduce all {len(X):,} rows exactly, so a "
+            f"statsmodels takes no weights for {family.title}, so there is no refit. "
+            "test() and conf_int() use the weights, and fit.at(0) is the unpenalised fit."
+        )
+    loss = loss_of(record, design)
+    found = maximise(loss, basis.values)
+    if found.is_finite:
+        start = basis.coefficients(found.coef) @ loss.outputs
+    else:
+        start = None
+        warn(
+            "The selected terms separate the data, so the refit has no finite coefficients, and "
+            "its numbers mean nothing. Merge rare levels, or keep the penalised fit."
+        )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", sm_exceptions.PerfectSeparationWarning)  # Told above.
+        if family.name in _GLM_FAMILIES:
+            y = pd.Series(design.y, design.index, name=layout.response)
+            return _glm(record, design, X, y, start, options)
+        fit = _multinomial if layout.outputs else _cox
+        return fit(record, design, X, loss, start, options)
+
+
+def _basis(record: Record, design: Design) -> Basis:
+    columns = (record.grouping.covered(record.in_model()) & (record.spread > 0)).nonzero()[0]
+    if len(columns) > _MOST_COLUMNS:
+        raise ValueError(
+            f"A refit needs a dense {len(columns):,} × {len(columns):,} matrix, and the limit is "
+            f"{_MOST_COLUMNS:,} columns. Choose a larger λ."
+        )
+    basis, rows = Basis.of(sample_of(record, design), columns), len(design.y)
+    if basis.count == 0:
+        raise ValueError("No term is selected and there is no intercept, so nothing can be refit.")
+    if basis.count >= rows:
+        raise ValueError(
+            f"The {len(columns):,} selected columns reproduce all {rows:,} rows exactly, so a "
             'refit has no residual to judge them by. Choose a larger λ, as in fit.at("cv_1se").'
         )
-    if not own.all():
-        aliased = listed(names[j] for j in (~own).nonzero()[0])
+    if not basis.own.all():
+        aliased = listed(str(record.layout.columns[i]) for i in columns[~basis.own])
         warn(f"The refit leaves out columns that are combinations of earlier ones: {aliased}.")
+    return basis
+
+
+def _frame(record: Record, design: Design, basis: Basis) -> pd.DataFrame:
+    columns = basis.columns[basis.own]
+    names = [str(record.layout.columns[i]) for i in columns]
+    X = pd.DataFrame(dense(design.X[:, columns]), design.index, names)
+    if basis.lead:
+        X.insert(0, "Intercept", 1.0, allow_duplicates=True)
     return X
 
 
-def _independent(X: Matrix) -> Mask:
-    """Mark the columns that are not combinations of those before them."""
-    triangle = np.asarray(np.linalg.qr(X, mode="r"))  # X's lengths and angles, in fewer rows.
-    basis, own, rank = np.empty_like(triangle.T), np.zeros(X.shape[1], dtype=bool), 0
-    for j, column in enumerate(triangle.T):
-        rest = column
-        for _ in range(2):  # A second pass removes the first one's rounding.
-            rest = rest - (basis[:rank] @ rest) @ basis[:rank]
-        if (length := np.linalg.norm(rest)) > _ALIASED * np.linalg.norm(column):
-            basis[rank], own[j], rank = rest / length, True, rank + 1
-    return own
+def _with_row_groups(design: Design, options: dict[str, Any]) -> dict[str, Any]:
+    """Make the covariance cluster-robust, unless another is asked for."""
+    given = options.get("cov_kwds") or {}
+    clustered = options.get("cov_type", "cluster") == "cluster"
+    if design.row_groups is None or not clustered or "groups" in given:
+        return options
+    labels, groups = np.unique(design.row_groups, return_inverse=True)
+    if len(labels) < FEWEST_ROW_GROUPS:
+        warn(
+            f"The refit's standard errors rest on {len(labels)} row groups. With fewer than "
+            f"{FEWEST_ROW_GROUPS} they are too small."
+        )
+    return {"use_t": True, **options, "cov_type": "cluster", "cov_kwds": given | {"groups": groups}}
+
+
+def _least_squares(
+    record: Record, design: Design, X: pd.DataFrame, name: Any, y: Matrix, options: dict[str, Any]
+) -> Any:
+    response = pd.Series(y, design.index, name=name)
+    if design.offset is not None:  # Of statsmodels' models, only the GLM takes one.
+        return _glm(record, design, X, response, None, options)
+    weights = _weights(design)
+    model = sm.OLS(response, X) if weights is None else sm.WLS(response, X, weights)
+    # statsmodels' pseudo-inverse and rank lose columns that are in very different units.
+    model.df_model, model.df_resid = X.shape[1] - model.k_constant, len(X) - X.shape[1]
+    return model.fit(**{"method": "qr", **options})
+
+
+def _weights(design: Design) -> Matrix | None:
+    weights = design.weights
+    return weights if weights is None or design.layout.trials else weights / weights.mean()
+
+
+def _glm(
+    record: Record,
+    design: Design,
+    X: pd.DataFrame,
+    y: pd.Series,
+    start: Matrix | None,
+    options: dict[str, Any],
+) -> Any:
+    family = _GLM_FAMILIES[record.family.name](record.family)
+    model = sm.GLM(y, X, family, offset=design.offset, var_weights=_weights(design))
+    model.df_model, model.df_resid = X.shape[1] - 1, len(X) - X.shape[1]
+    defaults: dict[str, Any] = {"start_params": None if start is None else start[:, 0]}
+    if options.get("method", "IRLS").lower() == "irls":
+        defaults["wls_method"] = "qr"
+    estimated = record.family.is_quadratic or record.family.has_dispersion(record.layout.trials)
+    if estimated and "scale" not in options:
+        defaults |= {"scale": "X2", "use_t": True}
+    with warnings.catch_warnings():  # Its sandwich does treat the weights as R's does.
+        warnings.filterwarnings("ignore", "cov_type not fully supported with var_weights")
+        return model.fit(**defaults | options)
+
+
+def _multinomial(
+    record: Record,
+    design: Design,
+    X: pd.DataFrame,
+    loss: Loss,
+    start: Matrix | None,
+    options: dict[str, Any],
+) -> Any:
+    """Fit MNLogit, which measures each class against the first."""
+    classes = [str(label) for label in record.layout.outputs]
+    codes = design.y.argmax(axis=1)
+    y = pd.Series(pd.Categorical.from_codes(codes, classes), X.index, name=record.layout.response)
+    against_first = None if start is None else (start[:, 1:] - start[:, :1]).ravel(order="F")
+    return sm.MNLogit(y, X).fit(**{"start_params": against_first, "disp": False, **options})
+
+
+def _cox(
+    record: Record,
+    design: Design,
+    X: pd.DataFrame,
+    loss: Loss,
+    start: Matrix | None,
+    options: dict[str, Any],
+) -> Any:
+    """Fit PHReg, with a sandwich from our own score residuals, which allow for Efron's ties."""
+    options = {k: v for k, v in options.items() if k != "use_t"}
+    kinds = "nonrobust", "HC0", "cluster"
+    kind = checks.choice("cov_type", options.pop("cov_type", "nonrobust"), kinds)
+    groups = (options.pop("cov_kwds", None) or {}).get("groups")
+    if kind == "cluster" and groups is None:
+        raise ValueError('cov_type="cluster" needs row_groups, or cov_kwds={"groups": labels}.')
+    *entry, stop, event = design.y.T
+    model = sm.PHReg(
+        pd.Series(stop, X.index, name=record.layout.response),
+        X,
+        event,
+        # PHReg has a row at risk at its start too, and takes no negative start.
+        np.maximum(np.nextafter(entry[0], np.inf), 0.0) if entry else None,
+        design.strata,
+        design.offset,
+        record.family.ties,  # type: ignore[attr-defined]
+    )
+    fit = model.fit(**{"start_params": None if start is None else start[:, 0], **options})
+    if kind == "nonrobust":
+        return fit
+    model.groups = np.asarray(groups) if kind == "cluster" else np.arange(len(X))
+    return PHRegResults(model, fit.params, _cox_sandwich(X, loss, fit, model.groups))
+
+
+def _cox_sandwich(X: pd.DataFrame, loss: Loss, fit: Any, groups: Indices) -> Matrix:
+    values = (X - X.mean()).to_numpy().T
+    scores = loss.total * loss.scores((fit.params @ values)[None], values[:, None, :])
+    influence = pd.DataFrame(scores.T).groupby(groups).sum().to_numpy() @ fit.cov_params()
+    return influence.T @ influence

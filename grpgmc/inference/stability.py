@@ -1,6 +1,9 @@
 """How much the selection of groups depends on the rows that happened to be observed."""
 
+import math
+import textwrap
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,22 +11,20 @@ import numpy as np
 import pandas as pd
 
 from grpgmc import checks
-from grpgmc.arrays import Indices, Mask, Vector
+from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.design import Design
 from grpgmc.errors import ConvergenceWarning, listed, warn
 from grpgmc.models.base import Model
-from grpgmc.parallel import spread
-from grpgmc.path.penalty import Penalty
-from grpgmc.path.solutions import Control
-from grpgmc.problem.setup import Setup
-from grpgmc.problem.sources import Fold, Table
 from grpgmc.record import Record
 from grpgmc.results import Results
+from grpgmc.selection.search import Search
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_SHOWN = 20  # Groups in the text and in the plot.
+STABLE = 0.75  # The frequency that makes a group stable: mid-range of the paper's 0.6 to 0.9.
+FEWEST = 4  # Rows or row groups, so that a half has two.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,7 +37,9 @@ class Stability:
         By group, at the chosen λ.
     path : DataFrame
         A row per λ of the grid, and a column per group.
-    selected : list
+    bound : float
+        The most false groups that are expected in `selected`: 1 or less, or NaN if it is refused.
+    selected_by_fit : list
         The groups that the fit to all rows selects.
     lam : float
         The λ chosen on all rows.
@@ -55,20 +58,39 @@ class Stability:
 
     frequency: pd.Series
     path: pd.DataFrame
-    selected: list[Any]
+    selected_by_fit: list[Any]
     lam: float
     tuning: dict[str, float]
     n_resamples: int
+    bound: float
+    _stable: list[Hashable] | str  # Text is the reason why there is no such set.
+
+    @property
+    def selected(self) -> list[Hashable]:
+        """The stable groups and the unpenalised ones, with at most one false group expected.
+
+        Of m groups, these are the ones that reach a frequency of 0.75 before the half-samples
+        have selected √(m/2) on average (Meinshausen and Bühlmann, 2010). The bound assumes that
+        the groups with no effect are exchangeable. It is a ValueError if the fit itself selects
+        more than √(m/2) groups.
+        """
+        if isinstance(self._stable, str):
+            raise ValueError(self._stable)
+        return list(self._stable)
 
     def __repr__(self) -> str:
-        top, selected = self._most_frequent(), set(self.selected)
+        top, selected = self._most_frequent(), set(self.selected_by_fit)
         width = max(len(str(label)) for label in top.index)
         lines = [f"Share of {self.n_resamples:,} half-samples that select each group, {self._at()}"]
         for label, share in top.items():
             lines.append(f"  {label!s:<{width}}  {share:.2f}{' *' * (label in selected)}")
         if rest := len(self.frequency) - len(top):
             lines.append(f"  and {rest:,} more, none above {top.iloc[-1]:.2f}")
-        return "\n".join([*lines, "* selected on all rows"])
+        lines.append("* selected on all rows")
+        if not isinstance(self._stable, str):
+            stable = listed(self._stable, MOST_SHOWN, str) or "none"
+            lines += textwrap.wrap(f"Stable, with at most one false group expected: {stable}", 80)
+        return "\n".join(lines)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the frequency of the 20 groups that are selected most often.
@@ -84,7 +106,7 @@ class Stability:
         """
         from grpgmc.report.style import COLOURS, FAINT, axes, open_frame, plain
 
-        ax, top, selected = axes(ax), self._most_frequent(), set(self.selected)
+        ax, top, selected = axes(ax), self._most_frequent(), set(self.selected_by_fit)
         kept, places = np.array([label in selected for label in top.index]), np.arange(len(top))
         kinds = (kept, COLOURS[0], "selected on all rows"), (~kept, FAINT, "not selected")
         for rows, colour, label in kinds:
@@ -92,7 +114,7 @@ class Stability:
                 ax.barh(places[rows], top.to_numpy()[rows], 0.7, color=colour, label=label)
         ax.set_yticks(places, [plain(label) for label in top.index])
         ax.set(xlim=(0, 1), ylim=(len(top) - 0.4, -0.6))
-        ax.set_xlabel(f"Share of {self.n_resamples:,} half-samples, {self._at()}")
+        ax.set_xlabel(plain(f"Share of {self.n_resamples:,} half-samples, {self._at()}"))
         if len(top) < len(self.frequency):
             ax.set_ylabel(f"The top {len(top)} of {len(self.frequency):,} groups")
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
@@ -103,7 +125,7 @@ class Stability:
         return self.frequency.sort_values(ascending=False, kind="stable").iloc[:MOST_SHOWN]
 
     def _at(self) -> str:
-        values = {"λ": self.lam, **self.tuning}
+        values = {"lam": self.lam, **self.tuning}
         return "at " + ", ".join(f"{name} = {value:.4g}" for name, value in values.items())
 
 
@@ -114,7 +136,8 @@ def stability(
 
     λ and the penalty's options are chosen once, by ``model.fit(**fit_options)``. Each
     half-sample is drawn without replacement, standardised alone, and solved along that
-    fit's grid. It keeps the balance of a binary response's classes, and of a count's zeros.
+    fit's grid. It keeps the balance of classes, of events and of a count's zeros, and takes
+    row groups whole.
 
     Parameters
     ----------
@@ -132,7 +155,7 @@ def stability(
     Returns
     -------
     Stability
-        With ``frequency``, ``path`` and ``plot``.
+        With ``frequency``, ``path``, ``selected`` and ``plot``.
 
     Examples
     --------
@@ -147,17 +170,15 @@ def stability(
     count, seed = checks.count("n_resamples", n_resamples), checks.count("seed", seed, 0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Told below.
         fit = model if isinstance(model, Results) else model.fit(**fit_options)
-    record, search = fit._record, fit._search
+        record, search, design = fit._whole(), fit._search, fit._rows("stability").checked()
     assert search is not None
-    lambdas = np.union1d(record.path.lambdas, fit.lam)[::-1].copy()
-    penalty = search.penalty(**record.path.tuning)
-    groups = record.grouping
-    owners = groups.codes if search.tracer.finds_clusters else np.arange(len(groups.labels))
-    with search.running() as control:
-        control.progress.expect(count * len(lambdas))
-        task = _Resample(search.tracer.setup, penalty, lambdas, owners, control)
-        seeds = np.random.SeedSequence(seed).spawn(count)
-        outcomes: list[tuple[Indices, Mask]] = spread(task, seeds, search.workers())
+    lambdas, groups = np.union1d(record.path.lambdas, fit.lam)[::-1].copy(), record.grouping
+    strata, units = _units(search.loss.fold_strata(), design.row_groups)
+    if len(strata) < FEWEST:
+        kind = "rows" if design.row_groups is None else "row groups"
+        raise ValueError(f"stability needs at least {FEWEST} {kind}; there are {len(strata)}.")
+    task = _Resample(search, strata, units, record.path.tuning, lambdas)
+    outcomes = search.spread(task, np.random.SeedSequence(seed).spawn(count))
     counts = np.zeros((len(lambdas), len(groups.labels)))
     for selected, _ in outcomes:
         counts.flat[selected] += 1
@@ -166,42 +187,72 @@ def stability(
     labels = pd.Index(groups.labels, name="group", tupleize_cols=False)
     path = pd.DataFrame(counts / count, pd.Index(lambdas, name="lam"), labels)
     frequency = path.iloc[np.argmax(lambdas == fit.lam)].copy().rename("frequency")
-    return Stability(frequency, path, fit.selected, fit.lam, fit.tuning, count)
+    stable, bound = _stable(record, [cells for cells, _ in outcomes], counts / count)
+    return Stability(frequency, path, fit.selected, fit.lam, fit.tuning, count, bound, stable)
 
 
 @dataclass(frozen=True)
 class _Resample:
-    """Solves one half-sample. ``owners`` is the reported group of each penalised block."""
+    """Solves one half-sample."""
 
-    setup: Setup
-    penalty: Penalty
+    search: Search
+    strata: Indices  # Of the units that are drawn: the rows, or the row groups.
+    units: Indices  # Each row's.
+    tuning: dict[str, float]
     lambdas: Vector
-    owners: Indices
-    control: Control
 
     def __call__(self, seed: np.random.SeedSequence) -> tuple[Indices, Mask]:
         """Return the selected cells of the flat table λ × group, and which λ converged."""
-        source, family = self.setup.source, self.setup.family
-        assert isinstance(source, Table)
-        y = source.rows().y
-        fold = half_sample(np.zeros(len(y)) if family.strata is None else family.strata(y), seed)
-        problem = self.setup.training(source.split(fold)[0])
-        found = self.penalty.solve(problem, self.lambdas, self.control)
-        _, rows, beta = problem.whitened(found.coordinates, found.z[:, 0])
-        blocks, beta = problem.whitening.owners(rows, beta)
-        at, which = beta.nonzero()
-        cells = np.unique(at * (self.owners.max() + 1) + self.owners[blocks[which]])
+        rows = half_sample(self.strata, seed)[self.units].nonzero()[0]
+        selected, converged = self.search.selections(rows, self.tuning, self.lambdas)
         # At λ = 0 a half may be separated, with no finite fit, but every group is in regardless.
-        return cells, (found.kkt <= self.penalty.tolerance(self.control)) | (self.lambdas == 0)
+        return np.flatnonzero(selected), converged | (self.lambdas == 0)
 
 
-def half_sample(strata: Vector, seed: np.random.SeedSequence) -> Fold:
-    """Train on half of each stratum, rounded down, but on at least one row of it."""
+def half_sample(strata: Indices, seed: np.random.SeedSequence) -> Mask:
+    """Mark half of each stratum, rounded down, but at least one member of it."""
     generator, taken = np.random.default_rng(seed), np.zeros(len(strata), dtype=bool)
     for stratum in np.unique(strata):
-        rows = (strata == stratum).nonzero()[0]
-        taken[generator.choice(rows, max(len(rows) // 2, 1), replace=False)] = True
-    return Fold((~taken).nonzero()[0], taken.nonzero()[0])
+        members = (strata == stratum).nonzero()[0]
+        taken[generator.choice(members, max(len(members) // 2, 1), replace=False)] = True
+    return taken
+
+
+def _units(strata: Indices, row_groups: Indices | None) -> tuple[Indices, Indices]:
+    """Return each unit's stratum and each row's unit. A row group takes its rarest stratum."""
+    if row_groups is None:
+        return strata, np.arange(len(strata))
+    units = np.unique(row_groups, return_inverse=True)[1]
+    _, codes, counts = np.unique(strata, return_inverse=True, return_counts=True)
+    rarest = np.full(units.max() + 1, len(counts))
+    np.minimum.at(rarest, units, np.argsort(np.argsort(counts))[codes])
+    return rarest, units
+
+
+def _stable(
+    record: Record, outcomes: list[Indices], shares: Matrix
+) -> tuple[list[Hashable] | str, float]:
+    """Return Meinshausen and Bühlmann's stable groups, or why there are none, and their bound."""
+    grouping = record.grouping
+    penalised = ~grouping.unpenalized & ~grouping.excluded
+    m, entered = int(penalised.sum()), np.zeros(len(shares))
+    for cells in outcomes:
+        at, groups = np.divmod(cells[penalised[cells % len(penalised)]], len(penalised))
+        np.add.at(entered, at[np.unique(groups, return_index=True)[1]], 1)
+    sizes, most = np.cumsum(entered) / len(outcomes), math.sqrt((2 * STABLE - 1) * m)
+    if (chosen := int(record.selected()[penalised].sum())) > most:
+        return (
+            f"The fit selects {chosen:,} of {m:,} groups, and a stable set with at most one false "
+            f"group has room for about {most:.1f}. It is for wide data in which few groups matter. "
+            "Use the fit's test(), or its selected for the groups that it selects."
+        ), math.nan
+    if not (depth := int(np.sum(sizes <= most))):
+        return (
+            f"Already at the largest λ a half-sample selects {sizes[0]:.1f} groups on average, and "
+            f"the bound on false groups needs at most {most:.1f}. Start lam higher, or omit it."
+        ), math.nan
+    stable = (shares[:depth].max(axis=0) >= STABLE).nonzero()[0]
+    return [grouping.labels[j] for j in stable], float(sizes[depth - 1] / (most or 1)) ** 2
 
 
 def _check(model: Any, fit_options: dict[str, Any]) -> None:
@@ -222,8 +273,6 @@ def _check(model: Any, fit_options: dict[str, Any]) -> None:
             "stability needs the rows, and a fit to a Dask DataFrame keeps only their moments. "
             "Build the model from data in memory, such as data.sample(frac=0.1).compute()."
         )
-    if len(model._design.y) < 4:
-        raise ValueError(f"stability needs at least 4 rows; there are {len(model._design.y)}.")
     lam = fit_options.get("lam")
     if fit_options.get("select", "") is None and (lam is None or checks.is_sequence(lam)):
         raise ValueError("stability needs a chosen λ. Give a rule in select, or one lam.")

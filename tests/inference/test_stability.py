@@ -23,6 +23,10 @@ CASES = [(name, "bwt", {}) for name in MODELS] + [
     ("gmc", "low", {"family": "binomial"}),
     ("lasso", "pounds", {"family": "poisson"}),
     ("gmc", "bwt", {"unpenalized": "age", "group_weights": {"lwt": np.inf}, "weights": "lwt"}),
+    ("gmc", "Surv(bwt, low)", {}),
+    ("mcp", "cbind(bwt, pounds)", {}),
+    ("gmc", "ptl", {"family": "multinomial"}),
+    ("lasso", "bwt", {"family": "gamma"}),
     ("oscar", "bwt", {"unpenalized": "C(race)"}),
 ]
 
@@ -35,11 +39,12 @@ def test_frequencies_are_those_of_separate_fits_to_the_halves(penalty, response,
     grid = model(DATA).fit(select=None, n_lambdas=2).lambda_max * np.array([0.8, 0.4, 0.2])
     found = grpgmc.stability(model(DATA), 4, seed=3, lam=grid, folds=3)
     whole = model(DATA).fit(grid, folds=3)
-    assert (found.lam, found.tuning, found.selected) == (whole.lam, whole.tuning, whole.selected)
+    assert (found.lam, found.tuning) == (whole.lam, whole.tuning)
+    assert found.selected_by_fit == whole.selected
     counts = pd.DataFrame(0, grid, TERMS.split(" + "))
     for seed in np.random.SeedSequence(3).spawn(4):
-        rows = half_sample(DATA["low"].to_numpy() * (response == "low"), seed).train
-        fit = model(DATA.iloc[rows], **whole.tuning).fit(grid, select=None)
+        rows = half_sample(whole._search.loss.fold_strata(), seed)
+        fit = model(DATA[rows], **whole.tuning).fit(grid, select=None)
         for lam in grid:
             counts.loc[lam, fit.at(lam).selected] += 1
     assert_frame_equal(found.path, counts / 4, check_names=False)
@@ -50,10 +55,9 @@ def test_frequencies_are_those_of_separate_fits_to_the_halves(penalty, response,
 @given(st.lists(st.integers(0, 2), min_size=4, max_size=40), st.integers(0, 100))
 def test_a_half_sample_halves_every_stratum(strata, seed):
     strata = np.array(strata)
-    fold = half_sample(strata, np.random.SeedSequence(seed))
-    assert sorted([*fold.train, *fold.test]) == list(range(len(strata)))
+    taken = half_sample(strata, np.random.SeedSequence(seed))
     sizes = np.bincount(strata)
-    assert_array_equal(np.bincount(strata[fold.train]), np.where(sizes == 1, 1, sizes // 2))
+    assert_array_equal(np.bincount(strata[taken]), np.where(sizes == 1, 1, sizes // 2))
 
 
 def test_the_default_grid_of_a_binary_response_converges():
@@ -136,3 +140,41 @@ def test_a_fit_stands_for_its_model_and_its_chosen_point(tmp_path):
     fit.save(tmp_path / "fit")
     with pytest.raises(ValueError, match="stability needs the training rows"):
         grpgmc.stability(grpgmc.load(tmp_path / "fit"))
+
+
+def wide(seed, signal=1.0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(100, 128))
+    return signal * X[:, :3].sum(axis=1) + rng.normal(size=100), X
+
+
+def test_the_stable_set_is_meinshausen_and_buhlmanns():
+    y, X = wide(0)
+    grid = np.geomspace(1.5, 0.1, 12)
+    found = grpgmc.stability(grpgmc.GroupLasso(y, X, range(128)).fit(grid).at(grid[4]), 10)
+    halves = [half_sample(np.zeros(100), seed) for seed in np.random.SeedSequence(0).spawn(10)]
+    paths = [grpgmc.GroupLasso(y[rows], X[rows]).fit(grid, select=None).path for rows in halves]
+    chosen = np.array(paths)[:, :, 1:] != 0
+    sizes = np.logical_or.accumulate(chosen, axis=1).sum(axis=2).mean(axis=0)
+    stable = (chosen.mean(axis=0)[sizes <= 8] >= 0.75).any(axis=0).nonzero()[0]
+    assert found.selected == stable.tolist() == [0, 1, 2]
+    assert found.bound == pytest.approx(sizes[sizes <= 8].max() ** 2 / 64)
+    assert "at most one false group expected: 0, 1, 2" in repr(found)
+
+
+def test_no_stable_set_where_the_bound_cannot_hold():
+    found = grpgmc.stability(MODEL, 4, lam=0.01)
+    with pytest.raises(ValueError, match=r"selects 6 of 6 groups.*test\(\)"):
+        _ = found.selected
+    assert np.isnan(found.bound) and "Stable" not in repr(found)
+    with pytest.raises(ValueError, match="Already at the largest"):
+        _ = grpgmc.stability(grpgmc.GroupLasso(*wide(1, 0)), 10, lam=0.21).selected
+
+
+def test_row_groups_are_halved_whole():
+    people = DATA.iloc[:60]
+    once = grpgmc.GroupLasso.from_formula(f"bwt ~ {TERMS}", people)
+    thrice = grpgmc.GroupLasso.from_formula(
+        f"bwt ~ {TERMS}", people.loc[people.index.repeat(3)], row_groups=np.arange(180) // 3
+    )
+    assert_frame_equal(*(grpgmc.stability(model, 10, lam=0.05).path for model in (once, thrice)))

@@ -1,0 +1,123 @@
+"""Forward steps over groups, to find those that predict a response or some other columns."""
+
+import numpy as np
+from scipy import special
+
+from grpgmc.arrays import Indices, Mask, Matrix
+from grpgmc.grouping import Grouping
+from grpgmc.inference.basis import Sample
+
+# A step takes a group if its p-value is below this over the number of groups. So a search takes
+# half a needless control on average; a stricter one would miss more confounders.
+_ENTRY = 0.5
+_SHORTLIST = 5  # Groups that a step tests exactly, after ranking all by their single columns.
+_SPENT = 1e-8  # A column has nothing to add once this share of its variance is left.
+
+
+class Membership:
+    """A grouping's columns, sorted so that one group's are found without reading the others'."""
+
+    def __init__(self, grouping: Grouping, usable: Mask) -> None:
+        columns, groups = grouping.memberships()
+        order = np.lexsort((columns, groups))
+        order = order[usable[columns[order]]]
+        self.columns, self.groups = columns[order], groups[order]
+        self.sizes = np.bincount(self.groups, minlength=len(grouping.labels))
+        self._ends = np.cumsum(self.sizes)
+
+    def __getitem__(self, group: int) -> Indices:
+        return self.columns[self._ends[group] - self.sizes[group] : self._ends[group]]
+
+    def within(self, columns: Mask) -> Indices:
+        """Return the groups whose columns are all among some."""
+        counts = np.bincount(self.groups, columns[self.columns], len(self.sizes))
+        return ((counts == self.sizes) & (counts > 0)).nonzero()[0]
+
+
+class ForwardSearch:
+    """Forward steps on weighted rows. Each group taken costs one product with X."""
+
+    def __init__(self, sample: Sample, membership: Membership, count: int) -> None:
+        self._sample, self._membership, self._count = sample, membership, count
+        self._roots = np.sqrt(sample.shares)[:, None]
+        X, shares = sample.X, sample.shares
+        self._means = sample.means(X)
+        if isinstance(X, np.ndarray):
+            runs = sample.runs(X.shape[1], least=1)
+            parts = (shares[run] @ sample.centred(X, self._means, run) ** 2 for run in runs)
+            self._variances = sum(parts, np.zeros(X.shape[1]))
+        else:
+            self._variances = shares @ X.power(2) - self._means[0] ** 2
+        # The rows that count, where their weights differ (Kish).
+        self._rows = 1 / np.sum(shares**2)
+
+    def predictors(self, target: Matrix, allowed: Mask, given: Indices, most: int) -> Indices:
+        """Return up to ``most`` allowed columns that predict a target, beyond some given ones."""
+        members, allowed, sample = self._membership, allowed.copy(), self._sample
+        taken, basis = np.empty(0, np.int64), self._beyond(np.empty((len(target), 0)), given)
+        target = sample.centred(target, sample.means(target)) * self._roots
+        target /= np.maximum(np.linalg.norm(target, axis=0), 1e-300)
+        target = _orthonormal(target - basis @ (basis.T @ target))[0]
+        products, explained = np.hsplit(self._products(np.c_[target, basis]), [target.shape[1]])
+        variances = self._variances - np.sum(explained**2, axis=1)
+        while target.shape[1]:
+            allowed &= variances > _SPENT * self._variances
+            best, least = None, np.log(_ENTRY / self._count)
+            for group in self._shortlist(products, variances, allowed):
+                columns = members[group][allowed[members[group]]]
+                added = self._beyond(basis, columns)
+                if not added.size or len(taken) + len(columns) > most:
+                    continue
+                chi2 = (self._rows - basis.shape[1]) * np.sum((added.T @ target) ** 2)
+                log_p = _log_p(chi2, added.shape[1] * target.shape[1])
+                if log_p < least:
+                    best, least = (columns, added), log_p
+            if best is None:
+                break
+            columns, added = best
+            taken, basis = np.append(taken, columns), np.hstack([basis, added])
+            allowed[columns] = False
+            explained, loadings = self._products(added), added.T @ target
+            variances -= np.sum(explained**2, axis=1)
+            target, rotation = _orthonormal(target - added @ loadings)
+            products = (products - explained @ loadings) @ rotation
+        return taken
+
+    def _shortlist(self, products: Matrix, variances: Matrix, allowed: Mask) -> Indices:
+        """Rank the groups as if each one's columns were uncorrelated."""
+        members = self._membership
+        squares = np.sum(products**2, axis=1) / np.where(allowed, variances, np.inf)
+        df = np.bincount(members.groups, allowed[members.columns]) * products.shape[1]
+        chi2 = self._rows * np.bincount(members.groups, squares[members.columns])
+        groups = df.nonzero()[0]
+        if len(groups) <= _SHORTLIST:
+            return groups
+        z = _normal_score(chi2[groups], df[groups])
+        return groups[np.argpartition(-z, _SHORTLIST)[:_SHORTLIST]]
+
+    def _products(self, values: Matrix) -> Matrix:
+        """Return every weighted column's product with some centred ones."""
+        return ((values * self._roots).T @ self._sample.X).T
+
+    def _beyond(self, basis: Matrix, columns: Indices) -> Matrix:
+        """Return orthonormal columns for what some of X's add to a basis."""
+        sample, columns = self._sample, columns[self._variances[columns] > 0]
+        values = sample.centred(sample.X[:, columns], self._means[:, columns]) * self._roots
+        values /= np.sqrt(self._variances[columns])
+        return _orthonormal(values - basis @ (basis.T @ values))[0]
+
+
+def _orthonormal(values: Matrix) -> tuple[Matrix, Matrix]:
+    """Return a basis of columns no longer than 1, and the matrix that takes them to it."""
+    squares, vectors = np.linalg.eigh(values.T @ values)
+    rotation = vectors[:, squares > _SPENT] / np.sqrt(squares[squares > _SPENT])
+    return values @ rotation, rotation
+
+
+def _normal_score(chi2: Matrix, df: Matrix) -> Matrix:
+    """Return Wilson and Hilferty's normal deviate, which ranks where p-values underflow."""
+    return (np.cbrt(chi2 / df) - 1 + 2 / (9 * df)) / np.sqrt(2 / (9 * df))
+
+
+def _log_p(chi2: float, df: int) -> float:
+    return float(special.log_ndtr(-_normal_score(np.float64(chi2), np.float64(df))))

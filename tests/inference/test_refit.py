@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+import grpgmc
+from grpgmc.families import NegativeBinomial, Tweedie
+
+DATA = grpgmc.datasets.birthwt().assign(low=lambda data: (data["bwt"] < 2.5).astype(int))
+
+
+@pytest.mark.parametrize(("response", "family"), [("bwt", "gaussian"), ("low", "binomial")])
+def test_aliased_columns_are_left_out(response, family):
+    data = DATA.assign(both=DATA["smoke"] + DATA["ui"] + 3)
+    groups = {"all": ["smoke", "ui", "both", "lwt"]}
+    formula = f"{response} ~ smoke + ui + both + lwt"
+    fit = grpgmc.fit(formula, data, groups=groups, family=family, lam=0.001)
+    with pytest.warns(grpgmc.DataWarning, match="earlier ones: 'both'"):
+        refit = fit.refit()
+    model = (smf.ols if family == "gaussian" else smf.logit)(f"{response} ~ smoke + ui + lwt", data)
+    assert_allclose([refit.params, refit.bse], [model.fit().params, model.fit().bse], rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*rank-deficient")
+def test_the_estimates_follow_the_units():
+    data = DATA.assign(lwt=DATA["lwt"] * 1e9, smoke=DATA["smoke"] * 1e-9)
+    refit = grpgmc.fit("bwt ~ lwt + smoke", data, lam=0.001).refit()
+    expected = smf.ols("bwt ~ lwt + smoke", DATA).fit()
+    assert_allclose(refit.params * [1, 1e9, 1e-9], expected.params)
+    assert_allclose(refit.pvalues, expected.pvalues)
+
+
+def test_a_saturated_selection_is_refused():
+    X = np.random.default_rng(0).normal(size=(10, 15))
+    with pytest.raises(ValueError, match="reproduce all 10 rows"):
+        grpgmc.GroupLasso(X[:, 0], X, [0] * 15).fit(lam=0.01).refit()
+
+
+def test_weights_are_relative(births):
+    a, b = (
+        grpgmc.fit("low ~ smoke", births, family="binomial", weights=births.w * k, lam=0).refit()
+        for k in (1, 0.001)
+    )
+    assert_allclose(a.bse, b.bse)
+
+
+@pytest.mark.parametrize(
+    ("case", "formula", "options"),
+    [
+        ("counts se", "ftv ~ age + race + smoke + offset(log(lwt))", {"family": "poisson"}),
+        ("trials se", "cbind(ftv, trials - ftv) ~ age + race", {"family": "binomial"}),
+        ("cox se", "Surv(lwt, normal) ~ age + race + smoke + ht + ui", {}),
+        ("late entry se", "Surv(entry, lwt, normal) ~ age + race + ht + strata(smoke)", {}),
+        (
+            "cox clustered",
+            "Surv(lwt, normal) ~ age + race + smoke + ht + ui",
+            {"row_groups": "family"},
+        ),
+        (
+            "weighted clustered",
+            "low ~ lwt + race + smoke + ht",
+            {"family": "binomial", "weights": "w", "row_groups": "family"},
+        ),
+    ],
+)
+def test_the_standard_errors_are_rs(case, formula, options, births, from_r):
+    refit = grpgmc.fit(formula, births, lam=0, **options).refit()
+    assert_allclose(np.asarray(refit.bse)[-len(from_r[case]) :], from_r[case], rtol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma", Tweedie(1.5), NegativeBinomial(3.0)])
+def test_the_fitted_values_are_those_at_lambda_0(family, births):
+    fit = grpgmc.fit("lwt ~ age + race + offset(bwt / 5000)", births, family=family, lam=0)
+    assert_allclose(fit.refit().fittedvalues, fit.fittedvalues, rtol=1e-5)
+
+
+@pytest.mark.parametrize("row_groups", [None, "family"])
+def test_classes_and_several_responses(row_groups, births):
+    fit = grpgmc.fit(
+        "race ~ smoke + lwt", births, family="multinomial", lam=0, row_groups=row_groups
+    )
+    assert_allclose(fit.refit().predict(), fit.fittedvalues, atol=1e-6)
+    assert fit.refit().cov_type == ("cluster" if row_groups else "nonrobust")
+    fits = grpgmc.fit("cbind(bwt, lwt) ~ smoke", births, lam=0, row_groups=row_groups).refit()
+    assert_allclose(fits["lwt"].params, smf.ols("lwt ~ smoke", births).fit().params)
+
+
+def test_options_reach_statsmodels(births):
+    fit = grpgmc.fit("bwt ~ smoke + lwt", births, row_groups="family", lam=0)
+    model = smf.ols("bwt ~ smoke + lwt", births)
+    assert_allclose(fit.refit(cov_type="HC3").bse, model.fit(cov_type="HC3").bse)
+    clustered = model.fit(cov_type="cluster", cov_kwds={"groups": births.family}, use_t=True)
+    assert_allclose(fit.refit().pvalues, clustered.pvalues)
+
+
+def test_what_cannot_be_trusted_or_done_is_told(births):
+    with pytest.warns(grpgmc.DataWarning, match="separate the data"):
+        grpgmc.fit("low ~ bwt", births, family="binomial", lam=0.1).refit()
+    with pytest.warns(grpgmc.DataWarning, match="5 row groups"):
+        grpgmc.fit("bwt ~ lwt", births, row_groups=births.family % 5, lam=0).refit()
+    with pytest.raises(ValueError, match="takes no weights"):
+        grpgmc.fit("Surv(lwt, normal) ~ age", births, weights="w", lam=0).refit()
