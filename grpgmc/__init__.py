@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from grpgmc import datasets
+from grpgmc import datasets, families
 from grpgmc.api import fit, load
 from grpgmc.comparison import compare
 from grpgmc.errors import ConvergenceWarning, DataWarning
@@ -27,6 +27,7 @@ __all__ = [
     "Results",
     "compare",
     "datasets",
+    "families",
     "fit",
     "load",
     "stability",

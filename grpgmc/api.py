@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from grpgmc import checks
-from grpgmc.models.base import Formula, Model
+from grpgmc.families import Family
+from grpgmc.models.base import Model
 from grpgmc.models.concave import GroupMCP, GroupSCAD
 from grpgmc.models.gmc import GroupGMC, GroupLasso
 from grpgmc.models.options import DEFAULT, DEFAULT_TOL
@@ -13,7 +14,8 @@ from grpgmc.models.oscar import LMEOSCAR, OSCAR
 from grpgmc.results import Results
 
 MODELS: dict[str, type[Model]] = {
-    model.kind.name: model for model in (GroupGMC, GroupLasso, GroupMCP, GroupSCAD, OSCAR, LMEOSCAR)
+    model.kind.entry.name: model
+    for model in (GroupGMC, GroupLasso, GroupMCP, GroupSCAD, OSCAR, LMEOSCAR)
 }
 
 
@@ -27,8 +29,12 @@ def fit(
     gamma: float | Sequence[float] = DEFAULT,
     rho: float | Sequence[float] = DEFAULT,
     tie: float | Sequence[float] = DEFAULT,
+    ridge: float | Sequence[float] | None = None,
+    within: float = DEFAULT,
+    signs: Mapping[Any, int] | int | None = None,
     groups: Any = None,
-    family: str = "gaussian",
+    family: str | Family | None = None,
+    row_groups: Any = None,
     weights: Any = None,
     offset: Any = None,
     unpenalized: Any = None,
@@ -37,7 +43,7 @@ def fit(
     standardize: bool = True,
     interactions: str = "orthogonal",
     env: Mapping[str, Any] | None = None,
-    missing: str = "drop",
+    missing: str | None = None,
     lam: Any = None,
     n_lambdas: int | None = None,
     lambda_min_ratio: float | None = None,
@@ -58,13 +64,15 @@ def fit(
     formula : str
         In R's syntax, such as ``"y ~ poly(age, 3) + C(race)"``. It is Python code.
     data : DataFrame or dict
-        From pandas, polars or Dask.
+        From pandas, polars, pyarrow or Dask.
     penalty : {"gmc", "lasso", "mcp", "scad", "oscar", "lme_oscar"}
         Which model to build. An option that does not apply to it is an error.
-    theta, B, gamma, rho, tie
+    theta, B, gamma, rho, tie, ridge, within, signs
         The penalty's own options: see `GroupGMC`, `GroupMCP`, `OSCAR` and `LMEOSCAR`.
-    groups, family, weights, offset, unpenalized, group_weights, intercept, standardize, missing
-        As for `GroupGMC`.
+    groups, family, row_groups, weights, offset, unpenalized, group_weights
+        As for `GroupGMC`. A response in ``Surv()`` needs no ``family``.
+    intercept, standardize, missing
+        Likewise.
     interactions, env
         As for `GroupGMC.from_formula`.
     lam, n_lambdas, lambda_min_ratio, select, folds, seed, metric
@@ -83,23 +91,16 @@ def fit(
     >>> fit.selected
     ['C(race)', 'smoke', 'ui']
     """
-    own = {"theta": theta, "B": B, "gamma": gamma, "rho": rho, "tie": tie}
+    own = {"theta": theta, "B": B, "gamma": gamma, "rho": rho, "tie": tie, "within": within}
     options = {name: value for name, value in own.items() if value is not DEFAULT}
-    grouping = {"groups": groups, "group_weights": group_weights}
-    options |= {name: value for name, value in grouping.items() if value is not None}
+    own = {"groups": groups, "group_weights": group_weights, "ridge": ridge, "signs": signs}
+    options |= {name: value for name, value in own.items() if value is not None}
+    options |= {"family": family, "unpenalized": unpenalized, "standardize": standardize}
+    options |= {"weights": weights, "offset": offset, "row_groups": row_groups}
+    options |= {"intercept": intercept, "missing": missing}
     reserved = (folds,) if isinstance(folds, str) else ()
-    model = MODELS[checks.choice("penalty", penalty, MODELS)](
-        Formula(formula, interactions, env, reserved),
-        data,
-        family=family,
-        weights=weights,
-        offset=offset,
-        unpenalized=unpenalized,
-        intercept=intercept,
-        standardize=standardize,
-        missing=missing,
-        **options,
-    )  # type: ignore[call-arg]
+    kind = MODELS[checks.choice("penalty", penalty, MODELS)]
+    model = kind._of_formula(formula, data, interactions, env, reserved, options)
     return model.fit(
         lam,
         n_lambdas=n_lambdas,

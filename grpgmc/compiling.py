@@ -70,7 +70,8 @@ class gradient_kernel(types.WrapperAddressProtocol):  # It is used as a decorato
 def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
     """numba's cache misses a change to a callee or a constant in another file. So the name under
     which a function is cached includes a checksum of all that its file imports from here."""
-    function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename)):08x}"
+    checksum = _checksum(Path(function.__code__.co_filename))
+    function.__qualname__ = f"{function.__name__}_{checksum:08x}"
     try:
         return compiler(cache=True)(function)
     except RuntimeError:  # No cache folder is writable.

@@ -64,7 +64,11 @@ def group_columns(
     layout: Layout, groups: Any = None, unpenalized: Any = None, group_weights: Any = None
 ) -> Grouping:
     """Resolve the user's three options on groups against a design's columns."""
-    codes, labels = _factorise(_column_labels(layout, groups))
+    copies = np.empty((0, 2), np.int64)
+    if isinstance(groups, Mapping):
+        codes, labels, copies = _joined(layout, groups)
+    else:
+        codes, labels = _factorise(_column_labels(layout, groups))
     weights = np.full(len(labels), math.nan)
     if isinstance(group_weights, Mapping | pd.Series):
         given = dict(group_weights.items())
@@ -80,39 +84,95 @@ def group_columns(
                     f"{labels[j]!r} is in unpenalized, but group_weights gives it {weights[j]:g}."
                 )
         weights[free] = 0.0
-    return Grouping(labels, codes, weights)
+    return Grouping(labels, codes, weights, copies)
+
+
+def column_signs(layout: Layout, grouping: Grouping, signs: Any) -> Vector:
+    """Resolve the ``signs`` option: 1, −1 or 0 for each column."""
+    result, can_take = np.zeros(len(layout.columns)), np.ones(len(layout.columns), dtype=bool)
+    if signs is None:
+        return result
+    if layout.classes and layout.outputs:
+        raise ValueError("signs does not apply to several classes, whose coefficients sum to zero.")
+    can_take[list(layout.indicators)] = False
+    if layout.formula:
+        pairs = zip(layout.columns, layout.terms, strict=True)
+        can_take &= [t not in layout.curves and "(missing)]" not in str(c) for c, t in pairs]
+    if not isinstance(signs, Mapping | pd.Series):
+        result[can_take & ~grouping.covered(grouping.unpenalized)] = _sign("signs", signs)
+        return result
+    members = {
+        label: grouping.columns(j) for j, label in enumerate(grouping.labels) if label in signs
+    }
+    finder = _Finder(members | _columns_by_name(layout))
+    for name, sign in signs.items():
+        columns = np.array(finder.find("signs", name))
+        if not len(columns := columns[can_take[columns]]):
+            raise ValueError(f"signs names {name!r}, but a curve or an indicator takes no sign.")
+        if np.any(result[columns] == -(sign := _sign(f"signs[{name!r}]", sign))):
+            raise ValueError(f"signs gives {name!r} both 1 and -1, through two of its names.")
+        result[columns] = sign
+    return result
+
+
+def _sign(name: str, value: Any) -> float:
+    if isinstance(value, bool | np.bool_) or not (np.isscalar(value) and value in (1, -1)):
+        raise ValueError(f'{name} must be 1 or -1, as in signs={{"dose": 1}}; got {value!r}.')
+    return float(value == 1) or -1.0
 
 
 def _column_labels(layout: Layout, groups: Any) -> Sequence[Hashable] | np.ndarray:
     if groups is None:
         return layout.terms
-    if isinstance(groups, Mapping):
-        return _joined(layout.terms, groups)
     if isinstance(groups, str | set) or not isinstance(groups, Collection):
         raise TypeError(f"groups must hold one label per column; got {groups!r}.")
-    if len(groups) != len(layout.columns):
+    own = np.delete(np.arange(len(layout.columns)), list(layout.indicators))
+    if len(groups) != len(own):
         raise ValueError(
-            f"groups has {len(groups)} labels, but there are {len(layout.columns)} columns. "
+            f"groups has {len(groups)} labels, but there are {len(own)} columns. "
             "Give one label per column, without the intercept."
         )
-    if isinstance(groups, pd.Series) and set(groups.index) == set(layout.columns):
-        groups = groups.loc[list(layout.columns)]
+    if isinstance(groups, pd.Series):
+        names = [layout.columns[i] for i in own]
+        groups = groups.loc[names] if set(groups.index) == set(names) else groups
+    if layout.indicators:  # Each is in its term's group.
+        given = dict(zip(own.tolist(), groups, strict=True))
+        by_term = {layout.terms[i]: label for i, label in given.items()}
+        return [given.get(i, by_term[term]) for i, term in enumerate(layout.terms)]
     return groups if isinstance(groups, np.ndarray) and groups.ndim == 1 else list(groups)
 
 
-def _joined(terms: Sequence[Hashable], joins: Mapping[Hashable, Any]) -> list[Hashable]:
-    distinct = tuple(dict.fromkeys(terms))
-    names: dict[Hashable, Hashable] = {}
-    for name, members in joins.items():
-        for j in _find(f"groups[{name!r}]", _listed(members), distinct):
-            if names.setdefault(distinct[j], name) != name:
-                raise ValueError(
-                    f"{distinct[j]!r} is in both {names[distinct[j]]!r} and {name!r}. "
-                    "Groups cannot overlap."
-                )
-    for name in joins.keys() & set(distinct) - names.keys():
-        raise ValueError(f"groups names a group {name!r}, but a term outside it has that name.")
-    return [names.get(term, term) for term in terms]
+def _joined(
+    layout: Layout, joins: Mapping[Hashable, Any]
+) -> tuple[Indices, tuple[Hashable, ...], Indices]:
+    """Return the codes, labels and copies of named groups. What none names keeps its term."""
+    finder, members = _Finder(_columns_by_name(layout)), {}
+    named = np.zeros(len(layout.columns), dtype=bool)
+    for name, listed in joins.items():
+        option = f"groups[{name!r}]"
+        if found := {i for member in _listed(listed) for i in finder.find(option, member)}:
+            members[name] = sorted(found)
+            named[members[name]] = True
+    for i in (~named).nonzero()[0].tolist():
+        if (term := layout.terms[i]) in joins:
+            raise ValueError(f"groups names a group {term!r}, but a term outside it has that name.")
+        members.setdefault(term, []).append(i)
+    labels = sorted(members, key=lambda label: members[label][0])
+    columns = np.concatenate([members[label] for label in labels])
+    groups = np.repeat(np.arange(len(labels)), [len(members[label]) for label in labels])
+    first = np.unique(columns, return_index=True)[1]
+    return groups[first], tuple(labels), np.delete(np.column_stack([columns, groups]), first, 0)
+
+
+def _columns_by_name(layout: Layout) -> dict[Hashable, Any]:
+    """Return the columns of each column's name and each term's; a matrix's go by position too."""
+    terms: dict[Hashable, list[int]] = {}
+    for i, term in enumerate(layout.terms):
+        terms.setdefault(term, []).append(i)
+    places = {} if layout.formula else dict(enumerate(terms.values()))
+    if any(isinstance(term, int) for term in terms):
+        places = {}
+    return {name: [i] for i, name in enumerate(layout.columns)} | terms | places
 
 
 def _factorise(labels: Sequence[Hashable] | np.ndarray) -> tuple[Indices, tuple[Hashable, ...]]:
@@ -134,16 +194,22 @@ def _listed(labels: Any) -> list[Any]:
     return [labels] if isinstance(labels, str) or not isinstance(labels, Collection) else [*labels]
 
 
+class _Finder:
+    """Looks labels up. Spaces do not count: "poly(x,2)" is "poly(x, 2)"."""
+
+    def __init__(self, values: Mapping[Hashable, Any]) -> None:
+        self._exact, self._loose = values, {_squeezed(k): v for k, v in values.items()}
+
+    def find(self, option: str, label: Any) -> Any:
+        is_label = isinstance(label, Hashable) and not isinstance(label, bool | np.bool_)
+        if not is_label or _squeezed(label) not in self._loose:
+            raise checks.unknown_label(option, label, self._exact)
+        return self._exact.get(label, self._loose[_squeezed(label)])
+
+
 def _find(option: str, wanted: Collection[Any], labels: Sequence[Hashable]) -> list[int]:
-    """Return the labels' positions. Spaces do not count: "poly(x,2)" is "poly(x, 2)"."""
-    exact = {label: j for j, label in enumerate(labels)}
-    loose = {_squeezed(label): j for j, label in enumerate(labels)}
-    found = []
-    for label in wanted:
-        if isinstance(label, bool | np.bool_) or _squeezed(label) not in loose:
-            raise checks.unknown_label(option, label, labels)
-        found.append(exact.get(label, loose[_squeezed(label)]))
-    return found
+    finder = _Finder({label: j for j, label in enumerate(labels)})
+    return [finder.find(option, label) for label in wanted]
 
 
 def _squeezed(label: Any) -> Any:

@@ -1,7 +1,7 @@
 """The frozen record of a fit: all that summaries, plots and files are made from."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,17 @@ from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.design import Layout
 from grpgmc.families import Family
 from grpgmc.grouping import Grouping
-from grpgmc.path.solutions import Solutions
+
+
+def fold_mean(values: Matrix, shares: Vector, repeats: float) -> tuple[Vector, Vector]:
+    """Return the mean of a row per fold, and its standard error, which repeats do not shrink."""
+    mean, others = shares @ values, len(values) - 1 or np.nan
+    return mean, np.sqrt(shares @ (values - mean) ** 2 * repeats / others)
 
 
 @dataclass(frozen=True)
 class Curve:
-    """Cross-validation along one path, an entry per λ."""
+    """Cross-validation along one path, an entry per λ. It may cover only the first of them."""
 
     error: Vector  # The weighted mean held-out loss; for AUC, one minus it.
     se: Vector  # Across the folds' means.
@@ -26,8 +31,13 @@ class Curve:
     robust_score: float = np.inf  # Its least capped mean, by which tuned options are compared.
     capped: str | None = None  # For the summary: how the cap changed that choice, if it did.
     fold_errors: Matrix | None = None  # Each fold's mean loss, a row per fold. Not saved.
-    fold_weights: Vector | None = None  # Not saved.
-    folds: Any = field(default=None, repr=False)  # To carry on along a longer grid. Not saved.
+    fold_weights: Vector | None = None  # They add up to 1. Not saved.
+    repeats: float = 1.0  # How often a held-out row is held out, on average. Not saved.
+
+    def standard_error(self, values: Vector) -> float:
+        """Return the standard error of the mean of a value in each fold."""
+        assert self.fold_weights is not None
+        return float(fold_mean(values[:, None], self.fold_weights, self.repeats)[1][0])
 
 
 @dataclass(frozen=True)
@@ -51,17 +61,14 @@ class Path:
     kkt: Vector
     iterations: Indices
     converged: Mask
-    df: Vector | None = None  # Worked out on first use. NaN beyond the stated limit.
+    df: Vector | None = None  # Worked out on first use.
     cv: Curve | None = None
     saturated: bool = False  # Whether the grid stops early, because the fit runs to infinity.
     tied: tuple[tuple[int, ...], ...] = ()  # OSCAR and LME-OSCAR: the columns tied in advance.
-    solutions: Solutions | None = field(default=None, repr=False)  # Not saved.
 
     def point(self, i: int) -> "Path":
         """Return the fit at the i-th λ, as a path of one row."""
-        names = (
-            "lambdas intercept coef norms working deviance kkt iterations converged df solutions"
-        )
+        names = "lambdas intercept coef norms working deviance kkt iterations converged df"
         rows = {name: getattr(self, name) for name in names.split()}
         taken: dict[str, Any] = {k: v[i : i + 1] for k, v in rows.items() if v is not None}
         return replace(self, cv=None, **taken)
@@ -88,6 +95,7 @@ class Record:
     sample_size: float | None = None  # BIC's n, where that is not ``nobs``: events, or trials.
     likelihood_constant: float = 0.0  # What −2 log L has beside the deviance's part.
     dispersion: float | None = None  # Pearson's estimate, for the families that have one.
+    working_dispersion: float = 1.0  # What the criteria divide the deviance by.
     baseline: Any = None  # Cox: the baseline hazards at the chosen fit.
     residual_quantiles: Vector | None = None  # Gaussian: of the absolute held-out residuals.
 

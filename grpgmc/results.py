@@ -1,19 +1,19 @@
 """What a fit returns."""
 
 import os
-from collections.abc import Hashable
-from dataclasses import replace
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from grpgmc import checks, prediction
-from grpgmc.arrays import Vector
+from grpgmc.arrays import Matrix, Vector
 from grpgmc.design import Design
+from grpgmc.families import Family
 from grpgmc.record import Record
 from grpgmc.report import tables
-from grpgmc.selection import navigation
+from grpgmc.selection import estimates, navigation
 from grpgmc.selection.search import Search
 
 if TYPE_CHECKING:
@@ -42,19 +42,29 @@ class Results:
 
     def __repr__(self) -> str:
         record = self._record
-        if record.point is None:
-            state = f"a path of {len(record.path.lambdas)} λ"
-        else:
-            state = (
-                f"λ = {self.lam:.4g}, {len(self.selected)} of {len(record.grouping.labels)} groups"
-            )
+        state = f"a path of {len(record.path.lambdas)} lambda"
+        if record.point is not None:
+            groups = f"{len(self.selected)} of {len(record.grouping.labels)} groups"
+            state = f"lambda = {self.lam:.4g}, {groups}"
         return f"<grpgmc.Results: {record.penalty}, {record.family.name}, {state}>"
 
     @property
-    def params(self) -> pd.Series:
-        """The coefficients at the chosen λ, in the data's units. Zeros are exact."""
-        values = self._record.coefficients(self._record.chosen())[0]
-        return pd.Series(values, tables.names(self._record), name="coef")
+    def params(self) -> pd.Series | pd.DataFrame:
+        """The coefficients at the chosen λ, in the data's units. Zeros are exact.
+
+        With several classes or responses it has a column for each.
+        """
+        return tables.params(self._record)
+
+    @property
+    def family(self) -> Family:
+        """The family, with its options, such as the negative binomial's ``shape``."""
+        return self._record.family
+
+    @property
+    def dispersion(self) -> float | None:
+        """Pearson's estimate, from a fit with enough terms in it; None if the family has none."""
+        return self._with(estimates.with_scale).dispersion
 
     @property
     def selected(self) -> list[Hashable]:
@@ -74,7 +84,7 @@ class Results:
     @property
     def lambdas(self) -> Vector:
         """The grid of λ, decreasing."""
-        return self._record.path.lambdas.copy()
+        return self._whole(with_folds=False).path.lambdas.copy()
 
     @property
     def lambda_max(self) -> float:
@@ -83,8 +93,13 @@ class Results:
 
     @property
     def tuning(self) -> dict[str, float]:
-        """The chosen ``theta``, ``gamma``, ``rho`` and ``tie``. The path is for these."""
-        return dict(self._record.path.tuning)
+        """The chosen ``theta``, ``gamma``, ``rho``, ``tie`` and any ``ridge``: the path's."""
+        record = self._record
+        has_ridge = any(path.tuning.get("ridge") for path in record.paths)
+        is_given = self._search is not None and "ridge" not in self._search.derived
+        return {
+            k: v for k, v in record.path.tuning.items() if k != "ridge" or has_ridge or is_given
+        }
 
     @property
     def nobs(self) -> int:
@@ -94,22 +109,23 @@ class Results:
     @property
     def path(self) -> pd.DataFrame:
         """The coefficients, with a row per λ."""
-        return tables.path(self._record)
+        return tables.path(self._whole(with_folds=False))
 
     @property
     def diagnostics(self) -> pd.DataFrame:
         """``n_groups``, ``deviance``, ``kkt``, ``iterations`` and ``converged``, a row per λ."""
-        return tables.diagnostics(self._record)
+        return tables.diagnostics(self._whole(with_folds=False))
 
     @property
     def criteria(self) -> pd.DataFrame:
         """``df``, ``aic``, ``bic``, ``ebic`` and ``gcv``, with a row per λ."""
+        self._whole(with_folds=False)
         return tables.criteria(self._with_df(self._record.current))
 
     @property
     def cv(self) -> pd.DataFrame | None:
         """``lam``, any tuned option, ``error`` and ``se``; None if no cross-validation ran."""
-        return tables.cv(self._record)
+        return tables.cv(self._whole())
 
     @property
     def clusters(self) -> pd.DataFrame:
@@ -117,15 +133,22 @@ class Results:
         return tables.clusters(self._record)
 
     @property
-    def fittedvalues(self) -> pd.Series:
-        """The fitted mean of each row used, on the data's own index."""
-        mean = self._record.family.mean(self._link)
-        return pd.Series(mean, self._rows("fittedvalues").index, name="fitted", copy=True)
+    def fittedvalues(self) -> pd.Series | pd.DataFrame:
+        """The fitted mean of each row used, on the data's own index. For Cox, its relative risk."""
+        index = self._rows("fittedvalues").index
+        fitted = prediction.from_link(self._record, self._link, "response", index)
+        return fitted.rename("fitted") if fitted.ndim == 1 else fitted
 
     @property
-    def resid(self) -> pd.Series:
-        """The response less the fitted mean."""
-        return (self._rows("resid").y - self.fittedvalues).rename("resid")
+    def resid(self) -> pd.Series | pd.DataFrame:
+        """The response less the fitted mean. For Cox, the martingale residuals."""
+        design, fitted = self._rows("resid"), self.fittedvalues
+        if design.y.shape != fitted.shape:  # A time has no fitted mean.
+            assert self._search is not None
+            loss = self._search.loss
+            gradient = loss.gradients((self._link - loss.offset)[None, None])[0][0, 0]
+            return pd.Series(-gradient / loss.shares, design.index, name="resid")
+        return (design.y - fitted).rename("resid") if fitted.ndim == 1 else design.y - fitted
 
     def at(self, lam: float | str | None = None, **tuning: float) -> "Results":
         """Return the same fit with another chosen point.
@@ -136,16 +159,26 @@ class Results:
             A λ, or a rule such as ``"cv_1se"`` or ``"bic"``. Off the grid the problem is
             solved, never interpolated. By default, this fit's own rule or λ.
         **tuning
-            Values of ``theta``, ``gamma``, ``rho`` or ``tie`` to hold fixed.
+            Values of ``theta``, ``gamma``, ``rho``, ``tie`` or ``ridge`` to hold fixed.
 
         Returns
         -------
         Results
         """
-        record = navigation.move(self._record, self._search, lam, tuning)
-        return Results(record, self._search, self._design)
+        if self._search is None:
+            return Results(navigation.move_saved(self._record, lam, tuning))
+        search = navigation.move(self._search, lam, tuning)
+        return Results(search.record, search, self._design)
 
-    def predict(self, new: Any = None, *, kind: str = "response", offset: Any = None) -> Any:
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        kind: str = "response",
+        offset: Any = None,
+        unseen: str = "error",
+        interval: float | None = None,
+    ) -> Any:
         """Predict at the chosen λ.
 
         Parameters
@@ -153,10 +186,15 @@ class Results:
         new : DataFrame, dict or matrix, optional
             Data of the kind that was fitted. By default, the rows used.
         kind : {"response", "link", "class", "terms"}
-            The mean, the linear predictor, a binary response's likelier label, or each
-            selected term's part of the linear predictor.
+            The mean, the linear predictor, the likeliest class, or each selected term's part
+            of the linear predictor. For Cox, the mean is the relative risk.
         offset : array or str, optional
             The new rows' offset, if the fit was given one as an array.
+        unseen : {"error", "mean"}
+            With ``"mean"``, a level that the fit never saw gets its term's training mean.
+        interval : float, optional
+            For a Gaussian fit, the level of a prediction interval, such as 0.9. The result then
+            has the columns ``mean``, ``lower`` and ``upper``.
 
         Returns
         -------
@@ -164,14 +202,62 @@ class Results:
             A value per row: NaN where a value that is needed is missing.
         """
         checks.choice("kind", kind, ("response", "link", "class", "terms"))
+        checks.choice("unseen", unseen, ("error", "mean"))
+        record = self._record if interval is None else self._with(estimates.with_quantiles)
         if new is not None:
-            return prediction.predict(self._record, new, kind, offset)
+            return prediction.predict(record, new, kind, offset, unseen, interval)
         if offset is not None:
             raise ValueError("offset is for new data. The rows used keep the offset of the fit.")
         design = self._rows("predict without new data")
-        if kind == "terms":
-            return prediction.terms(self._record, design.X, design.index)
-        return prediction.from_link(self._record, self._link, kind, design.index)
+        if kind == "terms" and interval is None:
+            return prediction.terms(record, design.checked().X, design.index)
+        return prediction.from_link(record, self._link, kind, design.index, interval)
+
+    def survival(
+        self, new: Any, times: Any = None, *, offset: Any = None, unseen: str = "error"
+    ) -> pd.DataFrame:
+        """Return a Cox model's survival probabilities, a row per row of ``new``.
+
+        Parameters
+        ----------
+        new : DataFrame, dict or matrix
+            Data of the kind that was fitted.
+        times : float or sequence of float, optional
+            There is a column for each. By default, the observed event times.
+        offset, unseen
+            As for `predict`.
+
+        Returns
+        -------
+        DataFrame
+        """
+        return prediction.survival(self._with(estimates.with_baseline), new, times, offset, unseen)
+
+    def test(self) -> pd.DataFrame:
+        """Test each group in a way that allows for selection.
+
+        Returns
+        -------
+        DataFrame
+            By group: ``selected``, ``df``, ``statistic``, ``p`` and the false discovery rate
+            ``q``. It prints the method used, what that assumes, and the reason for any NaN.
+        """
+        from grpgmc.inference.testing import test
+
+        return test(self._record, self._rows("test"))
+
+    def conf_int(self, level: float = 0.95) -> pd.DataFrame:
+        """Return intervals for the selected groups' columns, widened to allow for selection.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``se``, ``lower`` and ``upper``, and any odds, rate or hazard ratios.
+            The estimates are unpenalised, and so are not ``params``.
+        """
+        from grpgmc.inference.intervals import conf_int
+
+        return conf_int(self._record, self._rows("conf_int"), level)
 
     def summary(self) -> "Summary":
         """Return a summary that prints as text, and shows as HTML in a notebook."""
@@ -188,17 +274,18 @@ class Results:
         return tables.glance(self._with_df())
 
     def plot_path(
-        self, *, scale: str = "standardized", log: bool = False, ax: "Axes | None" = None
+        self, *, scale: str | None = None, log: bool | None = None, ax: "Axes | None" = None
     ) -> "Axes":
         """Plot the coefficients from λ₀ down, with one colour per group.
 
         Parameters
         ----------
-        scale : {"standardized", "raw", "norm"}
+        scale : {"standardized", "raw", "norm"}, optional
             Coefficients times their columns' standard deviations, coefficients as they
-            are, or one line per group for its norm.
-        log : bool
-            Whether λ is on a logarithmic axis.
+            are, or one line per group for its norm. By default the first if every group is
+            one numeric column, and otherwise the last, which no reference level changes.
+        log : bool, optional
+            Whether λ is on a logarithmic axis. By default, if the chosen λ is far below λ₀.
         ax : Axes, optional
             Where to draw.
 
@@ -208,13 +295,13 @@ class Results:
         """
         from grpgmc.report.path_plot import plot_path
 
-        return plot_path(self._record, scale, log, ax)
+        return plot_path(self._whole(with_folds=False), scale, log, ax)
 
     def plot_cv(self, *, ax: "Axes | None" = None) -> "Axes":
         """Plot the cross-validation error against λ, with a curve for each tuned value."""
         from grpgmc.report.cv_plot import plot_cv
 
-        return plot_cv(self._record, ax)
+        return plot_cv(self._whole(), ax)
 
     def plot_terms(self, terms: Any = None, *, ax: Any = None) -> Any:
         """Plot each selected term's effect in its variable's units, over partial residuals.
@@ -232,7 +319,7 @@ class Results:
         """
         from grpgmc.report.terms_plot import plot_terms
 
-        return plot_terms(self._record, self._rows("plot_terms"), self._link, terms, ax)
+        return plot_terms(self._record, self._rows("plot_terms").checked(), self._link, terms, ax)
 
     def plot_clusters(self, *, ax: "Axes | None" = None) -> "Axes":
         """Plot each column's coefficient, coloured by its cluster."""
@@ -240,28 +327,48 @@ class Results:
 
         return plot_clusters(self._record, ax)
 
-    def refit(self) -> Any:
-        """Return statsmodels' unpenalised fit on the selected terms.
+    def plot_survival(
+        self, new: Any, *, offset: Any = None, unseen: str = "error", ax: "Axes | None" = None
+    ) -> "Axes":
+        """Plot a Cox model's survival curve for each row of ``new``."""
+        from grpgmc.report.survival_plot import plot_survival
+
+        return plot_survival(self._with(estimates.with_baseline), new, ax, offset, unseen)
+
+    def plot_intervals(self, level: float = 0.95, *, ax: "Axes | None" = None) -> "Axes":
+        """Plot the intervals of `conf_int` as a forest plot."""
+        from grpgmc.report.interval_plot import plot_intervals
+
+        return plot_intervals(self._record, self.conf_int(level), ax)
+
+    def refit(self, **options: Any) -> Any:
+        """Return statsmodels' unpenalised fit on the selected terms, which takes the options.
 
         Its p-values and intervals ignore that the terms were selected on the same data, so
         they overstate the evidence.
         """
         from grpgmc.inference.refit import refit
 
-        return refit(self._record, self._rows("refit"))
+        return refit(self._with(estimates.with_scale), self._rows("refit"), **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to a file for `grpgmc.load`, without pickle or training rows."""
         from grpgmc.storage import write
 
+        self._whole()
+        self._with(estimates.with_baseline)
+        self._with(estimates.with_quantiles)
         write(self._with_df(*range(len(self._record.paths))), path)
 
     @cached_property
-    def _link(self) -> Vector:
-        """The linear predictor of the rows used."""
-        self._rows("fittedvalues")
-        assert self._search is not None
-        return self._search.tracer.linear_predictor(self._record.chosen())
+    def _link(self) -> Matrix:
+        """The linear predictor of the rows used, as it is reported."""
+        offset, search = self._rows("fittedvalues").offset, self._search
+        self._record.chosen()
+        assert search is not None and search.point is not None
+        link = search.loss.outputs.T @ search.predictor(search.point)
+        link = link if offset is None else link + offset
+        return link.T if self._record.layout.outputs else link[0]
 
     def _rows(self, what: str) -> Design:
         if self._design is None:
@@ -272,11 +379,17 @@ class Results:
             )
         return self._design
 
-    def _with_df(self, *paths: int) -> Record:
-        """Return the record with the df of the chosen point and of some paths, and keep them."""
-        record, search = self._record, self._search
-        if search is not None:
-            known = (search.with_df(p) if k in paths else p for k, p in enumerate(record.paths))
-            point = None if record.point is None else search.with_df(record.point)
-            self._record = replace(record, paths=tuple(known), point=point)
+    def _with(self, step: Callable[[Search], Search]) -> Record:
+        """Return the record with what a step adds to it, and keep that. A saved one has it all."""
+        if self._search is not None:
+            self._search = step(self._search)
+            self._record = self._search.record
         return self._record
+
+    def _whole(self, with_folds: bool = True) -> Record:
+        """Return the record with the rest of its grid, which the choice of λ did not need."""
+        return self._with(lambda search: search.whole(with_folds))
+
+    def _with_df(self, *paths: int) -> Record:
+        """Return the record with the criteria of the chosen point and of some paths."""
+        return self._with(lambda search: estimates.with_scale(search).with_df(paths))

@@ -43,3 +43,7 @@ class DenseColumns:
     def dense(self) -> Matrix:
         """Return the columns, one in each row."""
         return self.values
+
+    def diagonals(self, weights: Matrix, variances: Vector) -> Matrix:
+        """Return the diagonal of the Gram matrix for each row of weights."""
+        return weights @ (self.values * self.values).T

@@ -4,29 +4,36 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from grpgmc import checks
+from grpgmc.families import Family
 from grpgmc.models.base import Model
-from grpgmc.models.options import GroupOptions, Kind
+from grpgmc.models.options import GROUP_OPTIONS, GroupOptions, Kind, ridge_or
 from grpgmc.path.grouped import GroupPenalty
-from grpgmc.penalties.group import Concavity
+from grpgmc.penalties.catalog import PENALTIES
+from grpgmc.penalties.concave import Concavity
+
+RIDGE = 0.2  # Outside least squares. It keeps separated classes finite, at little cost in bias.
 
 
-def _mcp(gamma: float) -> GroupPenalty:
+def _mcp(family: Family, gamma: float, ridge: float | None = None) -> GroupPenalty:
     """Return the penalty for one γ."""
     gamma = checks.number("gamma", gamma, 1, ends="()")
-    return GroupPenalty({"gamma": gamma}, concavity=Concavity(1 / gamma))
+    tuning = {"gamma": gamma, "ridge": ridge_or(ridge, family, RIDGE)}
+    return GroupPenalty(tuning, Concavity.mcp(gamma))
 
 
-def _scad(gamma: float) -> GroupPenalty:
+def _scad(family: Family, gamma: float, ridge: float | None = None) -> GroupPenalty:
     """Return the penalty for one γ."""
     gamma = checks.number("gamma", gamma, 2, ends="()")
-    return GroupPenalty({"gamma": gamma}, concavity=Concavity(1 / (gamma - 1), onset=1.0))
+    tuning = {"gamma": gamma, "ridge": ridge_or(ridge, family, RIDGE)}
+    return GroupPenalty(tuning, Concavity.scad(gamma))
 
 
 class GroupMCP(Model):
     """Regression with the group minimax concave penalty.
 
-    It takes the arguments of `GroupGMC`, with ``gamma`` in place of ``theta`` and ``B``.
-    The fit is a local minimum, followed along the path from λ₀.
+    It takes the arguments of `GroupGMC`, with ``gamma`` in place of ``theta``, ``B`` and
+    ``within``. Outside least squares ``ridge`` is 0.2 by default. The fit is a local minimum,
+    followed along the path from λ₀.
 
     Parameters
     ----------
@@ -41,7 +48,13 @@ class GroupMCP(Model):
     ['ui']
     """
 
-    kind = Kind("mcp", _mcp, {"gamma": (3, 3)}, solvers=("auto",))
+    kind = Kind(
+        PENALTIES["mcp"],
+        _mcp,
+        {"gamma": (3, 3), "ridge": (None, None)},
+        GROUP_OPTIONS,
+        solvers=("auto",),
+    )
 
     def __init__(
         self,
@@ -52,7 +65,7 @@ class GroupMCP(Model):
         gamma: float | Sequence[float] = 3,
         **options: Unpack[GroupOptions],
     ) -> None:
-        super().__init__(y, X, groups, {"gamma": gamma}, options)
+        super().__init__(y, X, groups=groups, gamma=gamma, **options)
 
 
 class GroupSCAD(Model):
@@ -73,7 +86,13 @@ class GroupSCAD(Model):
     ['ui']
     """
 
-    kind = Kind("scad", _scad, {"gamma": (4, 4)}, solvers=("auto",))
+    kind = Kind(
+        PENALTIES["scad"],
+        _scad,
+        {"gamma": (4, 4), "ridge": (None, None)},
+        GROUP_OPTIONS,
+        solvers=("auto",),
+    )
 
     def __init__(
         self,
@@ -84,4 +103,4 @@ class GroupSCAD(Model):
         gamma: float | Sequence[float] = 4,
         **options: Unpack[GroupOptions],
     ) -> None:
-        super().__init__(y, X, groups, {"gamma": gamma}, options)
+        super().__init__(y, X, groups=groups, gamma=gamma, **options)

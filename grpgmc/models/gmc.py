@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-import numpy as np
-
 from grpgmc import checks
-from grpgmc.arrays import Matrix
+from grpgmc.families import Family
 from grpgmc.models.base import Model
-from grpgmc.models.options import GroupOptions, Kind
-from grpgmc.old_families import GAUSSIAN
+from grpgmc.models.options import GROUP_OPTIONS, GroupOptions, Kind, ridge_or
 from grpgmc.path.grouped import GroupPenalty
+from grpgmc.penalties.catalog import PENALTIES
 
 
-def _gmc(theta: float) -> GroupPenalty:
-    """Return the penalty for one θ."""
+def _gmc(family: Family, theta: float, ridge: float | None = None) -> GroupPenalty:
+    """Return the penalty for one θ. A ridge of θ/4 keeps separated classes finite."""
     theta = checks.number("theta", theta, 0, 1, "[]")
-    return GroupPenalty({"theta": theta}, theta)
+    return GroupPenalty({"theta": theta, "ridge": ridge_or(ridge, family, theta / 4)})
+
+
+def _lasso(family: Family, ridge: float | None = None) -> GroupPenalty:
+    """Return the penalty for one ridge."""
+    return GroupPenalty({"ridge": ridge_or(ridge, family, 0.0)})
 
 
 class GroupGMC(Model):
@@ -25,18 +28,29 @@ class GroupGMC(Model):
     Parameters
     ----------
     y : array
-        The response.
+        The response: for Cox, columns of times and events; for several responses, a column each.
     X : array, DataFrame or scipy.sparse matrix
         The predictors, without a column for the intercept.
     groups : sequence or dict, optional
         One label per column, in any order, or ``{"name": [column or term, ...]}``. By default
-        each column, or each term of a formula, is a group.
+        each column, or each term of a formula, is a group. A dict's groups may overlap.
     theta : float or sequence of float
         From 0, the group lasso, to 1, the least biased convex fit. A sequence is tuned.
     B : {"gram", "diagonal"} or matrix
         The shape of the enhancement. A matrix has one column per column of X.
-    family : {"gaussian", "binomial", "poisson"}
-        The distribution of the response.
+    within : float
+        From 0 to 1: the share of the penalty that falls on single columns.
+    ridge : float or sequence of float, optional
+        The strength of a ridge part, relative to λ. A sequence is tuned. By default 0 for a
+        Gaussian response, and otherwise θ/4.
+    signs : dict or int, optional
+        ``{term or column: 1 or -1}``, or one sign for every penalised column.
+    family : str or Family, optional
+        ``"gaussian"`` (the default), ``"binomial"``, ``"poisson"``, ``"multinomial"``, ``"cox"``,
+        ``"gamma"``, ``"negative_binomial"``, or an object from `grpgmc.families`.
+    row_groups : array or str, optional
+        A label per row, or a column's name. Folds, half-samples and standard errors keep the rows
+        of one label together.
     weights, offset : array or str, optional
         A value per row, or a column's name. Weights are relative.
     unpenalized : list, optional
@@ -47,8 +61,8 @@ class GroupGMC(Model):
         Whether to fit an intercept, which is never penalised.
     standardize : bool
         Whether to orthonormalise each group. Results are in the data's units either way.
-    missing : {"drop", "raise"}
-        What to do with incomplete rows.
+    missing : {"drop", "fill", "raise"}, optional
+        What to do with incomplete rows. By default they are dropped, unless that is most of them.
 
     Examples
     --------
@@ -59,7 +73,12 @@ class GroupGMC(Model):
     ['C(race)', 'smoke', 'ui']
     """
 
-    kind = Kind("gmc", _gmc, {"theta": (0.8, 0.8)})
+    kind = Kind(
+        PENALTIES["gmc"],
+        _gmc,
+        {"theta": (0.8, 0.8), "ridge": (None, None)},
+        (*GROUP_OPTIONS, "B", "within"),
+    )
 
     def __init__(
         self,
@@ -69,14 +88,10 @@ class GroupGMC(Model):
         *,
         theta: float | Sequence[float] = 0.8,
         B: Any = "gram",
+        within: float = 0,
         **options: Unpack[GroupOptions],
     ) -> None:
-        super().__init__(y, X, groups, {"theta": theta}, options)
-        B = _checked_shape(B, len(self._design.layout.columns))
-        if self._family is not GAUSSIAN and not (isinstance(B, str) and B == "gram"):
-            raise ValueError(f'Only B="gram" applies to family={self._family.name!r}.')
-        if any(tuning["theta"] > 0 for tuning in self.kind.combinations(self._tuning, tunes=True)):
-            self._B = B
+        super().__init__(y, X, groups=groups, theta=theta, B=B, within=within, **options)
 
 
 class GroupLasso(Model):
@@ -92,23 +107,15 @@ class GroupLasso(Model):
     ['ui']
     """
 
-    kind = Kind("lasso", GroupPenalty, {})
+    kind = Kind(PENALTIES["lasso"], _lasso, {"ridge": (None, None)}, (*GROUP_OPTIONS, "within"))
 
-    def __init__(self, y: Any, X: Any, groups: Any = None, **options: Unpack[GroupOptions]) -> None:
-        super().__init__(y, X, groups, {}, options)
-
-
-def _checked_shape(B: Any, p: int) -> str | Matrix:
-    if isinstance(B, str):
-        return checks.choice("B, if it is not a matrix,", B, ("gram", "diagonal"))
-    try:
-        matrix = np.array(B.toarray() if hasattr(B, "toarray") else B, dtype=float)
-    except (TypeError, ValueError):
-        raise TypeError('B must be "gram", "diagonal" or a matrix of numbers.') from None
-    if matrix.ndim != 2 or matrix.shape[1] != p:
-        raise ValueError(
-            f"B must have one column per column of X, {p}; its shape is {matrix.shape}."
-        )
-    if not np.isfinite(matrix).all():
-        raise ValueError("B has missing or infinite entries.")
-    return matrix
+    def __init__(
+        self,
+        y: Any,
+        X: Any,
+        groups: Any = None,
+        *,
+        within: float = 0,
+        **options: Unpack[GroupOptions],
+    ) -> None:
+        super().__init__(y, X, groups=groups, within=within, **options)

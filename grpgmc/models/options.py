@@ -1,14 +1,14 @@
 """The options of models and of `fit`, and the checks that need no data."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from grpgmc import checks
-from grpgmc.old_families import GAUSSIAN, Family
+from grpgmc.families import Family
 from grpgmc.path.penalty import Penalty
-from grpgmc.selection.metrics import metrics_of
+from grpgmc.penalties.catalog import Entry
 from grpgmc.selection.rules import rules_of
 from grpgmc.selection.search import Settings
 from grpgmc.selection.tracing import Grid
@@ -23,45 +23,50 @@ class _Default:
 
 DEFAULT: Any = _Default()
 DEFAULT_TOL = 1e-6
+MAX_ITER = 50_000
 
 
 class DataOptions(TypedDict, total=False):
     """The options of every model, as `GroupGMC` describes them."""
 
-    family: str
+    family: str | Family | None
     weights: Any
     offset: Any
     unpenalized: Any
     intercept: bool
     standardize: bool
-    missing: str
+    missing: str | None
+    row_groups: Any
 
 
 class GroupOptions(DataOptions, total=False):
     """The options of the models that are given their groups."""
 
     group_weights: Mapping[Any, float] | None
+    ridge: float | Sequence[float] | None
+    signs: Mapping[Any, int] | int | None
 
 
 @dataclass(frozen=True)
 class Kind:
     """What sets one penalty's model apart from the others."""
 
-    name: str  # As in `grpgmc.fit`.
-    penalty: Callable[..., Penalty]  # From one value of each tuned option, which it checks.
-    # Each tuned option's default where a rule tunes, and where none does.
-    defaults: Mapping[str, tuple[Any, float]]
-    finds_clusters: bool = False
+    entry: Entry
+    penalty: Callable[..., Penalty]  # From the family and one value of each tuned option.
+    # Each tuned option's default where a rule tunes, and where none does. None follows the rest.
+    defaults: Mapping[str, tuple[Any, float | None]]
+    options: tuple[str, ...] = ()  # Those of its constructor that not every model has.
+    default_rule: str = "cv_robust"
+    is_least_squares: bool = False  # Whether it takes one Gaussian response and no other.
     solvers: tuple[str, ...] = ("auto", "pdhg")
     grid: Grid = Grid(None, 100, (1e-3, 0.05))  # noqa: RUF009 (it is frozen)
-    max_iter: int = 50_000
     takes_tol: bool = True
 
     def rule(self, select: Any, is_point: bool) -> str | None:
         """Check ``select``, where ``is_point`` says that ``lam`` is one number."""
         if select is DEFAULT:
-            select = None if is_point else "cv_grouped" if self.finds_clusters else "cv"
-        checks.choice("select", select, (*rules_of(self.finds_clusters), None))
+            select = None if is_point else self.default_rule
+        checks.choice("select", select, (*rules_of(self.entry.finds_clusters), None))
         if is_point and select is not None:
             raise ValueError(
                 f"A single lam leaves nothing for select={select!r} to choose. "
@@ -69,12 +74,14 @@ class Kind:
             )
         return select
 
-    def combinations(self, given: Mapping[str, Any], tunes: bool) -> list[dict[str, float]]:
+    def combinations(
+        self, family: Family, given: Mapping[str, Any], tunes: bool
+    ) -> list[dict[str, float]]:
         """Check the tuned options, and return every distinct combination of their values."""
         values = {}
         for name, (searched, fixed) in self.defaults.items():
             default: Any = searched if tunes else fixed
-            value = default if given[name] is DEFAULT else given[name]
+            value = default if given.get(name, DEFAULT) is DEFAULT else given[name]
             values[name] = list(value) if checks.is_sequence(value) else [value]
             if not values[name]:
                 raise ValueError(f"{name} is empty; give a number or a sequence of numbers.")
@@ -84,7 +91,7 @@ class Kind:
                     f"Give one {name}, or a rule in select."
                 )
         products = (dict(zip(values, c, strict=True)) for c in itertools.product(*values.values()))
-        checked = (self.penalty(**tuning).tuning for tuning in products)
+        checked = (self.penalty(family, **tuning).tuning for tuning in products)
         return list({tuple(tuning.values()): tuning for tuning in checked}.values())
 
     def grid_for(self, lam: Any, count: Any, ratio: Any) -> Grid:
@@ -100,7 +107,8 @@ class Kind:
         if count is not None:
             grid = replace(grid, count=checks.count("n_lambdas", count, 2))
         if ratio is not None:
-            grid = replace(grid, ratios=(checks.number("lambda_min_ratio", ratio, 0, 1, "()"),) * 2)
+            ratio = checks.number("lambda_min_ratio", ratio, 0, 1, "()")
+            grid = replace(grid, ratios=(ratio, ratio), is_ratio_given=True)
         return grid
 
     def settings(
@@ -114,18 +122,30 @@ class Kind:
         progress: Any,
     ) -> Settings:
         """Check the options on scoring and solving."""
-        whose = f"for penalty={self.name!r} and family={family.name!r}"
+        whose = f"for penalty={self.entry.name!r} and family={family.name!r}"
         metric = "deviance" if metric is None else metric
-        solvers = self.solvers if family is GAUSSIAN else ("auto",)
+        solvers = self.solvers if family.is_quadratic else ("auto",)
         if not self.takes_tol and tol != DEFAULT_TOL:
-            raise ValueError(f"tol does not apply to {self.name!r}, which stops at a fixed point.")
+            raise ValueError(
+                f"tol does not apply to {self.entry.name!r}, which stops at a fixed point."
+            )
         if n_jobs is not None and checks.count("n_jobs", n_jobs, -1_000) == 0:
             raise ValueError("n_jobs cannot be 0. Give a count, or -1 for every core.")
         return Settings(
-            checks.choice(f"metric {whose}", metric, metrics_of(family)),
+            checks.choice(f"metric {whose}", metric, family.metrics),
             checks.choice(f"solver {whose}", solver, solvers),
             checks.number("tol", tol, 0, 1, "()"),
-            self.max_iter if max_iter is None else checks.count("max_iter", max_iter),
+            MAX_ITER if max_iter is None else checks.count("max_iter", max_iter),
             n_jobs,
             None if progress is None else checks.flag("progress", progress),
         )
+
+
+GROUP_OPTIONS = ("groups", "group_weights", "signs")
+
+
+def ridge_or(ridge: Any, family: Family, default: float) -> float:
+    """Check ``ridge``. Least squares has none by default, since its fits stay finite."""
+    if ridge is None:
+        return 0.0 if family.is_quadratic else default
+    return checks.number("ridge", ridge, 0)

@@ -4,20 +4,22 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from grpgmc import checks
+from grpgmc.families import Family
 from grpgmc.models.base import Model
 from grpgmc.models.options import DEFAULT, DataOptions, Kind
 from grpgmc.path.clustered import DiscretePenalty, SortedPenalty
+from grpgmc.penalties.catalog import PENALTIES
 from grpgmc.selection.tracing import Grid
 
 _RHOS = (0, 0.5, 0.8, 1)
 
 
-def _oscar(rho: float, theta: float, tie: float) -> SortedPenalty:
+def _oscar(family: Family, rho: float, theta: float, tie: float) -> SortedPenalty:
     """Return the penalty for one value of each option."""
     return SortedPenalty(_shares(rho=rho, theta=theta, tie=tie))
 
 
-def _lme_oscar(rho: float, tie: float) -> DiscretePenalty:
+def _lme_oscar(family: Family, rho: float, tie: float) -> DiscretePenalty:
     """Return the penalty for one value of each option."""
     return DiscretePenalty(_shares(rho=rho, tie=tie))
 
@@ -39,7 +41,7 @@ class OSCAR(Model):
     tie : float or sequence of float
         Clusters of columns whose mean absolute correlation reaches this share a magnitude
         from the start. 1 ties nothing.
-    weights, offset, unpenalized, intercept, missing
+    weights, offset, unpenalized, intercept, missing, row_groups
         As for `GroupGMC`.
     standardize : bool
         Whether to scale each column to unit variance. Results are in the data's units.
@@ -54,7 +56,11 @@ class OSCAR(Model):
     """
 
     kind = Kind(
-        "oscar", _oscar, {"rho": (_RHOS, 0.5), "theta": (0, 0), "tie": (1, 1)}, finds_clusters=True
+        PENALTIES["oscar"],
+        _oscar,
+        {"rho": (_RHOS, 0.5), "theta": (0, 0), "tie": (1, 1)},
+        default_rule="cv_grouped",
+        is_least_squares=True,
     )
 
     def __init__(
@@ -67,7 +73,7 @@ class OSCAR(Model):
         tie: float | Sequence[float] = 1,
         **options: Unpack[DataOptions],
     ) -> None:
-        super().__init__(y, X, None, {"rho": rho, "theta": theta, "tie": tie}, options)
+        super().__init__(y, X, rho=rho, theta=theta, tie=tie, **options)
 
 
 class LMEOSCAR(Model):
@@ -87,13 +93,13 @@ class LMEOSCAR(Model):
     """
 
     kind = Kind(
-        "lme_oscar",
+        PENALTIES["lme_oscar"],
         _lme_oscar,
         {"rho": (_RHOS, 0.5), "tie": ((1, 0.9, 0.7, 0.5, 0.3), 1)},
-        finds_clusters=True,
+        default_rule="cv_grouped",
+        is_least_squares=True,
         solvers=("auto",),
         grid=Grid(None, 20, (0.01, 0.01)),
-        max_iter=3_000,
         takes_tol=False,
     )
 
@@ -106,7 +112,7 @@ class LMEOSCAR(Model):
         tie: float | Sequence[float] = DEFAULT,
         **options: Unpack[DataOptions],
     ) -> None:
-        super().__init__(y, X, None, {"rho": rho, "tie": tie}, options)
+        super().__init__(y, X, rho=rho, tie=tie, **options)
 
 
 def _shares(**options: float) -> dict[str, float]:

@@ -9,13 +9,12 @@ from scipy import sparse
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.path.driver import Solve, follow, unpenalised
 from grpgmc.path.grouped import resuming
-from grpgmc.path.losses import quadratic
 from grpgmc.path.solutions import Control, Solutions, joined
 from grpgmc.path.tied import Tied, tied
 from grpgmc.path.working_set import WorkingSet
 from grpgmc.penalties.sorted_l1 import SortedNorm, cluster_labels, oscar_weights
+from grpgmc.problem.base import Problem
 from grpgmc.problem.least_squares import LeastSquares
-from grpgmc.problem.setup import Problem
 from grpgmc.solvers import lme
 from grpgmc.solvers.base import Stopping
 from grpgmc.solvers.oscar import oscar_path
@@ -33,9 +32,17 @@ class SortedPenalty:
         c = self._tied(problem).problem.c
         return self._norm(len(c)).lambda_max(c)
 
-    def is_unique_at_zero(self, problem: Problem) -> bool:
-        """Tell whether the unpenalised fit is unique."""
-        return self._tied(problem).averaging is None and problem.unpenalised[1]
+    def ends_unpenalised(self, problem: Problem) -> bool:
+        """Tell whether its fit at λ = 0 is the problem's own, as it is without ties."""
+        return self._tied(problem).averaging is None
+
+    def by_column(self, beta: Matrix) -> Matrix:
+        """Return the working coefficients, whose equal magnitudes are the clusters."""
+        return beta
+
+    def ties(self, problem: Problem) -> list[list[int]]:
+        """Return the sets of coordinates that are tied in advance."""
+        return self._tied(problem).clusters
 
     def tolerance(self, control: Control) -> float:
         """Return the largest ``kkt`` of a converged fit."""
@@ -99,7 +106,7 @@ class DiscretePenalty(SortedPenalty):
                 root, problem.c, norm.weights, part, _step(problem), control.max_iter
             )
             z = np.stack([beta, beta], axis=1)
-            deviance = problem.gradients(coordinates, z, 0.0)[1]
+            deviance = problem.gradients(coordinates, z[:, :1])[1]
             pieces.append(Solutions(part, coordinates, z, change, iterations, deviance))
             control.progress.advance(len(part))
         if len(positive) < len(lambdas):
@@ -126,22 +133,22 @@ def _shared(found: Solutions, averaging: sparse.csr_array | None) -> Solutions:
 
 
 class _SortedConditions:
+    lets_go = False
+
     def __init__(self, problem: LeastSquares, norm: SortedNorm, theta: float) -> None:
         self.problem, self.theta, self._norm = problem, theta, norm
         self.lambda_max, self._step = norm.lambda_max(problem.c), 1.0
 
-    def pressure(self, gradients: Matrix) -> Vector:
-        sizes = np.abs(gradients).max(axis=0)
+    def entries(self, smooth: Matrix, lam: float) -> Vector:
+        sizes = np.abs(smooth).max(axis=0)
         sizes[np.argsort(-sizes)] /= np.maximum(self._norm.weights, 1e-9)
         return sizes
 
-    def residuals(
-        self, working: WorkingSet, z: Matrix, gradients: Matrix, lambdas: Vector
-    ) -> Matrix:
-        sides, full = gradients.shape[1], np.zeros(gradients.shape)
+    def residuals(self, working: WorkingSet, z: Matrix, smooth: Matrix, lambdas: Vector) -> Matrix:
+        sides, full = smooth.shape[1], np.zeros(smooth.shape)
         full[:, :, working.coordinates] = z[:, :sides]
         each = (
-            self._norm.residuals(full[:, s], gradients[:, s], lambdas, self._step)
+            self._norm.residuals(full[:, s], smooth[:, s], lambdas, self._step)
             for s in range(sides)
         )
         return np.max(list(each), axis=0)
@@ -149,7 +156,7 @@ class _SortedConditions:
     def solver(
         self, working: WorkingSet, past: Solutions, stopping: Stopping, control: Control
     ) -> Solve:
-        restricted = quadratic(self.problem, working.coordinates, self.theta)
+        restricted = self.problem.quadratic(working.coordinates, self.theta)
         self._step = 1 / np.mean(np.diagonal(restricted.gram))
         method = pdhg_path if control.solver == "pdhg" else oscar_path
         norm = self._norm.restrict(working.groups)

@@ -12,12 +12,14 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.path.grid import FLOOR, with_stepping_stones
+from grpgmc.path.separation import finite_part
 from grpgmc.path.solutions import Control, Solutions, joined
 from grpgmc.path.working_set import WorkingSet
-from grpgmc.problem.setup import Problem
+from grpgmc.problem.base import Problem
 from grpgmc.solvers.base import Stopping
 
 RECENT = 6  # Solutions that a new solver is given to extrapolate from.
+NEARLY_IN = 0.97  # A group is admitted early once its entry is expected at this share of λ.
 
 Solve = Callable[[Vector], tuple[Matrix, Indices]]
 
@@ -27,17 +29,16 @@ class Conditions(Protocol):
 
     theta: float
     lambda_max: float
+    lets_go: bool  # Whether a large group feels no pull, so that it can run to infinity.
 
     @property
     def problem(self) -> Problem:
         """The problem."""
 
-    def pressure(self, gradients: Matrix) -> Vector:
-        """Return, for each group, about the λ below which these gradients bring it in."""
+    def entries(self, smooth: Matrix, lam: float) -> Vector:
+        """Return, for each group, about the λ below which one fit's smooth parts bring it in."""
 
-    def residuals(
-        self, working: WorkingSet, z: Matrix, gradients: Matrix, lambdas: Vector
-    ) -> Matrix:
+    def residuals(self, working: WorkingSet, z: Matrix, smooth: Matrix, lambdas: Vector) -> Matrix:
         """Return how far each group is from its conditions, with a row per λ."""
 
     def solver(
@@ -52,8 +53,9 @@ def follow(
     """Solve at decreasing λ, from λ₀ or from solutions at larger λ."""
     problem, top, positive = conditions.problem, conditions.lambda_max, lambdas[lambdas > 0]
     if top == 0:
-        return _null(problem, lambdas)
-    start = _null(problem, np.array([top])) if start is None else start[-RECENT:].without_zeros()
+        return null(problem, lambdas)
+    start = null(problem, np.array([top])) if start is None else start[-RECENT:]
+    start = start.without_zeros(problem.width)
     pieces = []
     if len(positive):
         stones = with_stepping_stones(min(start.lambdas[-1], top), positive)
@@ -68,16 +70,16 @@ def follow(
 
 @np.errstate(over="ignore")
 def unpenalised(problem: Problem, lambda_max: float) -> Solutions:
-    """Return the solution at λ = 0, where v = β."""
-    beta = problem.unpenalised[0]
-    z, coordinates = np.stack([beta, beta])[None], np.arange(len(beta))
-    gradients, deviance = problem.gradients(coordinates, z, 0.0)
-    worst = np.max(problem.norm.norms(gradients[0, 0]) / problem.norm.scales())
-    kkt = np.array([worst / (FLOOR * lambda_max)])
-    return Solutions(np.zeros(1), coordinates, z, kkt, np.ones(1, np.int64), deviance)
+    """Return the solution at λ = 0, where v = β. One that is not finite has no limit to miss."""
+    beta, deviance, _, is_finite = problem.unpenalised
+    z, every, zero = np.stack([beta, beta])[None], np.arange(len(beta)), np.zeros(1)
+    smooth = problem.smooth_parts(every, z, 0.0)[0]
+    worst = problem.norm.residuals(problem.norm.strength(), zero, every, z, smooth).max(axis=1)
+    kkt = np.maximum(worst - problem.rounding(every, z), 0.0) * is_finite / (FLOOR * lambda_max)
+    return Solutions(zero, every, z, kkt, np.ones(1, np.int64), np.array([deviance]))
 
 
-def _null(problem: Problem, lambdas: Vector) -> Solutions:
+def null(problem: Problem, lambdas: Vector) -> Solutions:
     """Return the fit without penalised groups, which is the solution from λ₀ upwards."""
     count, size = len(lambdas), len(problem.start)
     z, deviance = np.full((count, 2, size), problem.start), np.full(count, problem.null_deviance)
@@ -95,17 +97,17 @@ class _Walk:
         held = norm.bounds[:-1] if few else start.coordinates
         self._working = WorkingSet.holding(norm, held)
         self._solver: tuple[WorkingSet, Solve] | None = None
-        # Each group's pressure over λ at the last λ, and how that changes with log λ.
-        self._pressure = self._slope = np.zeros(len(norm.weights))
+        # Each group's entry over λ at the last λ, and how that changes with log λ.
+        self._nearness = self._slope = np.zeros(len(norm.weights))
         if not self._working.is_complete:
             problem, last = conditions.problem, start.lambdas[-1]
-            gradients = problem.null_gradient[None]
+            smooth = problem.null_gradient[None]
             if last < conditions.lambda_max:
-                gradients = problem.gradients(start.coordinates, start.z[-1:], conditions.theta)[0][
+                smooth = problem.smooth_parts(start.coordinates, start.z[-1:], conditions.theta)[0][
                     0
                 ]
-            self._pressure = conditions.pressure(gradients) / last
-            self._slope = -self._pressure  # Until more is known, the gradients stay as they are.
+            self._nearness = conditions.entries(smooth, last) / last
+            self._slope = -self._nearness  # Until more is known, the gradients stay as they are.
 
     def over(self, lambdas: Vector, worth: float) -> Solutions:
         """Return the certified path. Each λ counts ``worth`` towards the progress bar."""
@@ -113,44 +115,51 @@ class _Walk:
         # Without v, a check costs half as much for each λ, and so does a wasted λ.
         reach, growth, furthest = (6, 4, 14) if self._conditions.theta else (10, 6, 22)
         done, control = 0, self._control
+        may_run_away = self._conditions.lets_go and self._conditions.problem.can_separate
         while done < len(lambdas):
             small = self._working.is_complete and len(self._working.coordinates) <= 256
-            ahead = lambdas[done : None if small and control.saturation < 0 else done + reach]
-            piece = self._advance(ahead)
+            ahead = lambdas[done : None if small and not may_run_away else done + reach]
+            piece, smooth = self._advance(ahead)
             reach = min(reach + growth, furthest) if len(piece) == len(ahead) else max(reach - 2, 3)
             control.progress.advance(round(len(piece) * worth))
-            saturated = (piece.deviance < control.saturation).nonzero()[0]
-            if len(saturated):
-                return joined([*pieces, piece[: saturated[0] + 1]])
+            kept = finite_part(self._conditions.problem, piece, smooth, may_run_away, control)
+            if kept is not None:
+                return joined([*pieces, piece[:kept]])
             pieces.append(piece)
             done += len(piece)
         return joined(pieces)
 
-    def _advance(self, lambdas: Vector) -> Solutions:
-        """Solve at some λ, and return those before the first that an outside group violates."""
-        conditions, last = self._conditions, self._past.lambdas[-1]
+    def _advance(self, lambdas: Vector) -> tuple[Solutions, Matrix]:
+        """Solve at some λ. Return those before the first that an outside group violates, and
+        the smooth parts of their conditions."""
+        conditions, problem, last = (
+            self._conditions,
+            self._conditions.problem,
+            self._past.lambdas[-1],
+        )
         if not self._working.is_complete:
-            expected = self._pressure + self._slope * np.log(lambdas[-1] / last)
-            self._working = self._working.admitting(expected, 0.97)
-        working, at = self._working, self._working.coordinates
+            expected = self._nearness + self._slope * np.log(lambdas[-1] / last)
+            self._working = self._working.admitting(expected, NEARLY_IN)
+        working, at, tol = self._working, self._working.coordinates, self._control.tol
         z, iterations = self._solve(lambdas)
-        gradients, deviance = conditions.problem.gradients(at, z, conditions.theta)
-        residuals = conditions.residuals(working, z, gradients, lambdas)
+        smooth, deviance = problem.smooth_parts(at, z, conditions.theta)
+        residuals = conditions.residuals(working, z, smooth, lambdas)
+        residuals -= problem.rounding(at, z)[:, None]
         residuals /= np.maximum(lambdas, FLOOR * conditions.lambda_max)[:, None]
-        piece = Solutions(lambdas, at, z, residuals.max(axis=1), iterations, deviance)
+        piece = Solutions(lambdas, at, z, residuals.max(axis=1, initial=0.0), iterations, deviance)
         if not working.is_complete:
-            residuals[:, working.groups], tol = 0.0, self._control.tol
+            residuals[:, working.groups] = 0.0
             if len(violated := (residuals.max(axis=1) > tol).nonzero()[0]):
                 piece = piece[: violated[0]]
                 working = working.admitting(residuals[violated[0]], tol)
                 self._working = working.admitting(residuals.max(axis=0), tol)
             if len(piece):
-                pressure = conditions.pressure(gradients[len(piece) - 1]) / piece.lambdas[-1]
-                descent = min(np.log(piece.lambdas[-1] / last), -1e-9)
-                self._slope = (pressure - self._pressure) / descent
-                self._pressure = pressure
+                lam = piece.lambdas[-1]
+                nearness = conditions.entries(smooth[len(piece) - 1], lam) / lam
+                self._slope = (nearness - self._nearness) / min(np.log(lam / last), -1e-9)
+                self._nearness = nearness
         self._past = joined([self._past[-RECENT:], piece[-RECENT:]])
-        return piece
+        return piece, smooth
 
     def _solve(self, lambdas: Vector) -> tuple[Matrix, Indices]:
         working, control, top = self._working, self._control, self._conditions.lambda_max

@@ -4,7 +4,8 @@ import numpy as np
 
 from grpgmc.arrays import Vector
 
-FLOOR = 1e-4  # Below this share of λ₀ the certificate's scale is fixed, and no grid is extended.
+FLOOR = 1e-4  # Below this share of λ₀ the certificate's scale is fixed.
+DEEPEST = 1e-8  # No grid is extended below this share of λ₀, where tol is still a hundredth of λ.
 
 
 def geometric(lambda_max: float, count: int, ratio: float, zero: bool) -> Vector:
@@ -16,13 +17,17 @@ def geometric(lambda_max: float, count: int, ratio: float, zero: bool) -> Vector
 
 
 def extended(lambdas: Vector) -> Vector:
-    """Return a geometric grid carried on to a quarter of its last value, but not below FLOOR."""
-    if len(lambdas) < 2 or lambdas[-1] == 0:
+    """Return a geometric grid carried on to a quarter of its least positive value, or to DEEPEST.
+
+    A last value of 0 stays last.
+    """
+    positive = lambdas[lambdas > 0]
+    if len(positive) < 2:
         return lambdas
-    ratio = lambdas[-1] / lambdas[-2]
+    ratio = positive[-1] / positive[-2]
     count = min(np.ceil(np.log(0.25) / np.log(ratio)), len(lambdas))
-    more = lambdas[-1] * ratio ** np.arange(1, count + 1)
-    return np.append(lambdas, more[more >= FLOOR * lambdas[0]])
+    more = positive[-1] * ratio ** np.arange(1, count + 1)
+    return np.concatenate([positive, more[more >= DEEPEST * lambdas[0]], lambdas[len(positive) :]])
 
 
 def with_stepping_stones(top: float, lambdas: Vector) -> Vector:
@@ -30,7 +35,7 @@ def with_stepping_stones(top: float, lambdas: Vector) -> Vector:
 
     They keep warm starts close, and keep a problem that is not convex on one branch.
     """
-    ends = np.minimum(np.append(top, np.maximum(lambdas, 0.01 * FLOOR * top)), top)
+    ends = np.minimum(np.append(top, np.maximum(lambdas, DEEPEST * top)), top)
     long_steps = (ends[1:] < 0.8 * ends[:-1]).nonzero()[0]
     if not len(long_steps):
         return lambdas

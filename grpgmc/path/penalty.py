@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-from grpgmc.arrays import Vector
+from grpgmc.arrays import Matrix, Vector
 from grpgmc.path.solutions import Control, Solutions
-from grpgmc.problem.setup import Problem
+from grpgmc.problem.base import Problem
 
 
 class Penalty(Protocol):
@@ -17,8 +17,8 @@ class Penalty(Protocol):
     def lambda_max(self, problem: Problem) -> float:
         """Return the smallest λ at which every penalised coefficient is zero."""
 
-    def is_unique_at_zero(self, problem: Problem) -> bool:
-        """Tell whether λ = 0 has one finite solution."""
+    def ends_unpenalised(self, problem: Problem) -> bool:
+        """Tell whether its fit at λ = 0 is the problem's own."""
 
     def tolerance(self, control: Control) -> float:
         """Return the largest ``kkt`` of a converged fit."""
@@ -26,7 +26,16 @@ class Penalty(Protocol):
     def solve(
         self, problem: Problem, lambdas: Vector, control: Control, start: Solutions | None = None
     ) -> Solutions:
-        """Return the solutions at decreasing λ. ``start`` holds some at larger λ."""
+        """Return the solutions at decreasing λ. ``start`` holds some at larger λ.
+
+        There are fewer if the fit runs to infinity.
+        """
 
     def df(self, problem: Problem, point: Solutions) -> float:
         """Return one solution's degrees of freedom, less the rank that the problem projects out."""
+
+    def by_column(self, beta: Matrix) -> Matrix | None:
+        """Return working coefficients if results report them, as they do to show clusters."""
+
+    def ties(self, problem: Problem) -> list[list[int]]:
+        """Return the sets of coordinates that are tied in advance."""

@@ -11,13 +11,13 @@ from grpgmc.progress import Progress
 
 @dataclass(frozen=True)
 class Control:
-    """How to solve. ``saturation`` ends a path once the mean deviance is below it."""
+    """How to solve. With ``saturates``, a path ends once it has all but separated the data."""
 
     solver: str
     tol: float
     max_iter: int
     progress: Progress
-    saturation: float = -1.0
+    saturates: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ class Solutions:
         kept = self.z[rows], self.kkt[rows], self.iterations[rows], self.deviance[rows]
         return Solutions(self.lambdas[rows], self.coordinates, *kept)
 
-    def without_zeros(self) -> "Solutions":
-        """Return the solutions on the coordinates that are not zero throughout."""
-        used = self.z.any(axis=(0, 1))
+    def without_zeros(self, width: int = 1) -> "Solutions":
+        """Return the solutions on the columns, of ``width`` coordinates, that are ever used."""
+        used = np.repeat(self.z.any(axis=(0, 1)).reshape(-1, width).any(axis=1), width)
         return replace(self, coordinates=self.coordinates[used], z=self.z[:, :, used])
 
     def on(self, coordinates: Indices) -> "Solutions":

@@ -55,4 +55,5 @@ def _averaged(problem: LeastSquares, labels: Indices, signs: Vector) -> Tied:
     averaging.sort_indices()  # Every member then sums its cluster in the same order.
     gram = WholeGram.projected(averaging @ (averaging @ problem.gram.matrix).T, 0)
     gram.root = np.ascontiguousarray(averaging @ problem.gram.root)
-    return Tied(replace(problem, gram=gram, c=averaging @ problem.c), averaging)
+    averaged = replace(problem, resolution=np.inf, gram=gram, c=averaging @ problem.c)
+    return Tied(averaged, averaging)

@@ -1,1 +1,1 @@
-"""From a design's columns to the working problem, and back."""
+"""A loss on the working coordinates of one sample: what a path is solved on."""

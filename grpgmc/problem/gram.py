@@ -7,13 +7,10 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
 
-from grpgmc.arrays import Indices, Matrix, Vector, begins_with
-from grpgmc.problem.basis import Basis
-from grpgmc.problem.sources import GRAM_LIMIT
-
-SINGULAR = 1e-11  # An eigenvalue of a correlation matrix that is zero but for rounding.
+from grpgmc.arrays import Indices, Matrix
+from grpgmc.matrix.rows import check_size
+from grpgmc.standardize.basis import Basis, Kept
 
 
 class WholeGram:
@@ -38,13 +35,20 @@ class WholeGram:
         """Return Gz for each row z of coefficients on some coordinates."""
         return z @ (self.matrix if _is_all(coordinates, self.matrix) else self.matrix[coordinates])
 
+    def among(self, coordinates: Indices) -> Callable[[Matrix], Matrix]:
+        """Return the function from rows z on some coordinates to Gz on the same."""
+        return self.block(coordinates).__rmatmul__
+
     def absorbed(self, coordinates: Indices, z: Matrix) -> Matrix:
         """Return the unpenalised coefficients that best imitate each row z."""
         return z @ self._coupling[:, coordinates].T
 
-    def explained(self, free_fit: Vector) -> Vector:
-        """Return each coordinate's covariance with a fit on the unpenalised coordinates."""
+    def explained(self, free_fit: Matrix) -> Matrix:
+        """Return each coordinate's covariance with each fit on the unpenalised coordinates."""
         return free_fit @ self._coupling
+
+    def forget(self) -> None:
+        """Nothing is kept for a working set."""
 
     @cached_property
     def root(self) -> Matrix:
@@ -56,11 +60,9 @@ class WholeGram:
 class RowGram:
     """G through products with the rows. It keeps the block that was last asked for."""
 
-    _known: tuple[Indices, Matrix, Matrix]  # Coordinates, their columns in rows, and their block.
-
     def __init__(self, basis: Basis, n_free: int) -> None:
         self._basis, self._free = basis, np.arange(n_free)
-        self._shares, self._size = basis.rows.shares, basis.map.main.shape[0] - n_free
+        self._shares, self._size = basis.rows.shares, basis.map.shape[0] - n_free
         self.forget()
 
     @cached_property
@@ -82,40 +84,48 @@ class RowGram:
         """Return G on some coordinates. It is cheap if they extend those of the last call."""
         if not self._basis.rows.is_dense:
             return self._block_of(coordinates)
-        known, columns, gram = self._known
-        if not begins_with(coordinates, known):
-            known, columns, gram = known[:0], columns[:0], gram[:0, :0]
-        if len(known) < len(coordinates):
-            k, new = len(known), self._projected(coordinates[len(known) :])
-            columns, grown = np.vstack([columns, new]), np.empty((len(coordinates),) * 2)
-            grown[:k, :k], grown[k:] = gram, new @ columns.T
+        columns = self._columns(coordinates)
+        if (k := len(self._block)) < len(coordinates):
+            grown = np.empty((len(coordinates),) * 2)
+            grown[:k, :k], grown[k:] = self._block, columns[k:] @ columns.T
             grown[:k, k:] = grown[k:, :k].T
-            self._known = coordinates, columns, gram = coordinates, columns, grown
-        return gram
+            self._block = grown
+        return self._block
 
     def times(self, coordinates: Indices, z: Matrix) -> Matrix:
         """Return Gz for each row z of coefficients on some coordinates."""
-        known, columns, _ = self._known
-        if np.array_equal(known, coordinates):
-            weighted = z @ columns * np.sqrt(self._shares)
+        if len(coordinates) and np.array_equal(self._kept.which, coordinates):
+            weighted = z @ self._kept.values * np.sqrt(self._shares)
             return self._basis.transposed_times(weighted)[:, len(self._free) :]
         return self._products(coordinates, -self.absorbed(coordinates, z), z)[:, len(self._free) :]
+
+    def among(self, coordinates: Indices) -> Callable[[Matrix], Matrix]:
+        """Return the function from rows z on some coordinates to Gz on the same."""
+        if not self._basis.rows.is_dense:
+            return lambda z: self.times(coordinates, z)[:, coordinates]
+        columns = self._columns(coordinates)
+        return lambda z: (columns @ (z @ columns).T).T
 
     def absorbed(self, coordinates: Indices, z: Matrix) -> Matrix:
         """Return the unpenalised coefficients that best imitate each row z."""
         none = np.zeros((len(z), len(self._free)))
         return self._products(coordinates, none, z)[:, self._free] if none.size else none
 
-    def explained(self, free_fit: Vector) -> Vector:
-        """Return each coordinate's covariance with a fit on the unpenalised coordinates."""
+    def explained(self, free_fit: Matrix) -> Matrix:
+        """Return each coordinate's covariance with each fit on the unpenalised coordinates."""
         if not len(self._free):
-            return np.zeros(self._size)
-        return self._basis.gram_with(self._free)(free_fit[None])[0, len(self._free) :]
+            return np.zeros((len(free_fit), self._size))
+        return self._basis.gram_with(self._free)(free_fit)[:, len(self._free) :]
 
     def forget(self) -> None:
         """Free the memory of what was kept for the last working set."""
-        self._known = np.empty(0, np.int64), np.empty((0, len(self._shares))), np.empty((0, 0))
+        self._kept, self._block = Kept(), np.empty((0, 0))
         self._product: tuple[Indices, Callable[[Matrix], Matrix]] | None = None
+
+    def _columns(self, coordinates: Indices) -> Matrix:
+        if not self._kept.grow(coordinates, self._projected):
+            self._block = np.empty((0, 0))
+        return self._kept.values
 
     def _products(self, coordinates: Indices, free: Matrix, z: Matrix) -> Matrix:
         """Return the product before projection, for unpenalised and penalised coefficients."""
@@ -149,31 +159,9 @@ class RowGram:
 Gram = WholeGram | RowGram
 
 
-def solve_semidefinite(matrix: Matrix, rhs: Vector, variances: Vector) -> tuple[Vector, int]:
-    """Return the solution of least norm on the scale of the variances, and the rank."""
-    scale = 1 / np.sqrt(variances)
-    scaled = matrix * scale * scale[:, None]
-    factor, failed = linalg.lapack.dpotrf(scaled)
-    if len(rhs) and not failed and linalg.lapack.dpocon(factor, 1.0)[0] > SINGULAR:
-        return scale * linalg.lapack.dpotrs(factor, scale * rhs)[0], len(rhs)
-    values, vectors = np.linalg.eigh(scaled)
-    inverse = 1 / np.where(values > SINGULAR, values, np.inf)
-    return scale * (vectors @ (inverse * (scale * rhs @ vectors))), int(np.count_nonzero(inverse))
-
-
 def _is_all(coordinates: Indices, matrix: Matrix) -> bool:
     return len(coordinates) == len(matrix) and bool(np.all(coordinates[1:] > coordinates[:-1]))
 
 
 def _submatrix(matrix: Matrix, coordinates: Indices) -> Matrix:
     return matrix if _is_all(coordinates, matrix) else matrix[np.ix_(coordinates, coordinates)]
-
-
-def check_size(rows: int, columns: int) -> None:
-    """Refuse a dense matrix beyond the stated limit."""
-    if rows * columns > 4 * GRAM_LIMIT**2:
-        raise ValueError(
-            f"This fit needs a dense {rows:,} × {columns:,} matrix, and the limit is "
-            f"{4 * GRAM_LIMIT**2:,} entries. With so many columns use a positive lam, "
-            'B="gram" and tie=1.'
-        )

@@ -2,140 +2,194 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.penalties.group import GroupNorm
-from grpgmc.problem.basis import Basis
-from grpgmc.problem.curvature import Curvature
-from grpgmc.problem.gram import SINGULAR, Gram, RowGram, WholeGram, solve_semidefinite
-from grpgmc.problem.moments import Moments
-from grpgmc.problem.rows import Sample
-from grpgmc.problem.whitening import Whitening
+from grpgmc.matrix.moments import Moments
+from grpgmc.matrix.rows import Sample, check_size
+from grpgmc.penalties.gmc import Jacobian
+from grpgmc.problem.base import Derivatives, Operator, Problem, Unpenalised, widened
+from grpgmc.problem.gram import Gram, RowGram, WholeGram
+from grpgmc.problem.normal_equations import least_squares, signed_least_squares
+from grpgmc.solvers.base import Quadratic
+from grpgmc.solvers.newton import Restricted
+from grpgmc.solvers.newton.evaluation import Compiled
+from grpgmc.standardize.basis import Basis
+from grpgmc.standardize.whitening import Whitening
 
 Value = TypeVar("Value")
 
 
-@dataclass(frozen=True)
-class LeastSquares:
-    """Least squares on the penalised coordinates, with all that is unpenalised projected out.
+@dataclass
+class LeastSquares(Problem):
+    """Least squares with all that is unpenalised projected out, unless it has a sign.
 
-    M is θ times ``shape``, or times G if there is none.
+    M is θ times ``shape``, or times G if there is none. Several responses share G.
     """
 
     sample: Sample
     whitening: Whitening
     gram: Gram
     c: Vector
-    free_fit: Vector  # The unpenalised coefficients at β = 0.
-    response_mean: float
-    null_deviance: float  # The mean squared residual at β = 0.
+    free_fit: Matrix  # The unpenalised coefficients at β = 0, a row per response.
+    response_mean: Vector
+    residual_variance: float  # At β = 0, summed over the responses.
+    resolution: float  # The share of a column's spread that is rounding; inf if G is not theirs.
     shape: WholeGram | None = None
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     null_curvature = 1.0
+    can_separate = False
 
     @classmethod
-    def of(cls, sample: Sample, whitening: Whitening) -> "LeastSquares":
+    def of(cls, sample: Sample, whitening: Whitening, resolution: float) -> "LeastSquares":
         """Set up the problem on a sample."""
         n_free, forward = whitening.n_free, whitening.map.forward
         gram: Gram
         if isinstance(sample, Moments):
-            gram = WholeGram.projected(forward(forward(sample.covariance[:-1, :-1]).T), n_free)
+            p = len(sample.mean)
+            check_size(whitening.map.shape[0], whitening.map.shape[0])
+            gram = WholeGram.projected(forward(forward(sample.covariance[:p, :p]).T), n_free)
         else:
             gram = RowGram(Basis(sample, whitening.map), n_free)
         mean, total, covariance = sample.response()
-        if not np.isfinite(total):
+        if not np.isfinite(total).all():
             raise ValueError("The response is so large that its square overflows. Rescale it.")
-        noise = 4e-15 * abs(mean) + 1e-11 * np.sqrt(total)
-        c = forward(covariance) * (np.sqrt(total) > noise)
-        free_fit, c = c[:n_free], c[n_free:] - gram.explained(c[:n_free])
-        if np.all(np.abs(c) <= noise * np.sqrt(whitening.variances)):
-            c = np.zeros(len(c))
-        return cls(sample, whitening, gram, c, free_fit, mean, max(total - free_fit @ free_fit, 0))
+        noise = (4e-15 * np.abs(mean) + 1e-11 * np.sqrt(total))[:, None]
+        c = forward(covariance).T * (np.sqrt(total)[:, None] > noise)
+        free_fit, c = c[:, :n_free], c[:, n_free:] - gram.explained(c[:, :n_free])
+        c *= np.any(np.abs(c) > noise * np.sqrt(whitening.variances), axis=1, keepdims=True)
+        left = max(float(total.sum() - np.sum(free_fit**2)), 0.0)
+        return cls(sample, whitening, gram, c.T.ravel(), free_fit, mean, left, resolution)
 
-    @property
-    def norm(self) -> GroupNorm:
-        """The group norm on the coordinates."""
-        return self.whitening.norm
+    def __post_init__(self) -> None:
+        self.norm = widened(self.whitening.norm, len(self.response_mean))
+        self.variances = np.repeat(self.whitening.variances, self.width)
+        self.few_coordinates = 512 if isinstance(self.gram, WholeGram) else 256
+        self.start, self.null_gradient = np.empty(0), -self.c
+        self.null_deviance = self.residual_variance
+        if len(signed := np.arange(self.norm.sizes()[self.norm.weights == 0].sum())):
+            self.start = self._signed_fit(signed)
+            gradients, deviance = self.gradients(signed, self.start[None, None])
+            self.null_gradient, self.null_deviance = gradients[0, 0], float(deviance[0])
 
-    @property
-    def few_coordinates(self) -> int:
-        """The most coordinates with which a working set saves no time."""
-        return 512 if isinstance(self.gram, WholeGram) else 256
+    def unit_gradient(self, coordinates: Indices) -> Vector:
+        """Return Σ ∂log(s)/∂y_i·q_i, where s is the null fit's root mean squared residual."""
+        return -self.null_gradient[coordinates] / self.null_deviance
 
-    @property
-    def variances(self) -> Vector:
-        """Each coordinate's variance."""
-        return self.whitening.variances
-
-    @property
-    def null_gradient(self) -> Vector:
-        """The loss's gradient at λ₀."""
-        return -self.c
-
-    @property
-    def start(self) -> Vector:
-        """The solution at λ₀, on the leading coordinates that are not zero there."""
-        return np.empty(0)
-
-    def gradients(self, coordinates: Indices, z: Matrix, theta: float) -> tuple[Matrix, Vector]:
-        """Return the smooth parts of the two conditions at each (β, v), and its mean deviance.
-
-        z has shape (λ, 2, coordinates). There is one condition if θ = 0.
-        """
-        beta = z[:, 0]
-        if theta == 0:
-            products = self.gram.times(coordinates, beta)[:, None]
-        elif self.shape is None:
-            both = np.concatenate([beta, theta * (z[:, 1] - beta)])
-            products = self.gram.times(coordinates, both).reshape(2, len(z), -1).swapaxes(0, 1)
-        else:
-            pull = self.shape.times(coordinates, theta * (z[:, 1] - beta))
-            products = np.stack([self.gram.times(coordinates, beta), pull], axis=1)
+    def gradients(self, coordinates: Indices, z: Matrix) -> tuple[Matrix, Vector]:
+        """Return Gβ − c and any gap on all coordinates, and the deviance, for several fits."""
+        columns, vectors = self.columns_of(coordinates), z.copy()
+        vectors[:, 1:] -= z[:, :1]
+        products = self._each(partial(self.gram.times, columns), vectors)
+        if self.shape is not None and z.shape[1] == 2:
+            products[:, 1] = self._each(partial(self.shape.times, columns), vectors[:, 1])
         products[:, 0] -= self.c
-        gain = np.sum(beta * (self.c[coordinates] - products[:, 0, coordinates]), axis=1)
-        if theta > 0:
-            products[:, 0] += products[:, 1]
-        return products, np.maximum(self.null_deviance - gain, 0.0)
+        gain = np.sum(z[:, 0] * (self.c[coordinates] - products[:, 0, coordinates]), axis=1)
+        return products, np.maximum(self.residual_variance - gain, 0.0)
 
-    def matrices(self, coordinates: Indices) -> tuple[Matrix, Matrix]:
-        """Return G and M/θ on some coordinates."""
-        gram = self.gram.block(coordinates)
-        return gram, gram if self.shape is None else self.shape.block(coordinates)
+    def quadratic(self, coordinates: Indices, theta: float, ridge: float = 0.0) -> Quadratic:
+        """Return the problem on some coordinates, as matrices."""
+        check_size(len(coordinates), len(coordinates))
+        gram = self._operator(self.gram, coordinates).matrix()
+        shape = gram if self.shape is None else self._operator(self.shape, coordinates).matrix()
+        return Quadratic(gram, shape, theta, self.c[coordinates], ridge)
 
-    def curvature(self, coordinates: Indices, z: Matrix, theta: float, size: int) -> Curvature:
-        """Return the conditions' Jacobian on the first ``size`` of the coordinates."""
-        return Curvature.constant(*self.matrices(coordinates[:size]), theta)
+    def restricted(self, coordinates: Indices, theta: float, factored: int) -> Restricted:
+        """Return the loss on a working set, with a Jacobian on its first ``factored``."""
+        return _Restricted(self, coordinates, theta, factored)
+
+    def evaluation_cost(self, count: int) -> float:
+        """Return about the multiplications in one gradient on so many coordinates."""
+        return count * min(count / self.width, 2.0 * self.sample.count)
+
+    def derivatives(self, coordinates: Indices, z: Matrix) -> Derivatives:
+        """Return the derivatives on some coordinates, which are the same at any z."""
+        gram = self._operator(self.gram, coordinates)
+        shape = gram if self.shape is None else self._operator(self.shape, coordinates)
+        return Derivatives(gram, shape, shape, gram, gram)
 
     @cached_property
-    def unpenalised(self) -> tuple[Vector, bool]:
-        """The solution at λ = 0, of least norm, and whether it is unique."""
-        if len(self.c) <= self.sample.count:
-            beta, rank = solve_semidefinite(self.gram.matrix, self.c, self.variances)
-            return beta, rank == len(beta)
-        scale = 1 / np.sqrt(self.variances)
-        vectors, values, _ = np.linalg.svd(self.gram.root * scale[:, None], full_matrices=False)
-        inverse = 1 / np.where(values**2 > SINGULAR, values**2, np.inf)
-        return scale * (vectors @ (inverse * (scale * self.c @ vectors))), False
+    def unpenalised(self) -> Unpenalised:
+        """The fit at λ = 0, of least norm."""
+        every, c = np.arange(len(self.c)), self.by_output(self.c)
+        beta, is_unique, deviance = least_squares(self, c)
+        beta = self._signed_fit(every) if len(self.norm.signs) else self.by_coordinate(beta)[0]
+        if deviance is None or len(self.norm.signs):
+            deviance = max(self.residual_variance - self.c @ beta, 0.0)
+        return Unpenalised(beta, deviance, is_unique)
 
-    def whitened(self, coordinates: Indices, beta: Matrix) -> tuple[Vector, Indices, Matrix]:
-        """Return each β as an intercept, and coefficients on some of the whitening's rows."""
-        n_free = self.whitening.n_free
-        free = self.free_fit - self.gram.absorbed(coordinates, beta)
-        rows = np.concatenate([np.arange(n_free), coordinates + n_free])
-        return np.full(len(beta), self.response_mean), rows, np.hstack([free, beta])
+    def whitened(self, coordinates: Indices, beta: Matrix) -> tuple[Matrix, Indices, Matrix]:
+        """Return each β as intercepts, and coefficients on some of the whitening's rows."""
+        n_free, columns, count = self.whitening.n_free, self.columns_of(coordinates), len(beta)
+        values = self.by_output(beta)
+        if n_free:
+            free = np.tile(self.free_fit, (count, 1)) - self.gram.absorbed(columns, values)
+            values, columns = np.hstack([free, values]), np.append(range(n_free), columns + n_free)
+        intercepts = np.tile(self.response_mean, (count, 1))
+        return intercepts, columns, values.reshape(count, self.width, len(columns))
 
     def forget(self) -> None:
         """Free the memory of what was kept for the last working set."""
-        if isinstance(self.gram, RowGram):
-            self.gram.forget()
+        self.gram.forget()
 
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """Return something derived from this problem, working it out once for each key."""
         if key not in self._derived:
             self._derived[key] = make()
         return self._derived[key]
+
+    def _signed_fit(self, coordinates: Indices) -> Vector:
+        columns = self.columns_of(coordinates)
+        c, signs = self.by_output(self.c[coordinates]), self.whitening.norm.signs[columns]
+        return self.by_coordinate(signed_least_squares(self.gram.block(columns), c, signs))[0]
+
+    def _each(self, times: Callable[[Matrix], Matrix], vectors: Matrix) -> Matrix:
+        """Apply a product for one response to vectors of coordinates."""
+        products = self.by_coordinate(times(self.by_output(vectors)))
+        return np.ascontiguousarray(products).reshape(*vectors.shape[:-1], -1)
+
+    def _operator(self, gram: Gram, coordinates: Indices) -> Operator:
+        columns, among = self.columns_of(coordinates), list[Callable[[Matrix], Matrix]]()
+
+        def times(vectors: Matrix) -> Matrix:
+            among[:] = among or [gram.among(columns)]
+            return self._each(among[0], vectors)
+
+        def matrix() -> Matrix:
+            block = gram.block(columns)
+            return block if self.width == 1 else np.kron(block, np.eye(self.width)).astype(float)
+
+        return Operator(times, matrix, lambda: self.variances[coordinates])
+
+
+class _Restricted:
+    """Least squares on a working set: by its matrices where those are factored anyway."""
+
+    jacobian_cost = 0.0
+
+    def __init__(
+        self, problem: LeastSquares, coordinates: Indices, theta: float, factored: int
+    ) -> None:
+        self.theta, self.curvature = theta, problem.variances[coordinates]
+        gram, shape, _, c, _ = problem.quadratic(coordinates[:factored], theta)
+        self._jacobian, self._c = Jacobian.constant(theta, gram, shape), problem.c[coordinates]
+        self._derivatives = problem.derivatives(coordinates, np.empty(0))
+        is_whole = factored == len(coordinates) and problem.width == 1
+        self.compiled = Compiled(gram, shape, c) if is_whole else Compiled()
+
+    def gradients(self, z: Matrix) -> tuple[Matrix, float]:
+        gram, shape, vectors = *self._derivatives[:2], z.copy()
+        vectors[1:] -= z[0]
+        products = gram.times(vectors)
+        if shape is not gram and len(z) == 2:
+            products[1:] = shape.times(vectors[1:])
+        loss = z[0] @ (products[0] / 2 - self._c)
+        products[0] -= self._c
+        return products, loss
+
+    def jacobian(self, z: Matrix) -> tuple[Jacobian, float]:
+        return self._jacobian, 1.0

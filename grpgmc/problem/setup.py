@@ -1,113 +1,138 @@
 """From a source of samples to working problems, and from their solutions to coefficients."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Layout
 from grpgmc.grouping import Grouping
-from grpgmc.old_families import GAUSSIAN, Family
-from grpgmc.problem import recoding
-from grpgmc.problem.gram import WholeGram, check_size
+from grpgmc.matrix.rows import Rows, Sample, check_size
+from grpgmc.problem.base import Problem
+from grpgmc.problem.gram import WholeGram
 from grpgmc.problem.least_squares import LeastSquares
 from grpgmc.problem.likelihood import Likelihood
-from grpgmc.problem.rows import Rows, Sample
 from grpgmc.problem.shapes import largest_shape
-from grpgmc.problem.sources import Source
-from grpgmc.problem.whitening import Blocks, Whitening, whiten
-
-Problem = LeastSquares | Likelihood
+from grpgmc.problem.sources import Source, Table
+from grpgmc.standardize import recoding
+from grpgmc.standardize.blocks import FREE, Blocks
+from grpgmc.standardize.whitening import Whitening, whiten
 
 FILL_LIMIT = 100_000_000  # Entries that orthogonal interactions may fill in a sparse design.
+EPSILON = np.finfo(float).eps
+LAST_DIGITS = 18  # A column that varies by no more roundings than these counts as constant.
 
 
 class Coefficients(NamedTuple):
-    """A row per λ: the intercept, and the coefficients on the only columns that have any."""
+    """Several fits: the intercepts, and the coefficients on the only columns that have any."""
 
-    intercept: Vector
+    intercept: Matrix  # Shape (fits, outputs).
     columns: Indices
-    values: Matrix
+    values: Matrix  # Shape (fits, outputs, columns).
 
-    def linear_predictors(self, rows: Rows) -> Iterator[tuple[slice, Matrix]]:
-        """Yield runs of rows, with every λ's linear predictor on them."""
-        for run, eta in rows.predict(self.columns, self.values):
-            eta += self.intercept[:, None]
-            yield run, eta if rows.offset is None else eta + rows.offset[run]
+    def predictors(self, rows: Rows) -> Matrix:
+        """Return the linear predictors without the offset, shaped (fits, outputs, rows)."""
+        flat = self.values.reshape(self.intercept.size, len(self.columns))
+        eta = rows.predictor(self.columns)(flat).reshape(*self.intercept.shape, rows.count)
+        eta += self.intercept[:, :, None]
+        return eta
 
 
 class Setup:
-    """Makes the working problem of all rows, ``problem``, and that of any training sample."""
+    """Makes the working problem of all rows, ``problem``, and that of any training fold."""
 
     def __init__(
-        self,
-        source: Source,
-        layout: Layout,
-        grouping: Grouping,
-        family: Family,
-        standardize: bool,
-        B: str | Matrix,
+        self, source: Source, layout: Layout, grouping: Grouping, blocks: Blocks, B: str | Matrix
     ) -> None:
-        self.source, self.layout, self.family, self._B = source, layout, family, B
-        self.blocks = Blocks.of(grouping, standardize)
-        self._noise = 4e-15 * np.abs(source.shift)
+        self.source, self.layout, self.blocks, self._B = source, layout, blocks, B
+        self._rounding = EPSILON * np.abs(source.shift)
+        self._noise = LAST_DIGITS * self._rounding
         self._recodings: list[recoding.Recoding] = []
         self._spread: Vector | None = None
         for stage in recoding.interactions(layout, grouping):
             self._orthogonalise(stage)
-        whitening = whiten(source.whole, self.blocks, self._noise, None)
-        fragile = [c for c in whitening.fragile if not source.is_sparse or source.shift[c].all()]
-        if fragile:
+        whitening = whiten(source.whole, blocks, self._noise, None)
+        copied = grouping.copies[:, 0]
+        if fragile := [
+            columns
+            for columns in whitening.fragile
+            if (not source.is_sparse or source.shift[columns].all())
+            and not np.isin(columns, copied).any()
+        ]:
             self._recode([recoding.rotation(source.whole, c, self._noise) for c in fragile])
-            whitening = whiten(source.whole, self.blocks, self._noise, None)
-        self.problem = self._shaped(self._plain(source.whole, whitening), strict=True)
+            whitening = whiten(source.whole, blocks, self._noise, None)
+        self.problem = self._problem(source.whole, whitening, is_whole=True)
 
     @property
     def spread(self) -> Vector:
         """The standard deviation of each of the design's columns."""
         return self.problem.whitening.spread if self._spread is None else self._spread
 
-    def training(self, sample: Sample) -> Problem:
+    def training(self, fold: Any) -> Problem:
         """Return the problem on a training fold, centred and orthonormalised on its own rows."""
+        sample = self.source.training(fold)
         whitening = whiten(sample, self.blocks, self._noise, self.source.whole)
-        return self._shaped(self._plain(sample, whitening), strict=False)
+        return self._problem(sample, whitening, is_whole=False)
 
     def coefficients(self, problem: Problem, coordinates: Indices, beta: Matrix) -> Coefficients:
         """Return working solutions as coefficients on the source's columns."""
         intercept, rows, values = problem.whitened(coordinates, beta)
         columns, part = problem.whitening.map.restrict(rows)
-        values = part.backward(values)
+        values = part.backward(values.reshape(intercept.size, len(rows)))
+        values = values.reshape(*intercept.shape, len(columns))
         return Coefficients(intercept - values @ problem.sample.mean[columns], columns, values)
 
     def in_users_units(self, coefficients: Coefficients) -> Coefficients:
-        """Return coefficients on the source's columns as those on the design's."""
+        """Return coefficients on the source's columns as those on the design's, for each output."""
         intercept, columns, values = coefficients
         if self._recodings:
-            full = np.zeros((len(values), len(self._noise)))
-            full[:, columns] = values
+            full = np.zeros((intercept.size, len(self._noise)))
+            full[:, columns] = values.reshape(intercept.size, len(columns))
             columns = np.flatnonzero(recoding.restore(full, self._recodings).any(axis=0))
-            values = full[:, columns]
+            values = full[:, columns].reshape(*intercept.shape, len(columns))
+        intercept = (intercept - values @ self.source.shift[columns]) @ self.source.outputs
         # Adding 0.0 turns −0.0 into 0.0.
-        return Coefficients(intercept - values @ self.source.shift[columns], columns, values + 0.0)
+        return Coefficients(intercept, columns, self.source.outputs.T @ values + 0.0)
 
-    def _plain(self, sample: Sample, whitening: Whitening) -> Problem:
-        if self.family is GAUSSIAN:
-            return LeastSquares.of(sample, whitening)
-        assert isinstance(sample, Rows)
-        return Likelihood(sample, whitening, self.family)
+    def spread_of(self, columns: Indices, coef: Matrix) -> Vector:
+        """Return the standard deviation of each fit's part of the predictor on some columns.
 
-    def _shaped(self, problem: Problem, strict: bool) -> Problem:
+        Recoded columns, and very many, are taken as uncorrelated.
+        """
+        changed = [change.targets for change in self._recodings]
+        if not 0 < len(columns) <= 500 or any(np.isin(columns, c).any() for c in changed):
+            return np.sqrt(np.sum((coef * self.spread[columns]) ** 2, axis=(1, 2)))
+        covariance = self.source.whole.blocks(columns[None])[0]
+        return np.sqrt(np.maximum(np.sum(coef @ covariance * coef, axis=(1, 2)), 0.0))
+
+    def _problem(self, sample: Sample, whitening: Whitening, is_whole: bool) -> Problem:
+        source, intercept = self.source, self.layout.intercept
+        if isinstance(source, Table) and not source.loss.is_quadratic:
+            assert isinstance(sample, Rows)
+            loss = source.loss if sample.keep is None else source.loss.take(sample.keep)
+            return Likelihood(sample, whitening, loss, intercept)
+        spread = np.where(whitening.spread > 0, whitening.spread, np.inf)
+        squares = LeastSquares.of(sample, whitening, float(np.max(self._noise / spread)))
+        problem = self._shaped(squares, strict=is_whole)
+        free_rank = whitening.ranks[self.blocks.groups == FREE].sum() + intercept
+        problem.projected_df = int(free_rank) * problem.width
+        whole = problem if is_whole else self.problem
+        problem.ridge_unit = float(np.sqrt(whole.null_deviance / whole.width)) or 1.0
+        return problem
+
+    def _shaped(self, problem: LeastSquares, strict: bool) -> LeastSquares:
         """Give the problem its M. A training fold keeps the part of B that it has room for."""
         named, B = self._B if isinstance(self._B, str) else None, None
-        if isinstance(problem, Likelihood) or not len(problem.c) or named == "gram":
+        if not len(problem.c) or named == "gram":
             return problem
+        size = len(problem.whitening.variances)
         if not isinstance(self._B, str):
-            check_size(len(problem.c), len(problem.c))
-            working = problem.whitening.map.backward(np.eye(problem.whitening.map.main.shape[0]))
+            check_size(size, size)
+            working = problem.whitening.map.backward(np.eye(problem.whitening.map.shape[0]))
             B = self._B @ recoding.restore(working, self._recodings).T
-        hopeless = strict and named == "diagonal" and len(problem.c) > problem.sample.count
+        hopeless = strict and named == "diagonal" and size > problem.sample.count
         shape, is_whole = (np.empty((0, 0)), False) if hopeless else largest_shape(problem, B)
         if strict and not is_whole:
             fault = (
@@ -128,7 +153,8 @@ class Setup:
                 'Pass interactions="as_coded".'
             )
         for _ in range(2):  # A second round recovers the digits that the first one lost.
-            found = [recoding.residual(self.source.whole, *pair, self._noise) for pair in stage]
+            errors = self._noise, self._rounding
+            found = [recoding.residual(self.source.whole, *pair, *errors) for pair in stage]
             stage = [pair for pair, (_, inexact) in zip(stage, found, strict=True) if inexact]
             if found:
                 self._recode([change for change, _ in found])
@@ -140,4 +166,4 @@ class Setup:
         self.source.recode(recodings)
         self._recodings += recodings
         for change in recodings:
-            self._noise[change.targets] = change.noise
+            self._noise[change.targets] = self._rounding[change.targets] = change.noise

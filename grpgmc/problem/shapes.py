@@ -3,7 +3,7 @@
 import numpy as np
 
 from grpgmc.arrays import Matrix
-from grpgmc.problem.gram import SINGULAR
+from grpgmc.linalg import SINGULAR
 from grpgmc.problem.least_squares import LeastSquares
 
 
@@ -18,7 +18,7 @@ def largest_shape(problem: LeastSquares, B: Matrix | None) -> tuple[Matrix, bool
     else:  # The unpenalised coordinates are free in v.
         free, B = np.hsplit(B, [problem.whitening.n_free])
         B = _without(B, free, 1e-12 * np.linalg.norm(free))
-    scale = 1 / np.sqrt(problem.variances)
+    scale = 1 / np.sqrt(problem.whitening.variances)
     values, vectors = np.linalg.eigh(problem.gram.matrix * scale * scale[:, None])
     vectors, null, size = vectors * scale[:, None], values <= SINGULAR, np.linalg.norm(B * scale)
     kept = _without(B, B @ vectors[:, null], 1e-6 * size)

@@ -9,11 +9,14 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Design, Partitions
-from grpgmc.problem.moments import Moments
-from grpgmc.problem.recoding import Recoding, recode
-from grpgmc.problem.rows import Rows, Sample, centred
+from grpgmc.families.base import Loss
+from grpgmc.families.gaussian import SquaredError, response_scales
+from grpgmc.matrix.moments import Moments
+from grpgmc.matrix.rows import GRAM_LIMIT, Rows, Sample, centred
+from grpgmc.standardize.blocks import Blocks
+from grpgmc.standardize.recoding import Recoding, recode
+from grpgmc.standardize.whitening import MANY_LEVELS
 
-GRAM_LIMIT = 5_000  # The most columns for which a whole XᵀX is formed.
 FEW_COLUMNS = 1_000  # With no more than these, XᵀX is small whatever the size of X.
 
 
@@ -27,21 +30,24 @@ class Fold(NamedTuple):
 class Table:
     """A design in memory. It holds the only copy of X that a fit makes."""
 
-    def __init__(self, design: Design, quadratic: bool) -> None:
-        n, p = design.X.shape
-        self._weights = (
-            np.ones(n) if design.weights is None else design.weights / design.weights.max()
-        )
-        self._y, self._offset = design.y.copy(), design.offset
-        self._intercept = design.layout.intercept
-        self._X, self.shift = centred(design.X, self._weights, self._intercept)
+    def __init__(self, design: Design, loss: Loss, blocks: Blocks) -> None:
+        self.loss, self.index = loss, design.index
+        self.outputs, self.total = loss.outputs, loss.total
+        self._target = loss.target if isinstance(loss, SquaredError) else None
+        self._is_centred = design.layout.intercept or loss.ignores_constants
+        self._X, self.shift = centred(design.X, loss.shares, self._is_centred)
         self.is_sparse = not isinstance(self._X, np.ndarray)
-        roomy = p <= FEW_COLUMNS or (not self.is_sparse and p <= min(n / 4, GRAM_LIMIT))
-        self._by_moments = quadratic and n > p and roomy
+        n, p = len(loss.shares), max(len(self.shift), blocks.size)
+        if self.is_sparse:  # A factor of many levels costs less in closed form.
+            widest = max((batch.columns.shape[1] for batch in blocks.batches), default=0)
+            roomy = p <= FEW_COLUMNS and widest < MANY_LEVELS
+        else:
+            roomy = p <= max(FEW_COLUMNS, min(n / 4, GRAM_LIMIT))
+        self._by_moments = loss.is_quadratic and n > p and roomy
 
     def rows(self, keep: Indices | None = None) -> Rows:
         """Return some rows, or all."""
-        return Rows(self._X, self._y, self._weights, self._offset, self._intercept, keep)
+        return Rows(self._X, self.loss.shares, self._is_centred, keep, self._target)
 
     @cached_property
     def whole(self) -> Sample:
@@ -53,44 +59,72 @@ class Table:
         self._X = recode(self._X, recodings)
         self.__dict__.pop("whole", None)
 
-    def split(self, fold: Fold) -> tuple[Sample, Rows]:
-        """Return a fold's training and held-out samples."""
-        test, train = self.rows(fold.test), fold.train
-        if train is None and isinstance(self.whole, Moments):
-            rest = self.whole.merged(test.moments(), -1)
+    def likelihood_constant(self, dispersion: float) -> float:
+        """Return what −2 log L has beside the deviance's part."""
+        return self.loss.likelihood_constant(dispersion)
+
+    def train_rows(self, fold: Fold) -> Indices:
+        """Return the positions of a fold's training rows."""
+        if fold.train is not None:
+            return fold.train
+        return np.delete(np.arange(len(self.loss.shares)), fold.test)
+
+    def training(self, fold: Fold) -> Sample:
+        """Return a fold's training sample."""
+        if fold.train is None and isinstance(self.whole, Moments):
+            rest = self.whole.merged(self.rows(fold.test).moments(), -1)
             # The difference is only used where it has kept its digits.
             mass, total = np.diagonal(rest.covariance), np.diagonal(self.whole.covariance)
             if np.all(mass * rest.weight >= 1e-3 * total * self.whole.weight):
-                return rest, test
-        rows = self.rows(np.delete(np.arange(len(self._y)), fold.test) if train is None else train)
-        return rows.moments() if self._by_moments else rows, test
+                return replace(rest, source=partial(self._training_rows, fold))
+        rows = self._training_rows(fold)
+        return rows.moments() if self._by_moments else rows
+
+    def _training_rows(self, fold: Fold) -> Rows:
+        return self.rows(self.train_rows(fold))
 
 
 class Stream:
-    """A design in partitions, reduced to each fold's moments in one pass.
+    """A Gaussian design in partitions, reduced to each fold's moments in one pass.
 
     ``label`` gives the fold of each row of a partition, from its design and rows' positions.
     """
 
     is_sparse = False
 
-    def __init__(self, partitions: Partitions, label: Callable[[Design, Indices], Any]) -> None:
+    def __init__(
+        self, partitions: Partitions, label: Callable[[Design, Indices], Any], standardize: bool
+    ) -> None:
         if len(partitions.layout.columns) > GRAM_LIMIT:
             raise ValueError(
                 f"The design has {len(partitions.layout.columns):,} columns, and data in "
                 f"partitions may have {GRAM_LIMIT:,}. Use fewer terms or levels."
             )
-        self._partitions, self._label = partitions, label
-        self._recodings: list[Recoding] = []
+        self._partitions: Partitions | None = partitions
+        self._label, self._recodings = label, list[Recoding]()
         self.shift = np.zeros(len(partitions.layout.columns))
+        self._scales = np.ones(len(partitions.layout.outputs) or 1)
         self._reduce()
-        self.shift, centre = self.whole.mean, np.append(self.whole.mean, 0.0)
-        self._keep([replace(part, centre=part.centre - centre) for part in self.folds])
+        if standardize and len(self._scales) > 1:
+            self._scales = response_scales(*self.whole.response()[:2])
+        self.shift, self.outputs = self.whole.mean, np.diag(self._scales)
+        self.total = float(self.whole.count)
+        self._keep(self.folds, self.shift)
 
     def recode(self, recodings: Sequence[Recoding]) -> None:
         """Change the columns, which takes another pass."""
         self._recodings += recodings
         self._reduce()
+
+    def release(self) -> None:
+        """Let go of the partitions, whose graph may hold all the data."""
+        self._partitions = None
+
+    def likelihood_constant(self, dispersion: float) -> float:
+        """Return what −2 log L has beside the deviance's part."""
+        n = self.whole.count
+        each = n * (np.log(2 * np.pi * self.whole.weight / n) + 1) - self._log_weight
+        return float(np.sum(each + 2 * n * np.log(self._scales)))
 
     def numbers(self) -> range:
         """Return the folds."""
@@ -98,16 +132,32 @@ class Stream:
             raise ValueError("folds needs at least two different labels; all rows have one.")
         return range(len(self.folds))
 
-    def split(self, fold: int) -> tuple[Moments, Moments]:
-        """Return a fold's training and held-out samples."""
-        return reduce(Moments.merged, self.folds[:fold] + self.folds[fold + 1 :]), self.folds[fold]
+    def training(self, fold: int) -> Moments:
+        """Return a fold's training sample."""
+        return reduce(Moments.merged, self.folds[:fold] + self.folds[fold + 1 :])
 
     def _reduce(self) -> None:
+        assert self._partitions is not None
         summarise = partial(_fold_moments, self._label, self.shift, self._recodings)
-        self._keep(list(self._partitions.reduce(summarise, _merge_folds).values()))
+        folds, self._log_weight = self._partitions.reduce(summarise, _merge_folds)
+        self._keep(list(folds.values()), np.zeros(len(self.shift)))
 
-    def _keep(self, folds: list[Moments]) -> None:
-        self.folds, self.whole = folds, reduce(Moments.merged, folds)
+    def _keep(self, folds: list[Moments], shift: Vector) -> None:
+        """Hold the folds' moments, with a shift taken from X and the responses scaled."""
+        shift = np.append(shift, np.zeros(len(self._scales)))
+        scale = np.append(np.ones(len(self.shift)), self._scales)
+        self.folds = [
+            replace(
+                m,
+                centre=(m.centre - shift) / scale,
+                covariance=m.covariance / scale / scale[:, None],
+            )
+            for m in folds
+        ]
+        self.whole = reduce(Moments.merged, self.folds)
+
+
+_Summary = tuple[dict[Any, Moments], float]  # Each fold's moments, and the sum of the log weights.
 
 
 def _fold_moments(
@@ -116,22 +166,26 @@ def _fold_moments(
     recodings: Sequence[Recoding],
     design: Design,
     positions: Indices,
-) -> dict[Any, Moments]:
+) -> _Summary:
     weights = np.ones(len(design.y)) if design.weights is None else design.weights
     X, own = centred(design.X, weights, design.layout.intercept)
     X = recode(X, recodings)
     gap: Matrix = recode((own - shift)[:, None], recodings)
+    target = np.atleast_2d(design.y.T if design.offset is None else design.y.T - design.offset)
     labels, codes = np.unique(label(design, positions), return_inverse=True)
     folds = {}
     for code, name in enumerate(labels.tolist()):
         keep = (codes == code).nonzero()[0]
-        part = Rows(X, design.y, weights, design.offset, design.layout.intercept, keep).moments()
-        folds[name] = replace(part, centre=part.centre + np.append(gap, 0.0))
-    return folds
+        part = Rows(X, weights, design.layout.intercept, keep, target).moments()
+        centre = part.centre + np.append(gap, np.zeros(len(target)))
+        folds[name] = replace(part, centre=centre, source=None)
+    return folds, float(np.log(weights).sum())
 
 
-def _merge_folds(a: dict[Any, Moments], b: dict[Any, Moments]) -> dict[Any, Moments]:
-    return a | {name: a[name].merged(part) if name in a else part for name, part in b.items()}
+def _merge_folds(first: _Summary, second: _Summary) -> _Summary:
+    a, b = first[0], second[0]
+    folds = a | {name: a[name].merged(part) if name in a else part for name, part in b.items()}
+    return folds, first[1] + second[1]
 
 
 Source = Table | Stream

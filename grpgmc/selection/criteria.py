@@ -13,13 +13,13 @@ CRITERIA = ("aic", "bic", "ebic", "gcv")
 def criteria(record: Record, path: Path) -> dict[str, Vector]:
     """Return df and each criterion along a path whose df is known."""
     assert path.df is not None
-    n, df, misfit = record.nobs, path.df, path.deviance
-    if record.family.name == "gaussian":  # σ² is unknown. Below the floor, the RSS is rounding.
-        floor = max(1e-14 * record.path.deviance.max(), 1e-300)
-        misfit = n * np.log(np.maximum(misfit, floor) / n)
-    bic = misfit + math.log(n) * df
+    df, n, outputs = path.df, record.nobs, len(record.layout.outputs)
+    deviance = np.maximum(path.deviance, 1e-14 * record.path.deviance.max())  # Less is rounding.
+    misfit = record.family.misfit(deviance, n, outputs, record.working_dispersion)
+    misfit = misfit + record.likelihood_constant
+    bic, room = misfit + math.log(record.sample_size or n) * df, n * max(outputs, 1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        gcv = np.where(df >= n, np.inf, path.deviance / n / (1 - df / n) ** 2)
+        gcv = np.where(df >= room, np.inf, path.deviance / n / (1 - df / room) ** 2)
     ebic = bic + 2 * _log_choices(record, path)
     return {"df": df, "aic": misfit + 2 * df, "bic": bic, "ebic": ebic, "gcv": gcv}
 

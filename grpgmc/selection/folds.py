@@ -1,7 +1,8 @@
 """Turn the ``folds`` option into folds."""
 
 import numbers
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,24 +10,29 @@ import numpy as np
 import pandas as pd
 
 from grpgmc import checks
-from grpgmc.arrays import Indices, Vector
+from grpgmc.arrays import Indices
 from grpgmc.design import Design
+from grpgmc.families.base import Loss
 from grpgmc.inputs import row_values
-from grpgmc.old_families import Family
 from grpgmc.problem.sources import Fold
 
 
-def table_folds(design: Design, family: Family, folds: Any, seed: int) -> Callable[[], list[Fold]]:
+def table_folds(design: Design, loss: Loss, folds: Any, seed: int) -> Callable[[], list[Fold]]:
     """Check the option now, and return a function that gives the folds when they are needed."""
     if isinstance(folds, numbers.Number):
-        strata = np.zeros(len(design.y)) if family.strata is None else family.strata(design.y)
-        return partial(_random, strata, checks.count("folds", folds, 2), seed)
+        return partial(_random, loss, design.row_groups, checks.count("folds", folds, 2), seed)
     if hasattr(folds, "get_n_splits"):
-        return partial(list, _from_splitter(design, folds))
-    codes, labels = pd.factorize(row_values(design, folds, "folds"))
-    if len(labels) < 2:
-        raise ValueError(f"folds needs at least two different labels; all are {labels[0]!r}.")
-    return partial(_labelled, codes)
+        given = _from_splits(design, _split(design, loss, folds))
+    elif isinstance(folds, Iterator) or _holds_splits(folds):
+        given = _from_splits(design, folds)
+    elif isinstance(folds, tuple) and _holds_splits([folds]):
+        given = _from_splits(design, [folds])
+    else:
+        codes, labels = pd.factorize(row_values(design, folds, "folds"))
+        if len(labels) < 2:
+            raise ValueError(f"folds needs at least two different labels; all are {labels[0]!r}.")
+        given = _labelled(codes)
+    return partial(list, given)
 
 
 def stream_labels(folds: Any, seed: int) -> Callable[[Design, Indices], Any]:
@@ -41,38 +47,101 @@ def stream_labels(folds: Any, seed: int) -> Callable[[Design, Indices], Any]:
     return partial(_column, folds)
 
 
-def _random(strata: Vector, count: int, seed: int) -> list[Fold]:
-    """Deal shuffled rows to the folds in turn, one stratum after another."""
+def checksum(folds: Sequence[Fold]) -> int:
+    """Return a number that is the same for the same held-out rows."""
+    total = 0
+    for fold in folds:
+        total = zlib.crc32(np.append(fold.test, -1).tobytes(), total)
+    return total
+
+
+def _random(loss: Loss, row_groups: Indices | None, count: int, seed: int) -> list[Fold]:
+    """Deal shuffled rows, or whole groups of rows, to the folds in turn, stratum by stratum."""
+    strata = loss.fold_strata()
+    if row_groups is not None:
+        strata = np.bincount(row_groups, strata) / np.maximum(np.bincount(row_groups), 1)
     if len(strata) < 2:
-        raise ValueError("Cross-validation needs at least two rows. Give lam, or more data.")
+        unit = "rows" if row_groups is None else "row groups"
+        raise ValueError(f"Cross-validation needs at least two {unit}. Give lam, or more data.")
     order = np.random.default_rng(seed).permutation(len(strata))
     order = order[np.argsort(strata[order], kind="stable")]
-    return [Fold(np.sort(order[k::count])) for k in range(min(count, len(order)))]
+    codes = np.empty(len(order), np.int64)
+    codes[order] = np.arange(len(order)) % count
+    return _labelled(codes if row_groups is None else codes[row_groups])
 
 
 def _labelled(codes: Indices) -> list[Fold]:
-    order = np.argsort(codes, kind="stable")
+    order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
     return [Fold(rows) for rows in np.split(order, np.cumsum(np.bincount(codes))[:-1])]
 
 
-def _from_splitter(design: Design, splitter: Any) -> list[Fold]:
+def _holds_splits(folds: Any) -> bool:
+    """Tell a list of (train, test) from a label per row."""
+    return (
+        isinstance(folds, list | tuple)
+        and len(folds) > 0
+        and all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in folds)
+        and all(checks.is_sequence(rows) for pair in folds for rows in pair)
+    )
+
+
+def _split(design: Design, loss: Loss, splitter: Any) -> Iterable[Any]:
     """Split the rows as given, so that a splitter made for them still lines up."""
-    y = np.full(len(design.kept), design.y[0])
-    y[design.kept] = design.y
+
+    def as_given(values: np.ndarray) -> np.ndarray:
+        every = np.full(len(design.kept), values[0])
+        every[design.kept] = values
+        return every
+
+    y = as_given(design.y if design.y.ndim == 1 else loss.fold_strata())
+    groups = () if design.row_groups is None else (as_given(design.row_groups),)
+    try:
+        return list(splitter.split(np.zeros((len(y), 1)), y, *groups))
+    except ValueError as error:
+        if "groups" in str(error) and not groups:
+            raise ValueError(f"{splitter!r} needs groups of rows: pass row_groups.") from error
+        raise
+
+
+def _from_splits(design: Design, splits: Iterable[Any]) -> list[Fold]:
     place, folds = np.cumsum(design.kept) - 1, []
-    for pair in splitter.split(np.zeros((len(y), 1)), y):
-        train, test = (place[rows[design.kept[rows]]] for rows in map(np.unique, pair))
+    for pair in splits:
+        train, test = (_positions(rows, len(design.kept)) for rows in pair)
+        train, test = (place[rows[design.kept[rows]]] for rows in (train, test))
         if len(train) and len(test):
-            rest = len(train) + len(test) == len(design.y) and not np.isin(test, train).any()
-            folds.append(Fold(test, None if rest else train))
-    if len(folds) < 2:
-        raise ValueError(f"folds must give at least two splits; {splitter!r} gave {len(folds)}.")
+            uses = np.bincount(np.append(train, test), minlength=len(design.y))
+            folds.append(Fold(test, None if np.all(uses == 1) else train))
+    if not folds:
+        raise ValueError("folds gave no split that has rows both to train on and to test on.")
     return folds
 
 
+def _positions(rows: Any, count: int) -> Indices:
+    """Return a mask or positions as sorted positions, with any repeats."""
+    rows = np.asarray(rows)
+    if rows.dtype == bool and rows.shape == (count,):
+        return rows.nonzero()[0]
+    if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+        raise ValueError(
+            f"Each side of a split in folds must be positions, or a mask of all {count:,} rows; "
+            f"got {rows.dtype} values of shape {rows.shape}."
+        )
+    if rows.size and not 0 <= rows.min() <= rows.max() < count:
+        outside = rows.min() if rows.min() < 0 else rows.max()
+        raise ValueError(
+            f"A split in folds has the position {outside}, but the data has {count:,} rows. "
+            "Give positions, and not the labels of an index."
+        )
+    return np.sort(rows).astype(np.int64)
+
+
 def _dealt(count: int, seed: int, design: Design, positions: Indices) -> Indices:
-    """Give each run of ``count`` rows one row in every fold, from a start set by a hash."""
-    runs = pd.util.hash_array(positions // count + (seed % 2**20 << 42))
+    """Give each run of ``count`` rows one row in every fold, from a start set by a hash. Groups
+    of rows, which may span partitions, go by a hash alone."""
+    salt = np.int64(seed % 2**20 << 42)
+    if design.row_groups is not None:
+        return pd.util.hash_array(design.row_groups.astype(np.int64) ^ salt) % np.uint64(count)
+    runs = pd.util.hash_array(positions // count + salt)
     return (positions + (runs % np.uint64(count)).astype(np.int64)) % count
 
 

@@ -9,12 +9,12 @@ from grpgmc.penalties.sorted_l1 import cluster_labels
 from grpgmc.record import Path, Record
 from grpgmc.selection.criteria import CRITERIA, criteria
 
-CV_RULES = ("cv", "cv_1se", "cv_grouped")
+CV_RULES = ("cv_robust", "cv", "cv_1se", "cv_grouped")
 TIED = 1e-6  # A GMC path can sit at least squares over many λ, and rounding must not choose.
 
 NEEDS_ROW_LOSSES = (
     'select="cv_grouped" needs each held-out row, and a fit to a Dask DataFrame keeps only '
-    'their moments. Use select="cv" or "cv_1se".'
+    'their moments. Use select="cv_robust", "cv" or "cv_1se".'
 )
 
 Choice = tuple[int, int]  # A path, and a row of it.
@@ -22,7 +22,7 @@ Choice = tuple[int, int]  # A path, and a row of it.
 
 def rules_of(finds_clusters: bool) -> tuple[str, ...]:
     """Return the rules that apply to a kind of penalty."""
-    return (*CV_RULES[: 2 + finds_clusters], *CRITERIA)
+    return (*CV_RULES[: 3 + finds_clusters], *CRITERIA)
 
 
 def best(record: Record, rule: str, among: Sequence[int]) -> Choice:
@@ -35,9 +35,9 @@ def best(record: Record, rule: str, among: Sequence[int]) -> Choice:
 
 
 def ends_at_best(record: Record, rule: str, k: int) -> bool:
-    """Tell whether a path's last λ scores as well as any on it."""
-    scores = _scores(record, record.paths[k], rule)
-    return bool(scores[-1] <= scores.min() + TIED * abs(scores.min()))
+    """Tell whether a path's least positive λ scores as well as any larger one."""
+    scores = _scores(record, record.paths[k], rule)[record.paths[k].lambdas > 0]
+    return len(scores) > 0 and bool(scores[-1] <= scores.min() + TIED * abs(scores.min()))
 
 
 def choose(record: Record, rule: str, among: Sequence[int]) -> Choice:
@@ -46,7 +46,7 @@ def choose(record: Record, rule: str, among: Sequence[int]) -> Choice:
     curve = record.paths[k].cv
     if rule == "cv_1se":
         assert curve is not None
-        return k, int(_within(curve.error, curve.error[i] + curve.se[i]).argmax())
+        return k, int(_within(curve.error, curve.error[i] + np.nan_to_num(curve.se[i])).argmax())
     if rule == "cv_grouped":
         assert curve is not None
         if np.isnan(curve.row_se[i]):
@@ -58,21 +58,32 @@ def choose(record: Record, rule: str, among: Sequence[int]) -> Choice:
 def _scores(record: Record, path: Path, rule: str) -> Vector:
     if rule in CV_RULES:
         assert path.cv is not None
-        return path.cv.error
+        if rule != "cv_robust":
+            return path.cv.error
+        if path.cv.robust is None:
+            raise ValueError(
+                "This file is of version 1, which does not keep the folds' errors that "
+                '"cv_robust" needs. Fit the data again, or use "cv" or "cv_1se".'
+            )
+        return np.where(
+            np.arange(len(path.cv.error)) == path.cv.robust, path.cv.robust_score, np.inf
+        )
     table = criteria(record, path)
     if np.isnan(table["df"]).any():
         raise ValueError(
-            f'select="{rule}" needs the degrees of freedom, and these fits have too many non-zero '
-            'coefficients for them to be worked out. Use select="cv".'
+            f'select="{rule}" needs the degrees of freedom, which this file lacks for its largest '
+            'fits. Fit the data again, or use select="cv".'
         )
-    if 2 * record.rank < record.nobs:
+    rows = min(record.nobs, record.sample_size or record.nobs)
+    if 2 * record.rank < rows:
         return table[rule]
     # As df nears n, every criterion falls without bound.
-    return np.where(table["df"] <= max(record.nobs / 2, table["df"].min()), table[rule], np.inf)
+    most = max(rows * max(len(record.layout.outputs), 1) / 2, table["df"].min())
+    return np.where(table["df"] <= most, table[rule], np.inf)
 
 
 def _within(values: Vector, bound: float) -> Mask:
-    return values <= bound * (1 + TIED)
+    return values <= bound + TIED * abs(bound)
 
 
 def _most_grouped(record: Record, among: Sequence[int], bound: float) -> Choice:

@@ -1,84 +1,178 @@
 """Cross-validation: each training fold is standardised alone, and solved on the full grid."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from grpgmc.arrays import Mask, Matrix
+from grpgmc.families.base import HeldOut
+from grpgmc.matrix.dense import CHUNK
 from grpgmc.parallel import spread
+from grpgmc.path.driver import RECENT, null
 from grpgmc.path.penalty import Penalty
-from grpgmc.path.solutions import Control, Solutions
-from grpgmc.problem.likelihood import Likelihood
-from grpgmc.problem.setup import Setup
-from grpgmc.record import Curve, Path
-from grpgmc.selection.metrics import score
+from grpgmc.path.solutions import Control, Solutions, joined
+from grpgmc.problem.base import Problem
+from grpgmc.problem.setup import Coefficients, Setup
+from grpgmc.problem.sources import Stream, Table
+
+KEPT_ENTRIES = 2**21  # The folds' problems may hold this much between rounds, or half of X.
 
 
 @dataclass(frozen=True)
-class _Scored:
-    """One fold along one path."""
+class FoldScores:
+    """One fold along the first part of a grid."""
 
     weight: float
     count: int
+    null: float  # The score of the fold's fit without penalised terms.
+    cap_scale: float | None  # See `HeldOut`. It is inf for a metric that needs no cap.
+    # A column for each λ: the mean loss, its mean square, and the row with the largest.
     scores: Matrix
     converged: Mask
-    end: Solutions  # The last solution, from which a longer grid carries on.
+    end: Solutions  # The last solutions, from which the fold carries on.
+    is_ended: bool = False  # Whether its fit has run to infinity, so that the last score stands.
+
+    def first(self, count: int) -> "FoldScores":
+        """Return the scores without those at λ = 0, which never serves as a start."""
+        return replace(self, scores=self.scores[:, :count], converged=self.converged[:count])
 
 
-def cross_validate(
-    setup: Setup,
-    folds: Sequence[Any],
-    metric: str,
-    paths: Sequence[tuple[Penalty, Path]],
-    control: Control,
-    n_jobs: int,
-) -> list[Curve]:
-    """Return each path's curve. Where a path has one for its first λ, only the rest is run."""
-    tasks = [
-        (fold, [(penalty, path.lambdas, path.cv and path.cv.folds[k]) for penalty, path in paths])
-        for k, fold in enumerate(folds)
-    ]
-    done = sum(len(path.cv.error) for _, path in paths if path.cv)
-    control.progress.expect(len(folds) * (sum(len(path.lambdas) for _, path in paths) - done))
-    by_fold = spread(partial(_run_fold, setup, metric, control), tasks, n_jobs)
-    return [_curve(scored) for scored in zip(*by_fold, strict=True)]
+Task = tuple[Penalty, np.ndarray, FoldScores | None]  # The λ to add to a fold's scores so far.
 
 
-def _run_fold(setup: Setup, metric: str, control: Control, task: Any) -> list[_Scored]:
-    fold, paths = task
-    train, test = setup.source.split(fold)
-    problem, results = setup.training(train), []
-    for penalty, lambdas, before in paths:
-        rest, start = (lambdas[len(before.converged) :], before.end) if before else (lambdas, None)
-        found = penalty.solve(problem, rest, control, start)
-        fits = setup.coefficients(problem, found.coordinates, found.z[:, 0])
-        scores = score(metric, setup.family, test, fits)
-        converged = found.kkt <= penalty.tolerance(control)
-        if rest[-1] == 0 and isinstance(problem, Likelihood) and problem.is_separated:
-            converged[-1] = True  # There is no limit to reach, and the held-out loss shows it.
-        if before:
-            scores = np.hstack([before.scores, scores])
-            converged = np.append(before.converged, converged)
-        results.append(_Scored(test.weight, test.count, scores, converged, found[np.array([-1])]))
-    return results
+@dataclass(frozen=True)
+class Validation:
+    """Scores paths on the folds, a stretch of λ at a time."""
 
+    setup: Setup
+    make_folds: Callable[[], Sequence[Any]]
+    metric: str
+    _kept: dict[int, tuple[Problem, "_Scorer"]] = field(default_factory=dict)
 
-def _curve(folds: Sequence[_Scored]) -> Curve:
-    scored = [fold for fold in folds if not np.isnan(fold.scores[0]).all()]
-    if len(scored) < 2:
-        raise ValueError(
-            "AUC needs both classes in at least two held-out folds. Use fewer folds, "
-            'or metric="deviance".'
+    @cached_property
+    def folds(self) -> Sequence[Any]:
+        """The folds."""
+        return self.make_folds()
+
+    @cached_property
+    def repeats(self) -> float:
+        """How often a row that is held out is held out, on average."""
+        if isinstance(self.setup.source, Stream):
+            return 1.0
+        held = np.concatenate([np.unique(fold.test) for fold in self.folds])
+        return len(held) / np.count_nonzero(np.bincount(held))
+
+    @cached_property
+    def keeps_problems(self) -> bool:
+        """Whether the folds' problems are small enough to be kept from one round to the next."""
+        problem = self.setup.problem
+        n, p = problem.sample.count, problem.whitening.map.shape[1]
+        X = getattr(problem.sample, "X", None)
+        entries = problem.whitening.map.main.size + (2 * p * p if X is None else 12 * n + 8 * p)
+        return entries * len(self.folds) <= max(KEPT_ENTRIES, (n * p if X is None else X.size) / 2)
+
+    def advance(
+        self,
+        tasks: Sequence[tuple[Penalty, np.ndarray, Sequence[FoldScores]]],
+        control: Control,
+        n_jobs: int,
+    ) -> list[tuple[FoldScores, ...]]:
+        """Return each path's scores in every fold, carried on over some more λ."""
+        by_fold = [
+            (
+                k,
+                [
+                    (penalty, lambdas, before[k] if before else None)
+                    for penalty, lambdas, before in tasks
+                ],
+            )
+            for k in range(len(self.folds))
+        ]
+        control.progress.expect(len(by_fold) * sum(len(task[1]) for task in tasks))
+        return list(zip(*spread(partial(self._run, control), by_fold, n_jobs), strict=True))
+
+    def release(self) -> None:
+        """Free the folds' problems."""
+        self._kept.clear()
+
+    def _run(self, control: Control, work: tuple[int, list[Task]]) -> list[FoldScores]:
+        k, tasks = work
+        if (kept := self._kept.get(k)) is None:
+            kept = (
+                self.setup.training(self.folds[k]),
+                _Scorer(self.setup, self.folds[k], self.metric),
+            )
+        results = [self._carry_on(*kept, control, *task) for task in tasks]
+        kept[0].forget()
+        if self.keeps_problems:
+            self._kept[k] = kept
+        return results
+
+    def _carry_on(
+        self,
+        problem: Problem,
+        scorer: "_Scorer",
+        control: Control,
+        penalty: Penalty,
+        lambdas: np.ndarray,
+        before: FoldScores | None,
+    ) -> FoldScores:
+        if before is None:
+            first = null(problem, np.array([np.inf]))
+            base, nothing = scorer(problem, first)[0, 0], np.empty((3, 0))
+            before = FoldScores(
+                *scorer.size, base, scorer.cap_scale, nothing, nothing[0] > 0, first
+            )
+        start = before.end if before.end.lambdas[-1] < np.inf else None
+        found = (
+            before.end[:0] if before.is_ended else penalty.solve(problem, lambdas, control, start)
         )
-    shares = np.array([fold.weight for fold in scored])
-    shares /= shares.sum()
-    means, squares = np.stack([fold.scores for fold in scored], axis=1)
-    error = shares @ means
-    se = np.sqrt(shares @ (means - error) ** 2 / (len(scored) - 1))
-    variance = np.maximum(shares @ squares - error**2, 0.0)
-    row_se = np.sqrt(variance / (sum(fold.count for fold in scored) - 1))
-    converged = np.logical_and.reduce([fold.converged for fold in folds])
-    return Curve(error, se, row_se, converged, len(folds), folds)
+        end = found[found.lambdas > 0][-RECENT:]
+        if len(end) < RECENT and (start is not None or not len(end)):
+            end = joined([before.end, end])[-RECENT:]
+        scores = [before.scores, scorer(problem, found)]
+        converged = [before.converged, found.kkt <= penalty.tolerance(control)]
+        if lacking := len(lambdas) - len(found):
+            scores.append(np.repeat(scorer(problem, end[-1:]), lacking, axis=1))
+            converged.append(np.ones(lacking, dtype=bool))
+        end = replace(end, z=end.z.copy())  # A view would keep the whole stretch alive.
+        changes: Any = {"scores": np.hstack(scores), "converged": np.concatenate(converged)}
+        return replace(before, end=end, is_ended=lacking > 0, **changes)
+
+
+class _Scorer:
+    """Scores a training fold's solutions on its held-out rows, or on their moments."""
+
+    def __init__(self, setup: Setup, fold: Any, metric: str) -> None:
+        self._setup, source = setup, setup.source
+        self.cap_scale: float | None = None
+        if isinstance(source, Table):
+            self._held: HeldOut = source.loss.held_out(source.train_rows(fold), fold.test, metric)
+            self._rows, self.size = (
+                source.rows(self._held.rows),
+                (self._held.weight, self._held.count),
+            )
+            self.cap_scale = np.inf if self._held.is_bounded else self._held.cap_scale
+        else:
+            self._moments = source.folds[fold]
+            self.size = self._moments.weight, self._moments.count
+
+    def __call__(self, problem: Problem, found: Solutions) -> Matrix:
+        scores = np.full((3, len(found)), np.nan)
+        if not len(found):
+            return scores
+        fits = self._setup.coefficients(problem, found.coordinates, found.z[:, 0])
+        if isinstance(self._setup.source, Stream):
+            scores[0] = self._moments.squared_error(fits.columns, fits.values, fits.intercept)
+            return scores
+        batch = max(1, 8 * CHUNK // (self._rows.count * problem.width))
+        for run in (slice(k, k + batch) for k in range(0, len(found), batch)):
+            part = Coefficients(fits.intercept[run], fits.columns, fits.values[run])
+            scores[0, run], losses = self._held(part.predictors(self._rows))
+            if losses is not None:
+                scores[1, run] = losses**2 @ self._rows.shares
+                scores[2, run] = self._held.rows[losses.argmax(axis=1)]
+        return scores

@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 from grpgmc.arrays import Matrix, Vector
 
+# What rounding can leave in a gradient, over the sum of the coefficients' sizes times their
+# curvature. A residual below that is no failure to converge.
+ROUNDING = 1e-15
+
 
 class Quadratic(NamedTuple):
     """The loss ½βᵀGβ − cᵀβ, with M = theta·shape in the Moreau enhancement.

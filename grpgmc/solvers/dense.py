@@ -1,7 +1,7 @@
 """Products with a few vectors, which skip zeros and beat a BLAS call on small arrays."""
 
 from grpgmc.arrays import Matrix, Vector
-from grpgmc.compiling import inner, kernel
+from grpgmc.compiling import inner
 
 BAND = 32  # Rows used for every vector before moving on, so that they are read from the cache.
 
@@ -57,17 +57,22 @@ def add_band(out: Vector, x: Vector, rows: Matrix, start: int) -> None:
         a, b = b, c
 
 
-@kernel
-def combine_rows(x: Matrix, rows: Matrix, out: Matrix) -> None:
-    """Add x @ rows to out."""
-    for start in range(0, len(rows), BAND):
-        for k in range(len(x)):
-            add_band(out[k], x[k], rows, start)
-
-
-@kernel
-def project_on_rows(x: Matrix, rows: Matrix, out: Matrix) -> None:
-    """Set out to x @ rows.T."""
-    for i in range(len(rows)):
-        for k in range(len(x)):
-            out[k, i] = dot(rows[i], x[k])
+@inner
+def project_pair(rows: Matrix, x: Vector, y: Vector, on_x: Vector, on_y: Vector) -> None:
+    """Set on_x to rows @ x and on_y to rows @ y, reading each row once and four at a time."""
+    last = len(rows) - 1
+    for i in range(0, len(rows), 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b, c, d = rows[i], rows[j], rows[k], rows[m]
+        xa = xb = xc = xd = ya = yb = yc = yd = 0.0
+        for t in range(len(a)):
+            xa += x[t] * a[t]
+            xb += x[t] * b[t]
+            xc += x[t] * c[t]
+            xd += x[t] * d[t]
+            ya += y[t] * a[t]
+            yb += y[t] * b[t]
+            yc += y[t] * c[t]
+            yd += y[t] * d[t]
+        on_x[i], on_x[j], on_x[k], on_x[m] = xa, xb, xc, xd
+        on_y[i], on_y[j], on_y[k], on_y[m] = ya, yb, yc, yd

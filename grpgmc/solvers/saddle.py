@@ -6,8 +6,7 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import inner
-from grpgmc.penalties.group import GroupNorm
-from grpgmc.penalties.group_prox import group_prox, group_residual
+from grpgmc.penalties.group import GroupNorm, group_prox, largest_residual
 from grpgmc.penalties.pooling import Clusters, sorted_prox
 from grpgmc.penalties.sorted_l1 import SortedNorm
 from grpgmc.solvers.base import Quadratic
@@ -93,7 +92,7 @@ def residual(
 ) -> float:
     """Return one line's certificate, before its division by λ."""
     if len(problem.bounds):
-        return group_residual(z, gradient, problem.bounds, problem.weights, lam)
+        return largest_residual(z, gradient, problem.bounds, problem.weights, lam, room)
     step = 1 / problem.metric[0]
     for i in range(len(z)):
         room[i] = z[i] - step * gradient[i]

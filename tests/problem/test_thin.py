@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from grpgmc.problem.thin import times_few
+from grpgmc.matrix.thin import times_few
 
 
 @pytest.mark.parametrize("rows", [1, 6, 7])

@@ -1,4 +1,4 @@
-"""Semismooth Newton for the group penalties, for any smooth loss."""
+"""Semismooth Newton for the group penalties, for any smooth loss. `iteration` has the method."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -6,29 +6,32 @@ from typing import Protocol
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.penalties.group import Concavity, GroupNorm
-from grpgmc.problem.curvature import Curvature
-from grpgmc.solvers.base import Quadratic, Stopping
+from grpgmc.penalties.gmc import Jacobian
+from grpgmc.penalties.group import GroupNorm, Strength
+from grpgmc.solvers.base import ROUNDING, Stopping
 from grpgmc.solvers.newton import state
-from grpgmc.solvers.newton.iteration import ADVANCE, iterate
+from grpgmc.solvers.newton.evaluation import Compiled
+from grpgmc.solvers.newton.iteration import iterate
 
-_NOT_QUADRATIC = np.empty((0, 0)), np.empty((0, 0)), np.empty(0)
+FIRST_ROWS = 500  # The factor's room at the start. It grows by half whenever it is full.
 
 
-class Smooth(Protocol):
-    """A loss that is evaluated in Python."""
+class Restricted(Protocol):
+    """A loss on a working set."""
 
     theta: float
-    steps: Vector  # Per group, the reciprocal of its mean curvature.
-    refresh_cost: float  # Of `curvature`, in evaluations; 0 if it is constant.
+    curvature: Vector  # The rough size of the Hessian's diagonal.
+    compiled: Compiled
+    jacobian_cost: float  # In evaluations; 0 if the Jacobian is constant.
 
-    def evaluate(self, z: Matrix, gradient: Matrix) -> float:
-        """Fill in the two conditions' smooth parts at z = (β, v), and return the loss."""
+    def gradients(self, z: Matrix) -> tuple[Matrix, float]:
+        """Return g(β) and any gap at z = (β, v), and the loss. Not called if it is compiled."""
 
-    def curvature(self, z: Matrix) -> Curvature:
+    def jacobian(self, z: Matrix) -> tuple[Jacobian, Matrix | float]:
         """Return the Jacobian at z, on all coordinates or on the leading ones.
 
-        Groups beyond them are treated as orthogonal to all others, which costs steps.
+        Groups beyond them are treated as orthogonal to all others, which costs steps. For those,
+        also return the diagonals of the Hessians at β and v, over ``curvature``.
         """
 
 
@@ -41,77 +44,81 @@ class Newton:
 
     def __init__(
         self,
-        loss: Quadratic | Smooth,
+        loss: Restricted,
         norm: GroupNorm,
-        concavity: Concavity,
+        strength: Strength,
         lambdas: Vector,
         solutions: Matrix,
         pause: Callable[[], None],
     ) -> None:
-        self.loss, self._pause = loss, pause
-        sides, width = self._shape = 2 if loss.theta > 0 else 1, int(norm.bounds[-1])
+        self._loss, self._pause = loss, pause
+        sides, size = self._shape = 2 if loss.theta > 0 else 1, int(norm.bounds[-1])
         self._past = lambdas[-state.ORDERS :], solutions[-state.ORDERS :, :sides]
-        if isinstance(loss, Quadratic):
-            steps, refresh_cost = norm.steps(np.diagonal(loss.gram)), 0.0
-            self._curvature = Curvature.constant(loss.gram, loss.shape, loss.theta)
-        else:
-            steps, refresh_cost = loss.steps, loss.refresh_cost
-            self._curvature = loss.curvature(solutions[-1, :sides])
-        factored = len(self._curvature.first)
-        scalars, slots = np.zeros(1, state.SCALARS), np.zeros((sides, len(steps)), state.SLOT)
-        slots["weight"], slots["step"], slots["position"] = norm.weights, steps, -1
-        bounds = norm.bounds + width * np.arange(sides)[:, None]
-        slots["start"], slots["stop"] = bounds[:, :-1], bounds[:, 1:]
-        self._vectors = np.zeros((state.N_VECTORS, max(sides * width, state.ORDERS)))
-        self._arrays = scalars, slots.ravel(), self._vectors
-        self._packed = np.empty(min(sides * factored + 1, 1_000) ** 2 // 2 + 1)
+        scalars = np.zeros(1, state.SCALARS)
+        blocks = np.zeros((sides, len(norm.weights)), state.BLOCK)
+        blocks["weight"], blocks["step"] = norm.weights, norm.steps(loss.curvature)
+        bounds = norm.bounds + size * np.arange(sides)[:, None]
+        blocks["start"], blocks["stop"], blocks["position"] = bounds[:, :-1], bounds[:, 1:], -1
+        columns = -(-max(sides * size, state.ORDERS) // norm.width) * norm.width
+        self._vectors = np.zeros((state.N_VECTORS, columns))
+        self._vectors[state.SIGNS, : sides * len(norm.signs)] = np.tile(norm.signs, sides)
+        self._arrays = scalars, blocks.ravel(), self._vectors
+        self._renew(solutions[-1, :sides])
+        factored, is_symmetric = (
+            len(self._jacobian.own),
+            self._jacobian.at_beta is self._jacobian.at_v,
+        )
+        room = min(sides * factored + 1, FIRST_ROWS) ** 2 // 2 + FIRST_ROWS
+        self._packed = np.empty((1 if is_symmetric else 2, room))
         self._rows = np.empty((4, 2 * sides * factored), np.int64)
         self._s = s = scalars[0]
-        s["width"], s["factored"], s["sides"], s["base"] = width, factored, sides, np.inf
-        s["first"], s["cross"], s["second"] = self._curvature.share, loss.theta, loss.theta
-        s["concavity"], s["onset"], s["refresh_cost"] = *concavity, refresh_cost
+        s["lam"], s["ridge"], s["within"], s["rate"], s["onset"], s["width"] = strength
+        s["size"], s["factored"], s["sides"], s["base"] = size, factored, sides, np.inf
+        s["theta"], s["share"], s["rounding"] = loss.theta, self._jacobian.share, ROUNDING / 2
+        s["by_column"], s["signed"] = not norm.is_plain, len(norm.signs) > 0
+        s["jacobian_cost"] = loss.jacobian_cost
         # At θ = 1 the block of β has no curvature of its own. Nor have collinear groups once
         # MCP or SCAD is flat, and rounding must not send a step far along them.
-        s["ridge"] = 1e-7 if loss.theta > 0.999 else 1e-9 if concavity.rate else 1e-12
+        s["least_pivot"] = 1e-7 if loss.theta > 0.999 else 1e-9 if strength.rate else 1e-13
 
-    def solve(self, lambdas: Vector, stopping: Stopping) -> tuple[Matrix, Indices]:
-        """Return (β, v) and the steps taken at each λ."""
-        (past_lambdas, past), (sides, width), s = self._past, self._shape, self._s
+    def solve(
+        self, lambdas: Vector, stopping: Stopping, gives_up: bool = False
+    ) -> tuple[Matrix, Indices]:
+        """Return (β, v) and the steps taken at each λ, or only as far as the first that fails."""
+        (past_lambdas, past), (sides, size), s = self._past, self._shape, self._s
         given = len(past)
         solutions = np.zeros((given + len(lambdas), self._vectors.shape[1]))
-        solutions[:given, : sides * width] = past.reshape(given, -1)
+        solutions[:given, : sides * size] = past.reshape(given, -1)
         iterations = np.zeros(len(solutions), np.int64)
+        iterations[:given] = s["index"] = -1
         s["tol"], s["floor"], s["max_iter"] = stopping
-        s["index"], s["given"], s["request"] = 0, given, ADVANCE
-        self._serve((np.concatenate([past_lambdas, lambdas]), solutions, iterations))
-        z = np.zeros((len(lambdas), 2, width))
-        z[:, :sides] = solutions[given:, : sides * width].reshape(-1, sides, width)
-        self._past = lambdas[-1:], z[-1:, :sides].copy()
-        return z, iterations[given:]
+        s["gives_up"] = gives_up
+        self._run((np.concatenate([past_lambdas, lambdas]), solutions, iterations))
+        done = slice(given, s["index"])
+        z = np.zeros((done.stop - given, 2, size))
+        z[:, :sides] = solutions[done, : sides * size].reshape(-1, sides, size)
+        self._past = lambdas[len(z) - 1 : len(z)], z[-1:, :sides].copy()
+        return z, iterations[done]
 
-    def _serve(self, course: tuple[Vector, Matrix, Indices]) -> None:
-        """Answer the iteration's requests until it is done."""
-        loss, (sides, width) = self.loss, self._shape
-        rows = self._vectors[:, : sides * width]
-        z, gradient = rows[state.Z].reshape(sides, -1), rows[state.GRADIENT].reshape(sides, -1)
-        matrices = (
-            (loss.gram, loss.shape, loss.c) if isinstance(loss, Quadratic) else _NOT_QUADRATIC
-        )
-        factor = self._factor()
-        while (request := iterate(self._arrays, factor, course, matrices)) != state.DONE:
+    def _run(self, course: tuple[Vector, Matrix, Indices]) -> None:
+        """Iterate, and supply what compiled code cannot: BLAS products, memory and Ctrl-C."""
+        (sides, size), s, (*arrays, kernel) = self._shape, self._s, self._loss.compiled
+        used, loss = self._vectors[:, : sides * size], tuple(arrays)
+        z, smooth = used[state.Z].reshape(sides, -1), used[state.SMOOTH].reshape(sides, -1)
+        while True:
+            factor = (*self._jacobian[1:], self._packed, self._rows)
+            wanted = iterate(self._arrays, factor, course, loss, kernel)
+            if wanted == state.GRADIENT_WANTED:
+                smooth[:], s["loss"] = self._loss.gradients(z)
+            elif wanted == state.JACOBIAN_WANTED:
+                self._renew(z)
+            elif wanted == state.ROOM_WANTED:
+                self._packed = np.pad(self._packed, ((0, 0), (0, self._packed.shape[1] // 2)))
+            elif s["step"] == state.DONE:
+                return
             self._pause()
-            if request == state.ROOM:
-                self._packed = np.append(self._packed, np.empty(len(self._packed) // 2))
-                factor = self._factor()
-            elif request == state.EVALUATE and not isinstance(loss, Quadratic):
-                self._s["loss"] = loss.evaluate(z, gradient)
-            elif request == state.CURVATURE and not isinstance(loss, Quadratic):
-                self._curvature = loss.curvature(z)
-                factor = self._factor()
 
-    def _factor(self) -> tuple[Matrix, Matrix, Matrix, Vector, Indices]:
-        first, cross, second = self._curvature[:3]
-        self._vectors[state.AT_BETA : state.AT_V + 1, len(first) : self._shape[1]] = (
-            self._curvature.rest
-        )
-        return first, cross, second, self._packed, self._rows
+    def _renew(self, z: Matrix) -> None:
+        self._jacobian, diagonals = self._loss.jacobian(z)
+        outside = slice(len(self._jacobian.own), self._shape[1])
+        self._vectors[state.AT_BETA : state.AT_V + 1, outside] = diagonals

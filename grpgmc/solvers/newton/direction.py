@@ -5,37 +5,48 @@ from typing import Any
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import inner
+from grpgmc.penalties.group import length
 from grpgmc.solvers.dense import add_multiple, assign, clear, dot
+from grpgmc.solvers.newton.point import ridge_of
 from grpgmc.solvers.newton.state import (
     AT_BETA,
     AT_V,
     AXIS,
     BASE_RESIDUAL,
     BASE_U,
+    COLUMN_ACROSS,
     COORDINATE,
+    ENTERING,
+    FREE,
     HISTORY,
     MEMORY,
+    OUT,
+    PIVOT_SIGNS,
     RESIDUAL,
     RHS,
-    SIGNS,
     SPARE,
     STEP,
     Factor,
     State,
     U,
+    Z,
 )
 from grpgmc.solvers.newton.triangle import solve
 
-REACH = 3.0  # No slot moves further in one step than this many times its own scale.
+REACH = 3.0  # No block moves further in one step than this many times its own scale.
+NOVEL = 1e-4  # A step with less of its squared effect unexplained would only add rounding.
+HELD = 1e100  # The curvature of a coordinate that is held at zero.
 
 
 @inner
 def learn(state: State) -> None:
     """Add the last step, and the change in the residual that it caused, to the history."""
-    s, _, vectors = state
-    if s.changed or s.indefinite or s.remembered == MEMORY:
+    s, blocks, vectors = state
+    # Without a factor the history is all that is known, and outlives a few changes of blocks.
+    outdated = s.indefinite or s.changed > (0.02 * len(blocks) if s.factored < s.size else 0)
+    if outdated or s.remembered == MEMORY:
         s.remembered = 0
-    if s.changed or s.indefinite:
+    if outdated:
         return
     change, step = vectors[HISTORY + 2 * s.remembered], vectors[HISTORY + 2 * s.remembered + 1]
     assign(change, 1.0, vectors[RESIDUAL])
@@ -44,7 +55,7 @@ def learn(state: State) -> None:
     before = dot(change, change)
     explain(vectors, s.remembered, change, step)
     after = dot(change, change)
-    s.remembered = s.remembered + 1 if after > 1e-4 * before else 0
+    s.remembered = s.remembered + 1 if after > NOVEL * before else 0
     assign(change, 1.0 / math.sqrt(after), change)
     assign(step, 1.0 / math.sqrt(after), step)
 
@@ -60,97 +71,123 @@ def explain(vectors: Matrix, remembered: int, residual: Vector, step: Vector) ->
 
 @inner
 def solve_pair(
-    s: Any, sign: float, at_beta: float, at_v: float, bend: float, twin_bend: float
+    s: Any, in_beta: bool, at_beta: float, at_v: float, added: float, twin_added: float
 ) -> tuple[float, float]:
-    """Return a coordinate's row in the inverse of its 2 × 2 system with its twin.
+    """Return a coordinate's row in the inverse of its 2 × 2 system with its twin in β or v.
 
-    The sign is 1 in β and −1 in v. ``twin_bend`` is huge if the twin is held at zero.
+    The penalty adds to the curvature of each.
     """
-    own, other, link = s.first * at_beta, s.second * at_v, sign * s.cross * at_v
-    if sign < 0.0:
-        own, other = other, own
-    least = 0.1 * min(at_beta, at_v) + 1e-9
-    own, other = max(own, least) + s.damping + bend, max(other, least) + s.damping + twin_bend
-    determinant = own * other + link * link
-    return other / determinant, -link / determinant
+    own, twin, link = s.share * at_beta, s.theta * at_v, s.theta * at_v
+    if not in_beta:
+        own, twin, link = twin, own, -s.theta * at_beta
+    least = 0.1 * min(at_beta, at_v) + 1e-9  # At θ = 1, β has no curvature of its own.
+    own, twin = max(own, least) + s.damping + added, max(twin, least) + s.damping + twin_added
+    determinant = own * twin + s.theta * s.theta * at_beta * at_v
+    return twin / determinant, -link / determinant
 
 
 @inner
-def step_alone(s: Any, slot: Any, twin: Any, vectors: Matrix) -> None:
-    """Step in a slot outside the factor, as if its coordinates were orthogonal to all others."""
+def step_alone(s: Any, block: Any, twin: Any, vectors: Matrix) -> None:
+    """Step in a block outside the factor, as if its coordinates were orthogonal to all others."""
     axis, step, residual = vectors[AXIS], vectors[STEP], vectors[SPARE]
-    t, sign = slot.step, 1.0 if slot.start < s.width else -1.0
-    held = 0.0 if s.sides == 2 and twin.radius >= 0.0 else 1e100
-    shift, stretch = twin.start - slot.start, 1.0 + t * slot.turn
+    t, in_beta = block.step, block.start < s.size
+    own = t * ridge_of(s, block)
+    other = t * ridge_of(s, twin) if s.sides == 2 and twin.radius != OUT else HELD
+    shift, stretch = twin.start - block.start, 1.0 + t * block.turn
+    first = 0 if in_beta else s.size
     mine = theirs = at_beta = at_v = 0.0
-    for i in range(slot.start, slot.stop):
+    for i in range(block.start, block.stop):
         mine += axis[i] * residual[i]
         theirs += axis[i] * residual[i + shift]
-        at_beta += axis[i] * axis[i] * vectors[AT_BETA, i % s.width]
-        at_v += axis[i] * axis[i] * vectors[AT_V, i % s.width]
-    a, b = solve_pair(s, sign, at_beta, at_v, 0.0, held)
+        at_beta += axis[i] * axis[i] * vectors[AT_BETA, i - first]
+        at_v += axis[i] * axis[i] * vectors[AT_V, i - first]
+    a, b = solve_pair(s, in_beta, at_beta, at_v, own, other)
     along = a * mine + b * theirs
-    for i in range(slot.start, slot.stop):
-        at_beta, at_v = vectors[AT_BETA, i % s.width], vectors[AT_V, i % s.width]
-        a, b = solve_pair(s, sign, at_beta, at_v, t * slot.across, t * twin.across + held)
+    for i in range(block.start, block.stop if block.stop - block.start > 1 else 0):
+        added = own + t * (block.across + vectors[COLUMN_ACROSS, i])
+        twin_added = other + t * (twin.across + vectors[COLUMN_ACROSS, i + shift])
+        twin_added += HELD * (not vectors[FREE, i + shift])
+        at_beta, at_v = vectors[AT_BETA, i - first], vectors[AT_V, i - first]
+        a, b = solve_pair(s, in_beta, at_beta, at_v, added, twin_added)
         across = a * (residual[i] - mine * axis[i]) + b * (residual[i + shift] - theirs * axis[i])
         step[i] -= t * stretch * across
         along -= stretch * across * axis[i]
-    for i in range(slot.start, slot.stop):
+    for i in range(block.start, block.stop):
         step[i] -= t * along * axis[i]
 
 
 @inner
 def find_step(state: State, factor: Factor) -> bool:
-    """Set the step. Return False after turning away slots that it would not bring in."""
-    s, slots, vectors = state
+    """Set the step. Return False after turning away what it would not bring in from zero."""
+    s, blocks, vectors = state
     step, residual, axis, u = vectors[STEP], vectors[SPARE], vectors[AXIS], vectors[U]
     clear(step)
     assign(residual, 1.0, vectors[RESIDUAL])
     explain(vectors, s.remembered, residual, step)
-    x = vectors[RHS][: s.n_rows]
+    x, coordinates = vectors[RHS][: s.n_rows], factor.rows[COORDINATE]
     for k in range(s.n_rows):
-        i = factor.rows[COORDINATE, k]
-        x[k] = -residual[i] if i < s.width else residual[i]
-    solve(factor.packed, vectors[SIGNS], x, s.sides == 1)
-    s.work += s.n_rows * s.n_rows
+        x[k] = -residual[coordinates[k]] if coordinates[k] < s.size else residual[coordinates[k]]
+    solve(factor.packed, vectors[PIVOT_SIGNS], x, s.sides == 1)
+    s.work += s.n_rows * s.n_rows + 2 * s.remembered * len(step)
     settled = True
-    for j in range(len(slots)):
-        slot = slots[j]
-        if slot.radius < 0.0:
+    for j in range(len(blocks)):
+        block = blocks[j]
+        own = slice(block.start, block.stop)
+        if block.radius == OUT:
+            clear(step[own])
             continue
-        if slot.position < 0:
-            step_alone(s, slot, slots[(j + len(slots) // s.sides) % len(slots)], vectors)
-            continue
-        shift, turn = slot.position - slot.start, slot.step * slot.turn
-        along = outward = 0.0
-        for i in range(slot.start, slot.stop):
-            along += x[i + shift] * axis[i]
-        for i in range(slot.start, slot.stop):  # Δu = Δz + t(λK/‖z‖)(I − ẑẑᵀ)Δz.
-            step[i] += (1.0 + turn) * x[i + shift] - turn * along * axis[i]
-            outward += step[i] * u[i]
-        if slot.radius == 0.0 and outward <= 0.0:
-            slot.radius, settled = -1.0, False
-            for i in range(slot.start, slot.stop):
-                u[i] = vectors[RESIDUAL, i] = 0.0
+        if block.position < 0:
+            step_alone(s, block, blocks[(j + len(blocks) // s.sides) % len(blocks)], vectors)
+        else:
+            last, along, turn = block.position, 0.0, block.step * block.turn
+            while last < s.n_rows and block.start <= coordinates[last] < block.stop:
+                along += x[last] * axis[coordinates[last]]
+                last += 1
+            for k in range(block.position, last):  # Δu = Δz + t(λK/‖z‖)(I − ẑẑᵀ)Δz.
+                step[coordinates[k]] += (1.0 + turn) * x[k] - turn * along * axis[coordinates[k]]
+        if s.by_column:
+            settled &= _hold_columns(s, block, vectors)
+        is_new = block.radius == ENTERING and block.position >= 0
+        if is_new and dot(step[own], vectors[RESIDUAL][own]) >= 0.0:
+            block.radius, settled = OUT, False
+            clear(u[own])
+            clear(vectors[RESIDUAL][own])
+    return settled
+
+
+@inner
+def _hold_columns(s: Any, block: Any, vectors: Matrix) -> bool:
+    """Keep held coordinates still. Return False after turning away a column, as for a block."""
+    for i in range(block.start, block.stop):
+        vectors[STEP, i] *= vectors[FREE, i]
+    settled = True
+    for first in range(block.start, block.stop, s.width):
+        own = slice(first, first + s.width)
+        residual = vectors[RESIDUAL][own]
+        is_new = block.position >= 0 and block.radius > 0.0 and length(vectors[Z][own]) == 0.0
+        if is_new and dot(vectors[STEP][own], residual) > 0.0:
+            clear(residual)
+            settled = False
     return settled
 
 
 @inner
 def limit_step(state: State) -> None:
-    """Set the step's length, and the length at which a first slot reaches zero."""
-    s, slots, vectors = state
+    """Set the step's length, and the length at which a first block or column reaches zero."""
+    s, blocks, vectors = state
     u, step = vectors[BASE_U], vectors[STEP]
     s.length = s.crossing = 1.0
-    for slot in slots:
-        if slot.radius < 0.0:
+    for block in blocks:
+        if block.radius == OUT:
             continue
         size = stride = inward = 0.0
-        for i in range(slot.start, slot.stop):
+        for i in range(block.start, block.stop):
             size += u[i] * u[i]
             stride += step[i] * step[i]
             inward -= step[i] * u[i]
-        scale = REACH * (math.sqrt(size) + math.sqrt(slot.step * s.merit))
+            if s.by_column and s.width == 1 and u[i] * step[i] < 0.0:
+                s.crossing = min(s.crossing, -(1.0 + 1e-12) * u[i] / step[i])
+        scale = REACH * (math.sqrt(size) + math.sqrt(block.step * s.merit))
         s.length = min(s.length, scale / max(math.sqrt(stride), 1e-300))
-        if inward > 0.0 and slot.radius > 0.0 and slot.weight > 0.0:
-            s.crossing = min(s.crossing, slot.radius * math.sqrt(size) / inward)
+        if inward > 0.0 and block.radius > 0.0 and block.weight > 0.0:
+            s.crossing = min(s.crossing, block.radius * math.sqrt(size) / inward)

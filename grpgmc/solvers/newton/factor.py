@@ -1,150 +1,196 @@
-"""Keep a factor of the Newton matrix in step with the active slots.
+"""Keep a factor of the Newton matrix in step with the coordinates that are free to move.
 
-With the rows of v negated the matrix is symmetric:
+With the rows of v negated the matrix is
 
-    [ H_ββ + D_β      H_βv      ]
-    [    H_βv     −(H_vv + D_v) ]
+    [ (1 − θ)·H(β) + r + D_β       θ·H(v)       ]
+    [         θ·H(β)           −(θ·H(v) + D_v)  ]
 
-D_j is the penalty's curvature, which has one value across z_j and another along it. The
-factor may be out of date: it only preconditions, and is renewed when that pays.
+which is symmetric for least squares. D is the penalty's curvature. In each group it has one
+value across z_j and another along it, and ``within`` adds the like for each column. The factor
+may be out of date: it only preconditions, and is renewed when that pays.
 """
 
 import math
 from typing import Any
 
-from grpgmc.arrays import Vector
+from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import inner
+from grpgmc.penalties import concave
+from grpgmc.penalties.group import length, levels
 from grpgmc.solvers.dense import assign
-from grpgmc.solvers.newton.point import relief
+from grpgmc.solvers.newton.point import is_free, ridge_of
 from grpgmc.solvers.newton.state import (
     AXIS,
-    BLOCK,
+    COLUMN_ACROSS,
+    COLUMN_AXIS,
     COORDINATE,
+    FREE,
+    HEADING,
     ORDER,
+    OUT,
     OWNER,
-    SIGNS,
+    PENDING,
+    PIVOT_SIGNS,
     VALID,
     Factor,
     State,
     U,
+    Z,
 )
 from grpgmc.solvers.newton.triangle import eliminate, finish_row, span
 
-
-@inner
-def bend_along(s: Any, slot: Any) -> float:
-    """Return a slot's D along z, which is negative where MCP or SCAD eases off."""
-    level = s.lam * slot.weight
-    return -s.concavity * (slot.radius >= s.onset * level and relief(s, slot.radius, level) < level)
+# The radius at which a group that is entering is taken, over its threshold. Its curvature across
+# is then so large that it enters along its gradient, and small enough to leave the pivots sound.
+SEED = 1e-6
 
 
 @inner
-def note_slot(s: Any, slot: Any, u: Vector, axis: Vector) -> None:
-    """Record a slot's present curvature and direction."""
-    level, size = s.lam * slot.weight, 0.0
-    slot.turn = slot.across = 0.0
-    slot.along = bend_along(s, slot)
-    if level > 0.0 and slot.stop - slot.start > 1:
-        radius = max(slot.radius, 1e-6 * slot.step * level)
-        slot.turn, slot.across = level / radius, (level - relief(s, slot.radius, level)) / radius
-    for i in range(slot.start, slot.stop):
-        size += u[i] * u[i]
-    for i in range(slot.start, slot.stop):  # At zero, any direction will do.
-        axis[i] = u[i] / math.sqrt(size) if size > 0.0 else 1.0 * (i == slot.start)
+def curvature_along(s: Any, block: Any) -> float:
+    """Return a block's D along z, which is negative where MCP or SCAD eases off."""
+    return concave.second_derivative(s.rate, s.onset, s.lam * block.weight, block.radius)
+
+
+@inner
+def note_block(s: Any, block: Any, vectors: Matrix) -> None:
+    """Record a block's present curvature and direction, and which coordinates are free."""
+    level, column_level = levels(s, block.weight, block.stop - block.start)
+    block.turn = block.across = 0.0
+    block.along = curvature_along(s, block)
+    if level > 0.0 and block.stop - block.start > 1:
+        radius = max(block.radius, SEED * block.step * level)
+        block.turn = level / radius
+        block.across = concave.slope(s.rate, s.onset, level, block.radius) / radius
+    size = length(vectors[U, block.start : block.stop])
+    for i in range(block.start, block.stop):  # At zero, any direction will do.
+        vectors[AXIS, i] = vectors[U, i] / size if size > 0.0 else 1.0 * (i == block.start)
+        vectors[FREE, i] = is_free(s, vectors, i)
+    for first in range(block.start, block.stop if column_level * (s.width - 1) else 0, s.width):
+        radius = max(length(vectors[Z, first : first + s.width]), SEED * block.step * column_level)
+        for i in range(first, first + s.width):
+            vectors[COLUMN_AXIS, i] = vectors[HEADING, i]
+            vectors[COLUMN_ACROSS, i] = column_level / radius
 
 
 @inner
 def discard(state: State) -> None:
     """Empty the factor."""
     s = state.s
-    for slot in state.slots:
-        slot.position = -1
-    s.n_slots = s.n_rows = s.age = s.remembered = 0
+    for block in state.blocks:
+        block.position = -1
+    s.n_blocks = s.n_rows = s.age = s.remembered = 0
     s.overdue = 0.0
 
 
 @inner
 def synchronise(state: State, factor: Factor) -> bool:
-    """Drop the slots that left and append those that entered, keeping what stays valid.
+    """Drop the blocks that left and append those that entered, keeping what stays valid.
 
-    Return False, with nothing changed, if they do not fit.
+    A block whose free coordinates have changed leaves and enters. Return False if they do not fit.
     """
-    s, slots, vectors = state
+    s, blocks, vectors = state
     packed, rows, order = factor.packed, factor.rows, factor.rows[ORDER]
-    listed, needed = s.n_slots, 0
-    for j in range(len(slots)):
-        slot = slots[j]
-        if slot.radius < 0.0:
-            continue
-        if (slot.stop - 1) % s.width >= s.factored:
-            note_slot(s, slot, vectors[U], vectors[AXIS])
-            continue
-        needed += slot.stop - slot.start
-        if slot.position < 0:
-            k = listed  # Small slots come last, because they are the ones that change or leave.
-            while k > s.n_slots and slots[order[k - 1]].radius < slot.radius:
-                order[k] = order[k - 1]
-                k -= 1
-            order[k] = j
-            listed += 1
-    if span(needed).start > len(packed):
+    for k in range(s.n_blocks if s.by_column else 0):
+        if order[k] >= 0 and _free_set_changed(s, blocks[order[k]], vectors):
+            blocks[order[k]].position = -1
+            order[k] = -1
+    listed, needed = _list_entering(state, order)
+    if span(needed).start > packed.shape[1]:
         return False
-    intact = s.n_rows
-    s.n_slots = s.n_rows = 0
+    intact = s.n_rows  # The columns before the first change stay valid in every row.
+    s.n_blocks = s.n_rows = 0
     for k in range(listed):
         j = order[k]
-        slot = slots[j]
-        old = slot.position
-        if old < 0 or slot.radius < 0.0 or bend_along(s, slot) != slot.along:
+        block = blocks[max(j, 0)]
+        old = block.position
+        if j < 0 or old < 0 or block.radius == OUT or curvature_along(s, block) != block.along:
             intact = min(intact, s.n_rows)
-        if slot.radius < 0.0:
-            slot.position = -1
+        if j < 0:
+            continue
+        if block.radius == OUT:
+            block.position = -1
             continue
         if intact <= s.n_rows:
-            note_slot(s, slot, vectors[U], vectors[AXIS])
-        order[s.n_slots], slot.position = j, s.n_rows
-        s.n_slots += 1
-        for i in range(slot.stop - slot.start):
-            row = s.n_rows
-            valid = 0 if old < 0 else min(rows[VALID, old + i], intact)
-            if old + i != row and valid > 0:
-                assign(packed[span(row)][:valid], 1.0, packed[span(old + i)])
-            rows[COORDINATE, row], rows[OWNER, row], rows[VALID, row] = slot.start + i, j, valid
-            s.n_rows += 1
+            note_block(s, block, vectors)
+        order[s.n_blocks], block.position = j, s.n_rows
+        s.n_blocks += 1
+        for i in range(block.start, block.stop):
+            if vectors[FREE, i]:
+                row, source = s.n_rows, old + s.n_rows - block.position
+                valid = 0 if old < 0 else min(rows[VALID, source], intact)
+                for t in range(len(packed) if source != row and valid > 0 else 0):
+                    assign(packed[t][span(row)][:valid], 1.0, packed[t][span(source)])
+                rows[COORDINATE, row], rows[OWNER, row], rows[VALID, row] = i, j, valid
+                s.n_rows += 1
     return True
 
 
 @inner
-def load_row(state: State, factor: Factor, i: int, start: int, y: Vector) -> float:
+def _free_set_changed(s: Any, block: Any, vectors: Matrix) -> bool:
+    changed = False
+    for i in range(block.start, block.stop):
+        changed |= vectors[FREE, i] != is_free(s, vectors, i)
+    return changed
+
+
+@inner
+def _list_entering(state: State, order: Any) -> tuple[int, int]:
+    """Append the blocks that the factor lacks. Return the blocks listed and the rows needed."""
+    s, blocks, vectors = state
+    listed, needed = s.n_blocks, 0
+    for j in range(len(blocks)):
+        block = blocks[j]
+        if block.radius == OUT:
+            continue
+        if (block.stop - 1) % s.size >= s.factored:
+            note_block(s, block, vectors)
+            continue
+        needed += block.stop - block.start
+        if block.position < 0:
+            k = listed  # Small blocks come last, because they are the ones that change or leave.
+            while k > s.n_blocks and blocks[order[k - 1]].radius < block.radius:
+                order[k] = order[k - 1]
+                k -= 1
+            order[k] = j
+            listed += 1
+    return listed, needed
+
+
+@inner
+def load_row(state: State, factor: Factor, t: int, i: int, start: int, y: Vector) -> float:
     """Put row i in y: that of LS before column start, and the Newton matrix's from there.
 
-    Return the least size of its pivot.
+    With t = 1, that of US and of the transpose. Return the least size of its pivot.
     """
-    s, slots, vectors = state
-    coordinates, row, signs = factor.rows[COORDINATE], factor.packed[span(i)], vectors[SIGNS]
+    s, blocks, vectors = state
+    coordinates, row = factor.rows[COORDINATE], factor.packed[t][span(i)]
     for k in range(start):
-        y[k] = row[k] * signs[k]
-    own, slot, width, axis = coordinates[i], slots[factor.rows[OWNER, i]], s.width, vectors[AXIS]
-    if own < width:
-        left, right = factor.first[own], factor.cross[own]
-        by_left, by_right, sign = s.first, s.cross, 1.0
+        y[k] = row[k] * vectors[PIVOT_SIGNS, k]
+    own, block, size, axis = coordinates[i], blocks[factor.rows[OWNER, i]], s.size, vectors[AXIS]
+    if own < size:
+        left, right = factor.own[own], factor.at_beta[own] if t else factor.at_v[own]
+        by_left, by_right, sign = s.share, s.theta, 1.0
     else:
-        left, right = factor.cross[own - width], factor.second[own - width]
-        by_left, by_right, sign = s.cross, -s.second, -1.0
+        left = factor.at_v[own - size] if t else factor.at_beta[own - size]
+        right, by_left, by_right, sign = factor.at_v[own - size], s.theta, -s.theta, -1.0
     for k in range(start, i + 1):
         other = coordinates[k]
-        y[k] = by_left * left[other] if other < width else by_right * right[other - width]
-    for k in range(max(start, slot.position), i + 1):
-        y[k] += sign * (slot.along - slot.across) * axis[own] * axis[coordinates[k]]
-    y[i] += sign * (slot.across + (s.damping + s.ridge) / slot.step)
-    return s.ridge / slot.step
+        y[k] = by_left * left[other] if other < size else by_right * right[other - size]
+    across = vectors[COLUMN_ACROSS, own]
+    for k in range(max(start, block.position), i + 1):
+        other = coordinates[k]
+        y[k] += sign * (block.along - block.across) * axis[own] * axis[other]
+        if across and other // s.width == own // s.width:
+            y[k] -= sign * across * vectors[COLUMN_AXIS, own] * vectors[COLUMN_AXIS, other]
+    safeguards = (s.damping + s.least_pivot) / block.step
+    y[i] += sign * (block.across + across + ridge_of(s, block) + safeguards)
+    return s.least_pivot / block.step
 
 
 @inner
 def complete(state: State, factor: Factor, budget: float) -> bool:
     """Compute what is missing of the factor. Return False if the budget of work ran out."""
     s, _, vectors = state
-    valid, signs, block = factor.rows[VALID], vectors[SIGNS], vectors[BLOCK : BLOCK + 4]
+    valid, signs, packed = factor.rows[VALID], vectors[PIVOT_SIGNS], factor.packed
     top = 0
     while top < s.n_rows and valid[top] > top:
         top += 1
@@ -153,13 +199,16 @@ def complete(state: State, factor: Factor, budget: float) -> bool:
             return False
         count = min(4, s.n_rows - i)
         start, least = min(valid[i], valid[i + count - 1]), math.inf
+        for t in range(len(packed)):
+            pending = vectors[PENDING + 4 * t : PENDING + 4 * t + 4]
+            for r in range(count):
+                least = min(least, load_row(state, factor, t, i + r, start, pending[r]))
+            eliminate(packed[len(packed) - 1 - t], pending, start, i)
         for r in range(count):
-            least = min(least, load_row(state, factor, i + r, start, block[r]))
-        eliminate(factor.packed, block, start, i)
-        for r in range(count):
-            finish_row(factor.packed, signs, block[r], i + r, i - (i - start) % 2, least)
+            lower, upper = vectors[PENDING + r], vectors[PENDING + 4 + r]
+            finish_row(packed, signs, lower, upper, i + r, i - (i - start) % 2, least)
             valid[i + r] = i + r + 1
-        s.work += i * i - start * start
+        s.work += len(packed) * (i * i - start * start)
     s.indefinite = False
     for i in range(s.n_rows if s.sides == 1 else 0):
         s.indefinite |= signs[i] < 0.0

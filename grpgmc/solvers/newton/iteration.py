@@ -1,39 +1,57 @@
-"""The semismooth Newton iteration along a path, and its safeguards.
+"""Semismooth Newton along a path of λ, for the conditions of `penalties.gmc`.
 
-It never sees the loss. It asks its caller for the gradient at z or for fresh curvature, so
-one compiled iteration serves every family, and dense and sparse data alike.
+The conditions are a root of a piecewise smooth residual in u, where z = prox(u). Newton's method
+on the piece that holds the present point converges fast once that piece is the right one (Qi and
+Sun, 1993; Robinson's normal map, 1992). At each λ, from an extrapolation of the path:
 
-With β alone (lasso, MCP, SCAD) a step must lower the objective. With β and v there is no
-objective to lower: full steps go on while they keep finding smaller residuals. When they
-stall, the iteration returns to a sound point and takes proximal-point steps, whose damping
-rises until Newton's method solves them and falls as it does.
+1. Move to the trial point, and evaluate the loss's gradients there.
+2. Judge it by the smallest residual that any subgradient leaves.
+   a. If that is within ``tol``, record it and predict the solution at the next λ.
+   b. If it is worse than the safeguards allow, fall back on another point.
+   c. Otherwise accept it, and learn from the step. If steps have grown slow, renew the Jacobian.
+3. Bring the factor of the Newton matrix in step with the blocks that are in, and find the next
+   step, corrected by Anderson acceleration (Walker and Ni, 2011).
+
+The safeguards. With β alone a step must lower the objective, or it is shortened. With β and v
+there is no objective, so full steps go on while they keep finding smaller residuals. When they
+stall, the iteration goes back to the last solution and aims at a λ half as far away: over a short
+enough stride only one group enters or leaves. Where the path jumps, that cannot help, and it takes
+proximal-point steps (Rockafellar, 1976), whose damping rises until they are solved and then falls.
 """
 
 import math
 from typing import Any
 
-from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import inner, kernel
-from grpgmc.solvers.dense import BAND, add_band, assign, clear
+from grpgmc.penalties.gmc import smooth_parts
+from grpgmc.solvers.dense import assign, clear
+from grpgmc.solvers.newton import evaluation
 from grpgmc.solvers.newton.direction import find_step, learn, limit_step
 from grpgmc.solvers.newton.factor import complete, discard, synchronise
-from grpgmc.solvers.newton.point import measure, move, predict, remember
+from grpgmc.solvers.newton.point import measure, move, predict, remember, set_headings
 from grpgmc.solvers.newton.state import (
     ANCHOR,
     BASE_RESIDUAL,
     BASE_U,
     BEST_U,
-    CURVATURE,
     DIFFERENCES,
+    DIRECT,
     DONE,
-    EVALUATE,
-    GRADIENT,
+    GRADIENT_WANTED,
+    HEADING,
+    JACOBIAN_WANTED,
+    JUDGE,
     MEMORY,
+    MOVE,
+    NODES,
+    NOTHING,
+    PREDICTION,
     RESIDUAL,
-    RESUME,
-    ROOM,
-    SPARE,
+    RETURN,
+    ROOM_WANTED,
+    SMOOTH,
     STEP,
+    TRIAL,
     Course,
     Factor,
     State,
@@ -43,172 +61,212 @@ from grpgmc.solvers.newton.state import (
 
 BUDGET = 4e8  # Multiplications between two returns to Python, where Ctrl-C is noticed.
 PATIENCE = 6  # Steps without a smaller residual that count as a stall.
-
-# Why a point is evaluated: a trial step, a prediction for a new λ, or a return to an old point.
-TRIAL, START, RESTART = range(3)
-# Requests that the iteration answers itself.
-ADVANCE, RETREAT, TO_BASE, TO_BEST = range(DONE + 1, DONE + 5)
+SHORTEST_STRIDE = 2.0**-10  # Of the way to the next λ. A path that needs less has a jump.
+FIRST_DAMPING = 0.01  # Over the mean curvature. It rises eightfold at a stall, and falls fourfold.
 
 
 @kernel
-def iterate(arrays: Any, factor_arrays: Any, course_arrays: Any, quadratic: Any) -> int:
-    """Iterate until Python is needed, and return the request. A quadratic loss is evaluated here.
+def iterate(arrays: Any, factor_arrays: Any, course_arrays: Any, loss: Any, gradient: Any) -> int:
+    """Iterate until the course is done or Python must have a turn, and say what it is to do.
 
     numba reads plain tuples much faster than named ones, so they are named only here.
     """
-    s, vectors, (gram, shape, c) = arrays[0][0], arrays[2], quadratic
-    state, factor, course = (
-        State(s, arrays[1], vectors),
-        Factor(*factor_arrays),
-        Course(*course_arrays),
-    )
-    s.work, request = 0.0, s.request
-    while s.work <= BUDGET:
-        if request == EVALUATE:
+    s, vectors, (gram, shape, c, columns, data, rows) = arrays[0][0], arrays[2], loss
+    state, course = State(s, arrays[1], vectors), Course(*course_arrays)
+    factor, s.work = Factor(*factor_arrays), 0.0
+    if s.index < 0:
+        begin(state, course)
+    while s.step != DONE and s.work <= BUDGET:
+        if s.step == MOVE:
+            move(state)
+            s.step = JUDGE
             if len(c):
-                evaluate(s, vectors, gram, shape, c)
-            request = judge(state, course)
-            if request == CURVATURE and s.refresh_cost > 0.0:
-                break
-        if request == ADVANCE:
-            if s.index >= s.given:
-                assign(course.solutions[s.index], 1.0, vectors[Z])
-                s.base = s.objective
+                evaluation.least_squares(s, vectors, gram, shape, c)
+            elif len(columns):
+                evaluation.on_columns(s, vectors, columns, gradient, data, rows)
             else:
-                assign(vectors[Z], 1.0, course.solutions[s.index])
-                s.lam = course.lambdas[s.index]
-            remember(state)
-            s.index += 1
-            if s.index == len(course.lambdas):
-                return DONE
-            if s.index < s.given:
-                continue
-        if request >= ADVANCE:
-            set_out(state, request, course.lambdas[s.index])
-        elif request != EVALUATE:
-            if request == CURVATURE:
-                discard(state)
-            request = RESUME
+                return GRADIENT_WANTED
+        if s.step == JUDGE:
+            smooth_parts(s.theta, vectors[SMOOTH], vectors[SMOOTH, s.size : s.sides * s.size])
+            s.step, s.work, merit_before = MOVE, s.work + 1_000, s.merit
+            if is_solved(state, course):
+                advance(state, course)
+            elif not falls_back(state, course):
+                s.step = DIRECT
+                if accept(state, merit_before):
+                    discard(state)
+                    if s.jacobian_cost > 0.0:
+                        return JACOBIAN_WANTED
+        if s.step == DIRECT:
+            set_headings(s, vectors)
             if not synchronise(state, factor):
-                request = ROOM
-                break
+                return ROOM_WANTED
             if not complete(state, factor, BUDGET):
                 break
-            if not find_step(state, factor):
+            if find_step(state, factor):
+                take_step(state)
+            else:
                 s.remembered = 0
-                continue
-            assign(vectors[BASE_U], 1.0, vectors[U])
-            assign(vectors[BASE_RESIDUAL], 1.0, vectors[RESIDUAL])
-            limit_step(state)
-            s.base, s.changed, s.reason = s.objective, False, TRIAL
-            s.age += 1
-        move(state)
-        request = EVALUATE
-        if not len(c):
-            break
-    s.request = request
-    return request
+    return NOTHING
 
 
 @inner
-def evaluate(s: Any, vectors: Matrix, gram: Matrix, shape: Matrix, c: Vector) -> None:
-    """Set the gradient to Gβ − c + M(v − β) and M(v − β), and the loss."""
-    z, gradient, gap, width = vectors[Z], vectors[GRADIENT], vectors[SPARE], len(c)
-    first, second, v = gradient[:width], gradient[width : s.sides * width], z[width:]
-    clear(gradient)
-    for i in range(len(second)):
-        gap[i] = s.cross * (v[i] - z[i])
-    for start in range(0, width, BAND):
-        add_band(first, z, gram, start)
-        if s.sides == 2:
-            add_band(second, gap, shape, start)
-    loss = 0.0
-    for i in range(width):
-        loss += z[i] * (0.5 * first[i] - c[i])
-        first[i] += (second[i] if s.sides == 2 else 0.0) - c[i]
-    s.loss = loss
-    s.work += s.sides * width * width + 1_000
+def begin(state: State, course: Course) -> None:
+    """Learn the solutions that the course opens with, which have a count of −1."""
+    s = state.s
+    s.index = 0
+    while course.iterations[s.index] < 0:
+        assign(state.vectors[Z], 1.0, course.solutions[s.index])
+        s.lam = course.lambdas[s.index]
+        remember(state)
+        s.index += 1
+    s.stride, s.step = 1.0, MOVE
+    aim(state, course)
 
 
 @inner
-def judge(state: State, course: Course) -> int:
-    """Decide on the point just evaluated, and return the next request."""
-    s, slots, vectors = state
-    before, spent = s.merit, course.iterations[s.index] >= s.max_iter
-    drag = measure(state)
-    if s.damping > 0.0 and (s.kkt <= s.tol or s.merit <= 0.1 * drag):
+def is_solved(state: State, course: Course) -> bool:
+    """Measure the point. A λ whose steps are spent counts as solved at the best point found."""
+    s = state.s
+    damped = measure(state)
+    if s.damping > 0.0 and (s.kkt <= s.tol or s.merit <= 0.1 * damped):
         s.damping = s.damping / 4.0 if s.damping > 1e-7 else 0.0
-        s.reason, s.best = RESTART, math.inf
-        assign(vectors[ANCHOR], 1.0, vectors[Z])
+        s.reason, s.best = RETURN, math.inf
+        assign(state.vectors[ANCHOR], 1.0, state.vectors[Z])
         measure(state)
-    if s.kkt <= s.tol or (spent and s.reason != TRIAL):
-        return ADVANCE
-    if spent:
-        return TO_BEST
+    return s.kkt <= s.tol or (course.iterations[s.index] >= s.max_iter and s.reason != TRIAL)
+
+
+@inner
+def advance(state: State, course: Course) -> None:
+    """Record the solution, and set out for the next λ."""
+    s = state.s
+    remember(state)
+    s.base = s.objective
+    if s.lam == course.lambdas[s.index]:
+        assign(course.solutions[s.index], 1.0, state.vectors[Z])
+        s.index += 1
+    s.stride = min(2.0 * s.stride, 1.0)
+    if s.index == len(course.lambdas) or (s.gives_up and not s.kkt <= s.tol):
+        s.step = DONE
+    else:
+        aim(state, course)
+
+
+@inner
+def aim(state: State, course: Course) -> None:
+    """Predict the solution one stride from the last, or at the next λ if that is nearer."""
+    s, goal = state.s, course.lambdas[state.s.index]
+    s.lam = goal
+    if s.stride < 1.0 and course.iterations[s.index] < s.max_iter:
+        stride = s.stride * (course.lambdas[s.index - 1] - goal)
+        s.lam = max(goal, state.vectors[NODES, 0] - stride)
+    s.overdue += math.inf if s.damping > 0.0 else 0.0
+    s.damping, s.spent = 0.0, 0
+    predict(state)
+    try_base(state, PREDICTION)
+
+
+@inner
+def falls_back(state: State, course: Course) -> bool:
+    """Apply the safeguards. Return True if they have chosen the next trial point."""
+    s, blocks, vectors = state
+    if course.iterations[s.index] >= s.max_iter:
+        return to_best(state)
     course.iterations[s.index] += 1
+    s.spent += 1
     if s.sides == 1:
         if not s.objective <= s.base + 1e-13 * (abs(s.base) + abs(s.loss)):
             if s.reason == TRIAL:
-                return backtrack(s)
-            if s.reason == START and s.kkt > 1.0:
-                return RETREAT
+                return backtrack(state)
+            if s.reason == PREDICTION and s.kkt > 1.0:
+                return to_last_solution(state)
         s.best = math.inf
     if s.merit < 0.9 * s.best:
         s.best, s.stalled = s.merit, 0
         if s.damping == 0.0 or s.reason != TRIAL:
             assign(vectors[BEST_U], 1.0, vectors[U])
             assign(vectors[ANCHOR], 1.0, vectors[Z])
+        return False
+    s.stalled += 1
+    if s.stalled <= PATIENCE and s.merit < math.inf:
+        return False
+    is_near = s.best < 1e-3 * s.lam * s.lam * blocks[0].step
+    if s.damping == 0.0 and s.stride > SHORTEST_STRIDE and s.factored == s.size:
+        s.stride, s.overdue = s.stride / 4.0, math.inf
+        aim(state, course)
+        return True
+    is_lost = s.damping == 0.0 and not is_near
+    s.damping = max(8.0 * s.damping, FIRST_DAMPING)
+    return to_last_solution(state) if is_lost else to_best(state)
+
+
+@inner
+def backtrack(state: State) -> bool:
+    """Shorten a step that raised the objective, or start it again with a fresh factor."""
+    s = state.s
+    s.overdue += 1.0
+    if s.length > s.crossing > 0.0:
+        s.length = max(s.crossing, 0.3 * s.length)
+    elif s.age > 1 and (s.length < 0.05 or is_overdue(s)):
+        try_base(state, RETURN)
     else:
-        s.stalled += 1
-        if s.stalled > PATIENCE or not s.merit < math.inf:
-            lost = s.damping == 0.0 and not s.best < 1e-3 * s.lam * s.lam * slots[0].step
-            s.damping = max(8.0 * s.damping, 0.01)
-            return RETREAT if lost else TO_BEST
-    if s.reason == RESTART:
-        return CURVATURE
-    if s.reason == START:
-        s.remembered = 0
-    else:
+        s.length *= 0.3
+    return True
+
+
+@inner
+def to_last_solution(state: State) -> bool:
+    """Try the last λ's solution, without extrapolating."""
+    state.s.known = 1
+    assign(state.vectors[ANCHOR], 1.0, state.vectors[DIFFERENCES])
+    predict(state)
+    return try_base(state, RETURN)
+
+
+@inner
+def to_best(state: State) -> bool:
+    """Try again the point that had the smallest residual."""
+    assign(state.vectors[BASE_U], 1.0, state.vectors[BEST_U])
+    clear(state.vectors[HEADING])
+    return try_base(state, RETURN)
+
+
+@inner
+def try_base(state: State, reason: int) -> bool:
+    """Make the base itself the next trial point."""
+    state.s.reason, state.s.best = reason, math.inf
+    clear(state.vectors[STEP])
+    return True
+
+
+@inner
+def accept(state: State, merit_before: float) -> bool:
+    """Learn from the step that led here, and tell whether to renew the factor."""
+    s = state.s
+    if s.reason == TRIAL:
         learn(state)
-        # A fresh factor would gain over two digits a step, unless slots enter or leave.
-        lag = min(1.0, max(0.0, 1.0 + math.log10(s.merit / before + 1e-300) / 5.0))
+        # A fresh factor would gain over two digits a step, unless blocks enter or leave.
+        lag = min(1.0, max(0.0, 1.0 + math.log10(s.merit / merit_before + 1e-300) / 5.0))
         s.overdue += 0.2 * lag if s.changed and s.stalled <= 1 else lag
-    return CURVATURE if is_overdue(s) else RESUME
+    else:
+        s.remembered = 0
+    return s.reason == RETURN or is_overdue(s)
 
 
 @inner
 def is_overdue(s: Any) -> bool:
     """Tell whether the steps lost to an old factor have cost as much as a new one."""
-    # Where the factor leaves slots out, Anderson's history matters more, and a renewal clears it.
-    return s.overdue > s.refresh_cost + s.n_rows / 25.0 + MEMORY * (s.factored < s.width)
+    # Where the factor leaves blocks out, Anderson's history matters more, and a renewal clears it.
+    return s.overdue > s.jacobian_cost + s.n_rows / 25.0 + 2 * MEMORY * (s.factored < s.size)
 
 
 @inner
-def backtrack(s: Any) -> int:
-    """Shorten a step that raised the objective, or start again with a fresh factor."""
-    s.overdue += 1.0
-    if s.length > s.crossing > 0.0:
-        s.length = max(s.crossing, 0.3 * s.length)
-    elif s.age > 1 and (s.length < 0.05 or is_overdue(s)):
-        return TO_BASE
-    else:
-        s.length *= 0.3
-    return EVALUATE
-
-
-@inner
-def set_out(state: State, request: int, lam: float) -> None:
-    """Set the base to a new λ's prediction, the last λ's solution, or a stored point."""
+def take_step(state: State) -> None:
+    """Make the present point the base from which the step is tried."""
     s, _, vectors = state
-    s.reason, s.best = RESTART, math.inf
-    if request == ADVANCE:
-        s.overdue += math.inf if s.damping > 0.0 else 0.0
-        s.lam, s.damping, s.reason = lam, 0.0, START
-    elif request == RETREAT:
-        s.known = 1
-        assign(vectors[ANCHOR], 1.0, vectors[DIFFERENCES])
-    elif request == TO_BEST:
-        assign(vectors[BASE_U], 1.0, vectors[BEST_U])
-    if request <= RETREAT:
-        predict(state)
-    clear(vectors[STEP])
+    assign(vectors[BASE_U], 1.0, vectors[U])
+    assign(vectors[BASE_RESIDUAL], 1.0, vectors[RESIDUAL])
+    limit_step(state)
+    s.base, s.changed, s.reason, s.step = s.objective, 0, TRIAL, MOVE
+    s.age += 1

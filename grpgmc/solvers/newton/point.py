@@ -3,16 +3,22 @@
 import math
 from typing import Any
 
+from grpgmc.arrays import Matrix
 from grpgmc.compiling import inner
-from grpgmc.solvers.dense import add_multiple, assign, dot
+from grpgmc.penalties.group import group_residual, group_value, length, levels
+from grpgmc.solvers.dense import add_multiple, assign, clear, dot
 from grpgmc.solvers.newton.state import (
     ANCHOR,
     BASE_U,
     DIFFERENCES,
-    GRADIENT,
+    ENTERING,
+    HEADING,
     NODES,
     ORDERS,
+    OUT,
     RESIDUAL,
+    SIGNS,
+    SMOOTH,
     SPARE,
     STEP,
     State,
@@ -20,78 +26,115 @@ from grpgmc.solvers.newton.state import (
     Z,
 )
 
+SHRINKING = 0.7  # A term of the extrapolation is used while the next is this much smaller, squared.
+
 
 @inner
-def relief(s: Any, radius: float, level: float) -> float:
-    """Return how much less than level = λK the slope of MCP or SCAD is at a radius."""
-    return min(max(s.concavity * (radius - s.onset * level), 0.0), level)
+def ridge_of(s: Any, block: Any) -> float:
+    """Return r, which acts on the penalised groups of β."""
+    return s.lam * s.ridge * (block.start < s.size and block.weight > 0.0)
+
+
+@inner
+def is_free(s: Any, vectors: Matrix, i: int) -> bool:
+    """Tell whether a coordinate of a block that is not out may move."""
+    return not s.by_column or vectors[Z, i] != 0.0 or vectors[RESIDUAL, i] != 0.0
 
 
 @inner
 def move(state: State) -> None:
-    """Set u = base + length·step and z = prox(u). A slot that reaches zero stays there."""
-    s, slots, vectors = state
+    """Set u = base + length·step and z = prox(u). Whatever reaches zero stays there."""
+    s, blocks, vectors = state
     u, z, base, step = vectors[U], vectors[Z], vectors[BASE_U], vectors[STEP]
-    for slot in slots:
-        threshold = slot.step * s.lam * slot.weight
+    for i in range(len(u)):
+        u[i] = base[i] + s.length * step[i]
+    for block in blocks:
+        level, column_level = levels(s, block.weight, block.stop - block.start)
+        if s.by_column:
+            _stop_columns(s, block, vectors, column_level > 0.0)
+        threshold = block.step * level
         old = new = along = 0.0
-        for i in range(slot.start, slot.stop):
-            u[i] = base[i] + s.length * step[i]
+        for i in range(block.start, block.stop):
             old += base[i] * base[i]
             new += u[i] * u[i]
             along += base[i] * u[i]
         new = math.sqrt(new)
-        if threshold == 0.0:
+        if threshold == 0.0 and (new > 0.0 or not s.by_column):
             radius, shrink = max(new, 1e-300), 1.0
         elif along > threshold * math.sqrt(old) * (1.0 + 1e-13):
             radius, shrink = new - threshold, 1.0 - threshold / new
         else:
-            radius, shrink = -1.0, 0.0
-        s.changed |= (radius > 0.0) != (slot.radius >= 0.0)
-        slot.radius = radius
-        for i in range(slot.start, slot.stop):
+            radius, shrink = OUT, 0.0
+        s.changed += (radius == OUT) != (block.radius == OUT)
+        block.radius = radius
+        for i in range(block.start, block.stop):
             z[i] = shrink * u[i]
 
 
 @inner
-def measure(state: State) -> float:
-    """Find the smallest residual in gradient + λ∂Ω(z), and mark the slots that must enter.
+def _stop_columns(s: Any, block: Any, vectors: Matrix, has_kink: bool) -> None:
+    """Zero the coordinates of u that have the wrong sign, and the columns that passed zero."""
+    u = vectors[U]
+    for i in range(block.start, block.stop):
+        if u[i] * vectors[SIGNS, i] < 0.0:
+            u[i] = 0.0
+            s.changed += 1
+    for first in range(block.start, block.stop if has_kink else 0, s.width):
+        column = u[first : first + s.width]
+        if dot(column, vectors[HEADING, first:]) < 0.0:
+            clear(column)
+            s.changed += 1
 
-    Return the squared size of the proximal term, on the scale of the merit.
+
+@inner
+def measure(state: State) -> float:
+    """Find the smallest residual of the conditions, and mark the blocks that must enter.
+
+    Return the squared size of the damping term, on the scale of the merit.
     """
-    s, slots, vectors = state
-    u, z, residual = vectors[U], vectors[Z], vectors[RESIDUAL]
-    gradient, anchor = vectors[GRADIENT], vectors[ANCHOR]
-    worst = merit = penalty = drag = 0.0
-    for slot in slots:
-        level, radius, damping = s.lam * slot.weight, slot.radius, s.damping / slot.step
-        pull = size = 0.0
-        if radius > 0.0:
-            eased = relief(s, radius, level)
-            pull = (level - eased) / radius
-            penalty += level * radius
-            if eased > 0.0:
-                penalty -= eased * (radius - s.onset * level - 0.5 * eased / s.concavity)
-        for i in range(slot.start, slot.stop):
-            proximal = damping * (z[i] - anchor[i])
-            residual[i] = gradient[i] + pull * z[i] + proximal
-            size += residual[i] * residual[i]
-            drag += slot.step * proximal * proximal
-        size = math.sqrt(size)
-        if radius <= 0.0:
-            enters = size > level
-            slot.radius = 0.0 if enters else -1.0
-            s.changed |= enters
-            share = level / size if enters else 0.0
-            for i in range(slot.start, slot.stop):
-                u[i] = -slot.step * share * residual[i]
-                residual[i] *= enters - share
-            size = size - level if enters else 0.0 * size  # NaN must stay NaN.
-        merit += slot.step * size * size
-        worst = max(worst, size / slot.weight if level > 0.0 else size)
-    s.kkt = worst / max(s.lam, s.floor) if merit < math.inf else math.inf
+    s, blocks, vectors = state
+    u, z, residual, anchor = vectors[U], vectors[Z], vectors[RESIDUAL], vectors[ANCHOR]
+    signs = vectors[SIGNS, : len(z) * s.signed]
+    assign(residual, 1.0, vectors[SMOOTH])
+    worst = merit = penalty = damped = noise = 0.0
+    for block in blocks:
+        own, ridge = slice(block.start, block.stop), ridge_of(s, block)
+        for i in range(block.start, block.stop if s.damping > 0.0 else 0):
+            pull = s.damping / block.step * (z[i] - anchor[i])
+            residual[i] += pull
+            damped += block.step * pull * pull
+        size = group_residual(
+            s, block.weight, ridge, block.radius, z[own], signs[own], residual[own]
+        )
+        if block.radius > 0.0:
+            noise += block.radius / block.step
+            if s.sides == 1:
+                penalty += group_value(s, block.weight, ridge, block.radius, z[own])
+        else:
+            block.radius = ENTERING if size > 0.0 else OUT
+            s.changed += size > 0.0
+            threshold = block.step * levels(s, block.weight, block.stop - block.start)[0]
+            scale = -threshold / length(residual[own]) if size > 0.0 else 0.0
+            for i in range(block.start, block.stop):
+                u[i] = scale * residual[i]
+            size = 0.0 if size < 0.0 else size  # NaN must stay NaN.
+        merit += block.step * size * size
+        worst = max(worst, size / (block.weight or 1.0))
+    s.kkt = (worst - s.rounding * noise) / max(s.lam, s.floor) if merit < math.inf else math.inf
     s.merit, s.objective = merit, s.loss + penalty
-    return drag
+    return damped
+
+
+@inner
+def set_headings(s: Any, vectors: Matrix) -> None:
+    """Record the direction of each column, or that in which it is about to leave zero."""
+    for first in range(0, vectors.shape[1] if s.within > 0.0 else 0, s.width):
+        own = slice(first, first + s.width)
+        if (radius := length(vectors[Z][own])) > 0.0:
+            assign(vectors[HEADING][own], 1.0 / radius, vectors[Z][own])
+        else:
+            size = max(length(vectors[RESIDUAL][own]), 1e-300)
+            assign(vectors[HEADING][own], -1.0 / size, vectors[RESIDUAL][own])
 
 
 @inner
@@ -115,23 +158,25 @@ def remember(state: State) -> None:
 @inner
 def predict(state: State) -> None:
     """Extrapolate the path to the present λ, by the order that best predicted its last point."""
-    s, slots, vectors = state
+    s, blocks, vectors = state
     guess, last, nodes = vectors[BASE_U], vectors[DIFFERENCES], vectors[NODES]
     assign(guess, 1.0, last)
+    assign(vectors[HEADING], 1.0, last)
     factor = 1.0
     for k in range(1, s.known - 1):
         term, following = vectors[DIFFERENCES + k], vectors[DIFFERENCES + k + 1]
         reach = nodes[0] - nodes[k + 1]
-        if not dot(following, following) * reach * reach < 0.7 * dot(term, term):
+        if not dot(following, following) * reach * reach < SHRINKING * dot(term, term):
             break
         factor *= s.lam - nodes[k - 1]
         add_multiple(guess, factor, term)
-    for slot in slots:
-        threshold = slot.step * s.lam * slot.weight
+    for block in blocks:
+        threshold = block.step * levels(s, block.weight, block.stop - block.start)[0]
         size = along = 0.0
-        for i in range(slot.start, slot.stop):
+        for i in range(block.start, block.stop):
+            guess[i] *= not s.by_column or last[i] != 0.0
             size += guess[i] * guess[i]
             along += guess[i] * last[i]
         stretch = 1.0 + threshold / math.sqrt(size) if along > 0.0 else 1.0 * (threshold == 0.0)
-        for i in range(slot.start, slot.stop):
+        for i in range(block.start, block.stop):
             guess[i] *= stretch

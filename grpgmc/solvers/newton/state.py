@@ -1,10 +1,10 @@
 """Everything that the Newton iteration keeps between two of its steps.
 
-β and v are stacked into one vector z. A *slot* is one group of β or of v. The iteration
+β and v are stacked into one vector z, and a *block* is one group of β or of v. The iteration
 moves u, of which z is the group soft threshold: u_j = z_j + t_jλK_j·z_j/‖z_j‖.
 
-Kernels allocate nothing. They take a few large arrays, because each further array in a
-tuple adds to the time that every kernel takes to compile.
+Kernels allocate nothing. They take a few large arrays with named rows, because each further
+array in a tuple adds to the time that every kernel takes to compile.
 """
 
 from typing import Any, NamedTuple
@@ -13,11 +13,16 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 
-# What the iteration wants next from its caller.
-EVALUATE, CURVATURE, ROOM, RESUME, DONE = range(5)
+# The iteration's steps, at which it can resume after Python has had a turn.
+MOVE, JUDGE, DIRECT, DONE = range(4)
+# What Python is to do in its turn.
+NOTHING, GRADIENT_WANTED, JACOBIAN_WANTED, ROOM_WANTED = range(4)
+# Why a point is tried: a Newton step, the prediction for a new λ, or a return to an old point.
+TRIAL, PREDICTION, RETURN = range(3)
 
-MEMORY = 20  # Steps that Anderson acceleration remembers.
-ORDERS = 6  # Divided differences kept to extrapolate the path.
+OUT, ENTERING = -1.0, 0.0  # The radius of a block that is held at zero, or is about to leave it.
+MEMORY = 20  # Steps that Anderson acceleration remembers: more cost as much as they save.
+ORDERS = 6  # Divided differences kept to extrapolate the path: higher ones are rounding.
 
 
 def _record(floats: str, integers: str) -> np.dtype:
@@ -25,32 +30,38 @@ def _record(floats: str, integers: str) -> np.dtype:
 
 
 SCALARS = _record(
-    "tol floor concavity onset refresh_cost "  # The problem.
-    "first cross second ridge damping "  # Multipliers in the Newton matrix.
-    "lam loss objective kkt merit "  # The point just evaluated; merit is its squared residual.
+    "lam ridge within rate onset "  # With width, the penalty's `Strength`.
+    "tol floor rounding theta share "  # When to stop; the `Jacobian`'s multipliers.
+    "least_pivot damping stride "  # Safeguards; stride is the share of the way to the next λ.
+    "loss objective kkt merit "  # The point just evaluated; merit is its squared residual.
     "base best length crossing "  # The objective and the merit to beat, and the step's length.
-    "overdue work",  # Steps lost to an old factor; multiplications since Python last ran.
-    "max_iter width factored sides "  # Coordinates in β, and in the curvature; 1 if there is no v.
-    "request reason index given known "  # The λ in hand; those given solved; those that predict.
-    "stalled remembered changed "  # Steps without progress; in the history; if the slots changed.
-    "n_slots n_rows age indefinite",  # The factor.
+    "jacobian_cost overdue work",  # In steps, as is what an old factor has lost; multiplications.
+    "width size factored sides "  # Coordinates of a column, of β and of the Jacobian; 1 or 2.
+    "by_column signed "  # Whether single coordinates are held at zero, and by signs.
+    "max_iter gives_up "  # The steps at one λ, and whether to stop at the first that fails.
+    "step reason index known "  # Where to resume; the λ in hand; the solutions that predict it.
+    "spent stalled remembered changed "  # Steps at this λ, without gain, in the history; blocks.
+    "n_blocks n_rows age indefinite",  # The factor.
 )
-SLOT = _record(
+BLOCK = _record(
     "weight step "  # K_j, which is 0 if unpenalised; t_j, the reciprocal of the mean curvature.
-    "radius "  # ‖z_j‖; 0 for a slot that is about to enter, and −1 for one that is out.
-    "turn across along",  # As factored: λK/‖z‖, and D across and along z.
+    "radius "  # ‖z_j‖, OUT or ENTERING.
+    "turn across along",  # As factored: λK/‖z‖, and the penalty's curvature across and along z.
     "start stop position",  # Its coordinates; its first row in the factor, or −1.
 )
 
 # The rows of `State.vectors`, each with an entry per coordinate.
-Z, GRADIENT, U, RESIDUAL, STEP, AXIS, BASE_U, BASE_RESIDUAL, BEST_U, ANCHOR, SPARE, RHS = range(12)
-AT_BETA, AT_V = 12, 13  # The rough size of the curvature, in units of 1/t.
-SIGNS, BLOCK = 14, 15  # The factor's signs, and four rows on their way into it.
-NODES, DIFFERENCES = 19, 20  # The latest λ, and the divided differences of z over them.
+Z, SMOOTH, U, RESIDUAL, STEP = range(5)  # The point, its smooth parts, and the step from it.
+BASE_U, BASE_RESIDUAL, BEST_U, ANCHOR = range(5, 9)  # Where steps and damping start from.
+SIGNS, HEADING = 9, 10  # The constraints; the direction in which each column leaves zero.
+AXIS, FREE, COLUMN_AXIS, COLUMN_ACROSS = range(11, 15)  # As factored: see `factor.note_block`.
+AT_BETA, AT_V = 15, 16  # Outside the factor, the Hessians' diagonals in units of 1/t.
+SPARE, RHS, PIVOT_SIGNS, PENDING = range(17, 21)  # PENDING: eight rows on their way into L and U.
+NODES, DIFFERENCES = 28, 29  # The latest λ, and the divided differences of z over them.
 HISTORY = DIFFERENCES + ORDERS  # In pairs: an orthonormal change in the residual, and its step.
 N_VECTORS = HISTORY + 2 * MEMORY
 
-# The rows of `Factor.rows`: each row's coordinate, slot and valid columns; the slots in order.
+# The rows of `Factor.rows`: each row's coordinate, block and valid columns; the blocks in order.
 COORDINATE, OWNER, VALID, ORDER = range(4)
 
 
@@ -58,17 +69,17 @@ class State(NamedTuple):
     """The iterate."""
 
     s: Any  # A record of SCALARS.
-    slots: Any  # An array of SLOT.
+    blocks: Any  # An array of BLOCK.
     vectors: Matrix
 
 
 class Factor(NamedTuple):
-    """The loss's curvature on the leading coordinates, and the Newton matrix's factor."""
+    """The `Jacobian`'s matrices on the leading coordinates, and the Newton matrix's factor."""
 
-    first: Matrix
-    cross: Matrix
-    second: Matrix
-    packed: Vector
+    own: Matrix
+    at_beta: Matrix
+    at_v: Matrix
+    packed: Matrix  # L, and then U unless it is the same.
     rows: Indices
 
 

@@ -1,8 +1,9 @@
-"""The factorisation A = LSLᵀ, with L lower triangular and S a diagonal of signs.
+"""The factorisation A = LSUᵀ, with L and U lower triangular and S a diagonal of signs.
 
-The Newton matrix is quasi-definite, so it has this factorisation in any order of rows.
-Rows can therefore be appended, and a change to one row leaves the columns before it valid.
-LAPACK offers neither. L is packed by rows, and overwrites the entries of A.
+U is L where A is symmetric. The Newton matrix is quasi-definite, or nearly, so it has this
+factorisation in any order of rows. Rows can therefore be appended, and a change to one row
+leaves the columns before it valid. LAPACK offers neither. The triangles are packed by rows,
+and share a diagonal, which is stored as its reciprocal.
 """
 
 import math
@@ -48,32 +49,41 @@ def eliminate(packed: Vector, block: Matrix, start: int, stop: int) -> None:
 
 
 @inner
-def finish_row(packed: Vector, signs: Vector, y: Vector, i: int, start: int, least: float) -> None:
-    """Complete row i of LS, held in y, from column start, and store row i of L.
-
-    The diagonal is stored as its reciprocal. A pivot is at least ``least`` in size.
-    """
-    for j in range(start, i):
+def substitute(packed: Vector, y: Vector, start: int, stop: int) -> None:
+    """Carry the forward substitution of one row from column start to column stop."""
+    for j in range(start, stop):
         above = packed[span(j)]
         y[j] = (y[j] - dot(above[:j], y)) * above[j]
-    row = packed[span(i)]
-    for k in range(i):
-        row[k] = y[k] * signs[k]
-    pivot = y[i] - dot(row[:i], y)
-    signs[i] = 1.0 if pivot >= 0.0 else -1.0
-    row[i] = 1.0 / math.sqrt(max(abs(pivot), least))
 
 
 @inner
-def solve(packed: Vector, signs: Vector, x: Vector, definite: bool) -> None:
-    """Overwrite x with A⁻¹x, or with (LLᵀ)⁻¹x if a definite matrix is wanted."""
-    for i in range(len(x)):
-        row = packed[span(i)]
-        x[i] = (x[i] - dot(row[:i], x)) * row[i]
+def finish_row(
+    packed: Matrix, signs: Vector, lower: Vector, upper: Vector, i: int, start: int, least: float
+) -> None:
+    """Complete row i of LS and of US from column start, and store that of L and of U.
+
+    A pivot is at least ``least`` in size.
+    """
+    last = len(packed) - 1
+    for t in range(last + 1):
+        y, row = upper if t else lower, packed[t][span(i)]
+        substitute(packed[last - t], y, start, i)
+        for k in range(i):
+            row[k] = y[k] * signs[k]
+    pivot = lower[i] - dot(packed[last][span(i)][:i], lower)
+    signs[i] = 1.0 if pivot >= 0.0 else -1.0
+    for t in range(last + 1):
+        packed[t][span(i)][i] = 1.0 / math.sqrt(max(abs(pivot), least))
+
+
+@inner
+def solve(packed: Matrix, signs: Vector, x: Vector, definite: bool) -> None:
+    """Overwrite x with A⁻¹x, or with (LUᵀ)⁻¹x if a definite matrix is wanted."""
+    substitute(packed[0], x, 0 * len(x), len(x))
     if not definite:
         for i in range(len(x)):
             x[i] *= signs[i]
     for i in range(len(x) - 1, -1, -1):
-        row = packed[span(i)]
+        row = packed[len(packed) - 1][span(i)]
         x[i] *= row[i]
         add_multiple(x[:i], -x[i], row)

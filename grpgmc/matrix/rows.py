@@ -7,10 +7,21 @@ import numpy as np
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.problem.moments import Moments
-from grpgmc.problem.thin import times_few
+from grpgmc.matrix.dense import CHUNK
+from grpgmc.matrix.moments import Moments
+from grpgmc.matrix.thin import times_few
 
-CHUNK = 2**18  # Entries in a temporary array.
+GRAM_LIMIT = 5_000  # The most columns for which a whole XᵀX is formed unasked: 200 MB.
+
+
+def check_size(rows: int, columns: int) -> None:
+    """Refuse a dense matrix beyond the stated limit."""
+    if rows * columns > 4 * GRAM_LIMIT**2:
+        raise ValueError(
+            f"This fit needs a dense {rows:,} × {columns:,} matrix, and the limit is "
+            f"{4 * GRAM_LIMIT**2:,} entries. With so many columns use a positive lam, "
+            'B="gram" and tie=1.'
+        )
 
 
 def centred(
@@ -41,50 +52,64 @@ def dense(matrix: Matrix | sparse.sparray) -> Matrix:
 class Rows:
     """Some rows of a table. ``X`` has a row per column, and is shared between samples.
 
-    Products are with the columns as centred on these rows, without forming them.
+    Products are with the columns as centred on these rows, without forming them. A row that is
+    twice in ``keep`` counts twice. ``target`` is for least squares, with a row per response.
     """
 
     def __init__(
         self,
         X: Matrix | sparse.csr_array,
-        y: Vector,
         weights: Vector,
-        offset: Vector | None,
-        intercept: bool,
+        is_centred: bool,
         keep: Indices | None = None,
+        target: Matrix | None = None,
     ) -> None:
-        self.X, self.intercept, self.is_subset = X, intercept, keep is not None
+        self.X, self.is_centred, self.keep, self._target = X, is_centred, keep, target
         self.is_dense = isinstance(X, np.ndarray)
         self._keep = slice(None) if keep is None else keep
-        self.y, self.weight = y[self._keep], float(weights[self._keep].sum())
-        self.offset = None if offset is None else offset[self._keep]
+        self.weight = float(weights[self._keep].sum())
         self.shares = weights[self._keep] / self.weight
-        self.count = len(self.y)
+        self.count = len(self.shares)
+        self._repeats = keep is not None and bool(np.any(keep[1:] <= keep[:-1]))
 
     @cached_property
     def mean(self) -> Vector:
-        """The centre of the columns: zero without an intercept."""
-        return self.X @ self._spread(self.shares) if self.intercept else np.zeros(self.X.shape[0])
+        """The centre of the columns: zero if they are not centred."""
+        return self.X @ self._spread(self.shares) if self.is_centred else np.zeros(self.X.shape[0])
+
+    def rows(self) -> "Rows":
+        """Return the rows behind this sample."""
+        return self
+
+    def only(self, columns: Indices) -> "Rows":
+        """Return a copy of these rows of some columns, for many products."""
+        return Rows(self.X[columns][:, self._keep], self.shares, self.is_centred)
 
     def columns(self, columns: Indices | slice) -> Matrix:
         """Return some centred columns, one in each row."""
-        return dense(self.X[columns])[:, self._keep] - self.mean[columns, None]
+        values = dense(self.X[columns])
+        if self.keep is not None:
+            values = values.take(self.keep, axis=1)
+        return values - self.mean[columns, None]
 
-    def predict(self, columns: Indices, coef: Matrix) -> Iterator[tuple[slice, Matrix]]:
-        """Yield runs of rows, with Xb on them (uncentred) for each row b of coefficients."""
-        X = self.X if isinstance(self.X, np.ndarray) else self.X[columns].tocsc()
-        width = len(coef) + (len(columns) if X is self.X else 0)
-        for run, rows in self._runs(width):
-            part = X[:, rows] if X is not self.X else _gather(X, columns, rows)
-            yield run, coef @ part
+    def predictor(self, columns: Indices) -> Callable[[Matrix], Matrix]:
+        """Return the function from rows b of coefficients on some columns to the uncentred Xb."""
+        X = self.X
+        if not self.is_dense or len(columns) * self.count <= 8 * CHUNK:
+            part = _gather(X, columns, self._keep) if self.is_dense else X[columns][:, self._keep]
+            return lambda coef: coef @ part
+        runs = [rows for _, rows in self._runs(len(columns))]
+        return lambda coef: np.hstack([coef @ _gather(X, columns, rows) for rows in runs])
 
-    def times(self, columns: Indices, coef: Matrix) -> Matrix:
-        """Return the centred Xb for each row b of coefficients on some columns."""
-        return (coef @ self.X[columns])[:, self._keep] - (coef @ self.mean[columns])[:, None]
+    def times(self, columns: Indices | None, coef: Matrix) -> Matrix:
+        """Return the centred Xb for each row b of coefficients on some columns, or on all."""
+        if columns is None:
+            return (coef @ self.X)[:, self._keep] - (coef @ self.mean)[:, None]
+        return self.predictor(columns)(coef) - (coef @ self.mean[columns])[:, None]
 
     def transposed_times(self, values: Matrix) -> Matrix:
         """Return the centred Xᵀr for each row r of values, as the columns of the result."""
-        if self.intercept:  # Centring r has the effect of centring X, and costs far less.
+        if self.is_centred:  # Centring r has the effect of centring X, and costs far less.
             values = values - values.sum(axis=1, keepdims=True) * self.shares
         values = self._spread(values)
         return times_few(self.X, values) if self.is_dense else self.X @ values.T
@@ -133,10 +158,9 @@ class Rows:
         variances *= self.is_dense or variances > 1e-13 * self.mean[columns] ** 2
         return result
 
-    def mean_weights(self, columns: Indices, weights: Matrix) -> Matrix:
-        """Return, for each row w of weights, Σ w·x² over Σ shares·x² of some columns."""
-        part = self.X[columns]
-        sums = (part * part) @ self._spread(np.vstack([self.shares, weights])).T
+    def mean_weights(self, weights: Matrix) -> Matrix:
+        """Return, for each row w of weights, Σ w·x² over Σ shares·x² of each column."""
+        sums = (self.X * self.X) @ self._spread(np.vstack([self.shares, weights])).T
         return (sums[:, 1:] / np.maximum(sums[:, :1], 1e-300)).T
 
     def is_factor(self, columns: Indices) -> bool:
@@ -146,35 +170,39 @@ class Rows:
         part = self.X[columns]
         return bool(np.all(part.data == 1) and part.sum(axis=0).max() <= 1)
 
-    def response(self) -> tuple[float, float, Vector]:
-        """Return the response's mean, its variance and its covariance with each column."""
-        mean, deviation = self._centred_response()
+    def response(self) -> tuple[Vector, Vector, Matrix]:
+        """Return each response's mean, its variance, and in a column its covariances with X."""
+        mean, deviation = self.centred_response()
         weighted = deviation * self.shares
-        return mean, float(weighted @ deviation), self.transposed_times(weighted[None])[:, 0]
+        return mean, np.sum(weighted * deviation, axis=1), self.transposed_times(weighted)
 
     def moments(self) -> Moments:
-        """Return the moments of all columns and the response."""
-        p, (mean, deviation) = self.X.shape[0], self._centred_response()
-        covariance = np.zeros((p + 1, p + 1))
+        """Return the moments of all columns and the responses."""
+        p, (mean, deviation) = self.X.shape[0], self.centred_response()
+        covariance = np.zeros((p + len(mean),) * 2)
         if self.is_dense:
             for run, rows in self._runs(min(p, 256)):
-                part = np.vstack([self.X[:, rows], deviation[run]])
+                part = np.vstack([self.X[:, rows], deviation[:, run]])
                 part[:p] -= self.mean[:, None]
                 part *= np.sqrt(self.shares[run])
                 covariance += part @ part.T
         else:
             covariance[:p, :p] = self.blocks(np.arange(p)[None])[0]
-            _, covariance[p, p], covariance[p, :p] = self.response()
-            covariance[:p, p] = covariance[p, :p]
-        return Moments(self.count, self.weight, np.append(self.mean, mean), covariance)
+            covariance[p:, p:] = (deviation * self.shares) @ deviation.T
+            covariance[:p, p:] = self.response()[2]
+            covariance[p:, :p] = covariance[:p, p:].T
+        centre = np.append(self.mean, mean)
+        return Moments(self.count, self.weight, centre, covariance, len(mean), self.rows)
 
-    def _centred_response(self) -> tuple[float, Vector]:
-        target = self.y if self.offset is None else self.y - self.offset
-        if not self.intercept:
-            return 0.0, target
-        mean = float(self.shares @ target)
-        mean += float(self.shares @ (target - mean))  # Twice, so that a constant leaves zeros.
-        return mean, target - mean
+    def centred_response(self) -> tuple[Vector, Matrix]:
+        """Return each response's mean, and its deviations from that."""
+        assert self._target is not None
+        target = self._target[:, self._keep]
+        if not self.is_centred:
+            return np.zeros(len(target)), target
+        mean = target @ self.shares
+        mean += (target - mean[:, None]) @ self.shares  # Twice, so that a constant leaves zeros.
+        return mean, target - mean[:, None]
 
     def _runs(self, width: int) -> Iterator[tuple[slice, slice | Indices]]:
         """Yield runs of the sample's rows, with their places in the table."""
@@ -188,7 +216,10 @@ class Rows:
         if isinstance(self._keep, slice):
             return values
         spread = np.zeros((*values.shape[:-1], self.X.shape[1]))
-        spread[..., self._keep] = values
+        if self._repeats:
+            np.add.at(spread.T, self._keep, values.T)
+        else:
+            spread[..., self._keep] = values
         return spread
 
 

@@ -13,8 +13,8 @@ from scipy import sparse
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Layout
 from grpgmc.grouping import Grouping
-from grpgmc.problem.rows import Sample, dense
-from grpgmc.problem.whitening import NULL, deviations
+from grpgmc.matrix.rows import Sample, dense
+from grpgmc.standardize.whitening import NULL, deviations
 
 
 class Recoding(NamedTuple):
@@ -55,7 +55,7 @@ def interactions(layout: Layout, grouping: Grouping) -> list[list[tuple[Indices,
     if not layout.parents:
         return []
     columns: dict[object, list[int]] = {}
-    for i in (~grouping.excluded[grouping.codes]).nonzero()[0].tolist():
+    for i in grouping.covered(~grouping.excluded).nonzero()[0].tolist():
         columns.setdefault(layout.terms[i], []).append(i)
     depths: dict[str, int] = {}
     stages: dict[int, list[tuple[Indices, Indices]]] = {}
@@ -78,9 +78,12 @@ def _correlation(sample: Sample, columns: Indices, noise: Vector) -> tuple[Matri
 
 
 def residual(
-    sample: Sample, targets: Indices, parents: Indices, noise: Vector
+    sample: Sample, targets: Indices, parents: Indices, noise: Vector, rounding: Vector
 ) -> tuple[Recoding, bool]:
-    """Return the recoding that takes the parents out of the targets, and if it lost digits."""
+    """Return the recoding that takes the parents out of the targets, and if it lost digits.
+
+    ``rounding`` is the error that each column has, and ``noise`` what makes it count as constant.
+    """
     sources, k = np.concatenate([targets, parents]), len(targets)
     correlation, deviation = _correlation(sample, sources, noise)
     values, vectors = np.linalg.eigh(correlation[k:, k:])
@@ -88,7 +91,7 @@ def residual(
     explained = np.sum(slopes * correlation[:k, k:], axis=1)
     slopes *= deviation[:k, None] / np.where(deviation[k:] > 0, deviation[k:], np.inf)
     matrix = np.hstack([np.eye(k), -slopes])
-    error = np.abs(matrix) @ (noise[sources] + 1e-14 * deviation)
+    error = np.abs(matrix) @ (rounding[sources] + 1e-14 * deviation)
     return Recoding(targets, sources, matrix, error), explained.max() > 1 - 1e-6
 
 

@@ -1,0 +1,80 @@
+"""The options that speak of columns, checked against a design's own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from grpgmc import checks
+from grpgmc.arrays import Matrix, Vector
+from grpgmc.design import Layout
+from grpgmc.errors import listed
+from grpgmc.grouping import Grouping, column_signs, group_columns
+from grpgmc.models.options import Kind
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What a model's constructor says about the columns, checked against them."""
+
+    grouping: Grouping
+    standardize: bool
+    interactions: str
+    within: float
+    signs: Vector  # For each column.
+    B: str | Matrix
+
+
+def structure_of(
+    kind: Kind, interactions: str, options: Mapping[str, Any], layout: Layout
+) -> Structure:
+    """Resolve a model's options against a design's columns."""
+    assert layout.family is not None
+    if kind.is_least_squares and (layout.outputs or not layout.family.is_quadratic):
+        raise ValueError(f"{kind.entry.title} takes one Gaussian response, and no other kind.")
+    if kind.entry.finds_clusters and layout.curves:
+        raise ValueError(
+            f"s() makes a group of columns, and {kind.entry.title} sees single ones. Use a group "
+            "penalty, or write ns(x, 4)."
+        )
+    names = "groups", "unpenalized", "group_weights"
+    grouping = group_columns(layout, *map(options.get, names))
+    signs = column_signs(layout, grouping, options.get("signs"))
+    if interactions == "orthogonal":
+        _refuse_signed_parents(layout, signs)
+    B = _checked_shape(options.get("B", "gram"), layout)
+    if not (layout.family.is_quadratic or (isinstance(B, str) and B == "gram")):
+        raise ValueError(f'Only B="gram" applies to family={layout.family.name!r}.')
+    B = B if np.any(options.get("theta", 1)) else "gram"
+    standardize, within = bool(options.get("standardize", True)), float(options.get("within", 0))
+    return Structure(grouping, standardize, interactions, within, signs, B)
+
+
+def _refuse_signed_parents(layout: Layout, signs: Vector) -> None:
+    parents = {parent for own in layout.parents.values() for parent in own}
+    if signed := parents & {layout.terms[i] for i in signs.nonzero()[0]}:
+        raise ValueError(
+            f"signs constrains {listed(sorted(signed))}, whose coefficients an orthogonal "
+            'interaction would change. Pass interactions="as_coded".'
+        )
+
+
+def _checked_shape(B: Any, layout: Layout) -> str | Matrix:
+    if isinstance(B, str):
+        return checks.choice("B, if it is not a matrix,", B, ("gram", "diagonal"))
+    try:
+        matrix = np.array(B.toarray() if hasattr(B, "toarray") else B, dtype=float)
+    except (TypeError, ValueError):
+        raise TypeError('B must be "gram", "diagonal" or a matrix of numbers.') from None
+    own = np.delete(np.arange(len(layout.columns)), list(layout.indicators))
+    p = len(own)
+    if matrix.ndim != 2 or matrix.shape[1] != p:
+        raise ValueError(
+            f"B must have one column per column of X, {p}; its shape is {matrix.shape}."
+        )
+    if not np.isfinite(matrix).all():
+        raise ValueError("B has missing or infinite entries.")
+    whole = np.zeros((len(matrix), len(layout.columns)))
+    whole[:, own] = matrix
+    return whole

@@ -1,0 +1,45 @@
+"""MCP and SCAD: penalties on a group's norm whose slope eases from λK to zero.
+
+The slope at radius r = ‖β_j‖ is λK up to onset·λK, and from there falls at a constant rate.
+MCP has rate 1/γ and onset 0, SCAD rate 1/(γ − 1) and onset 1, and the lasso rate 0.
+"""
+
+from typing import NamedTuple
+
+from grpgmc.compiling import inner
+
+
+class Concavity(NamedTuple):
+    """How the slope eases: not at all by default."""
+
+    rate: float = 0.0
+    onset: float = 0.0
+
+    @classmethod
+    def mcp(cls, gamma: float) -> "Concavity":
+        """Return that of the minimax concave penalty."""
+        return cls(1 / gamma)
+
+    @classmethod
+    def scad(cls, gamma: float) -> "Concavity":
+        """Return that of the smoothly clipped absolute deviation."""
+        return cls(1 / (gamma - 1), onset=1.0)
+
+
+@inner
+def slope(rate: float, onset: float, level: float, radius: float) -> float:
+    """Return the penalty's derivative in the radius, where level is λK."""
+    return level - min(max(rate * (radius - onset * level), 0.0), level)
+
+
+@inner
+def value(rate: float, onset: float, level: float, radius: float) -> float:
+    """Return the penalty."""
+    eased = level - slope(rate, onset, level, radius)
+    return level * radius - (eased and eased * (radius - onset * level - 0.5 * eased / rate))
+
+
+@inner
+def second_derivative(rate: float, onset: float, level: float, radius: float) -> float:
+    """Return the penalty's second derivative in the radius, from the right."""
+    return -rate * (radius >= onset * level and slope(rate, onset, level, radius) > 0.0)

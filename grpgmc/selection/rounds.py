@@ -1,0 +1,123 @@
+"""Cross-validate in rounds along the grid, for as long as a smaller λ could be chosen.
+
+The small λ cost the most, and are seldom chosen. So the folds advance together, and stop once
+the error is clearly past its minimum; the rest is solved if someone asks for it. At the other
+end, an automatic grid is extended while its end is still the place to be.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from grpgmc.path.solutions import Control
+from grpgmc.selection.curves import Errors
+from grpgmc.selection.tracing import Trace, Tracer
+from grpgmc.selection.validation import Validation
+
+SLOW_ROUND = 0.012  # Seconds for all rows, from which folds gain by running side by side.
+FEWEST_LAMBDAS = 20  # A shorter grid is too coarse to tell that its minimum is past.
+# Where a gradient takes fewer multiplications, a round's overhead costs more than its λ do.
+CHEAP_GRADIENT = 100_000
+LEAST_RISE = 0.03  # Of the error, before a path with no known end counts as past its minimum.
+NEGLIGIBLE = 0.5  # A gain in deviance, in units of the noise, that λ = 0 stands in for.
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """Advances traces on all rows and in the folds."""
+
+    tracer: Tracer
+    validation: Validation
+    n_jobs: int | None
+
+    def scored(
+        self, traces: Sequence[Trace], counts: Sequence[int], control: Control
+    ) -> list[Trace]:
+        """Return traces with their first so many λ solved and scored."""
+        started = time.perf_counter()
+        traces = [self.tracer.solve(t, n, control) for t, n in zip(traces, counts, strict=True)]
+        if not self.validation.keeps_problems or time.perf_counter() - started > SLOW_ROUND:
+            n_jobs = self.n_jobs or -1
+        else:
+            n_jobs = self.n_jobs or 1
+        wanted = {k: t.lambdas[t.scored : counts[k]] for k, t in enumerate(traces)}
+        tasks = {
+            k: (traces[k].penalty, rest, traces[k].folds) for k, rest in wanted.items() if len(rest)
+        }
+        if tasks:
+            results = self.validation.advance(list(tasks.values()), control, n_jobs)
+            for k, folds in zip(tasks, results, strict=True):
+                traces[k] = replace(traces[k], folds=folds)
+        return traces
+
+    def searched(self, traces: Sequence[Trace], rule: str, control: Control) -> list[Trace]:
+        """Return traces that are scored as far as a rule needs."""
+        traces = list(traces)
+        while True:
+            going = [k for k, trace in enumerate(traces) if not self._is_done(trace, rule)]
+            if not going:
+                if not (longer := self._extended(traces, rule)):
+                    return traces
+                traces = [longer.get(k, trace) for k, trace in enumerate(traces)]
+                going = list(longer)
+            moving = [traces[k] for k in going]
+            counts = [self._next_stop(trace) for trace in moving]
+            for k, trace in zip(going, self.scored(moving, counts, control), strict=True):
+                traces[k] = trace
+
+    def errors(self, trace: Trace) -> Errors:
+        """Return a trace's errors in the folds."""
+        return Errors(trace.folds, self.validation.repeats)
+
+    def _stretch(self, trace: Trace) -> int:
+        """Return the number of λ over which a trend is judged: a twentieth of the grid."""
+        grid = self.tracer.grid
+        return max(1, (grid.count if grid.given is None else len(grid.given)) // 20)
+
+    def _next_stop(self, trace: Trace) -> int:
+        problem, stretch, end = self.tracer.setup.problem, self._stretch(trace), len(trace.lambdas)
+        if end < FEWEST_LAMBDAS:
+            return end
+        is_cheap = problem.evaluation_cost(len(problem.variances)) < CHEAP_GRADIENT
+        step = stretch * (7 if is_cheap or not self.validation.keeps_problems else 2)
+        stop = trace.scored + step if trace.scored else step + 3 * stretch
+        return end if stop + stretch > end else stop
+
+    def _is_done(self, trace: Trace, rule: str) -> bool:
+        return trace.scored == len(trace.lambdas) or self._is_past(trace, rule)
+
+    def _is_past(self, trace: Trace, rule: str) -> bool:
+        """Tell whether the error is clearly past its minimum, and no signal is known to be left."""
+        if not trace.scored:
+            return False
+        errors, stretch = self.errors(trace), self._stretch(trace)
+        if not errors.is_past_minimum(rule, stretch, 0.0):
+            return False
+        if (remainder := self.tracer.remainder(trace, trace.scored - 1)) is None:
+            return errors.is_past_minimum(rule, stretch, LEAST_RISE)
+        return not remainder[1]
+
+    def _extended(self, traces: Sequence[Trace], rule: str) -> dict[int, Trace]:
+        """Return, on a longer grid, the best trace if a better λ may lie beyond its end."""
+        errors = [self.errors(trace) for trace in traces]
+        tables = [each.capped if rule == "cv_robust" else each.plain for each in errors]
+        k = int(np.argmin([e.mean_and_se(t)[0].min() for e, t in zip(errors, tables, strict=True)]))
+        trace, count = traces[k], int(np.count_nonzero(traces[k].lambdas))
+        if trace.scored < len(trace.lambdas) or count < 2:
+            return {}
+        assert trace.found is not None
+        table, before = tables[k][:, :count], max(count - 1 - 2 * self._stretch(trace), 0)
+        best, excess, se = errors[k].excess(table)
+        if (remainder := self.tracer.remainder(trace, count - 1)) is not None:
+            goes_on = remainder[1] or (excess[-1] <= 0 and remainder[0] > NEGLIGIBLE)
+        else:
+            # Fits near interpolation are slow and seldom chosen. But while no group enters, the
+            # curve is flat because one large effect hides the rest.
+            used = np.count_nonzero(trace.found.z[[before, count - 1], 0], axis=1)
+            is_resting = used[0] == used[1] < len(self.tracer.setup.problem.variances)
+            is_level = excess[-1] <= max(se[-1], LEAST_RISE * errors[k].scale(best))
+            goes_on = (excess[-1] <= 0 and excess[before] > se[before]) or (is_resting and is_level)
+        longer = self.tracer.extended(trace) if goes_on else None
+        return {} if longer is None else {k: longer}

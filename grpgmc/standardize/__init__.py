@@ -1,0 +1,1 @@
+"""Groups, interactions and latent copies: one reversible map from columns to coordinates."""

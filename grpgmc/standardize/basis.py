@@ -1,0 +1,118 @@
+"""Products with the working columns Q of rows in memory, without forming all of Q."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from grpgmc.arrays import Indices, Matrix, Vector, begins_with
+from grpgmc.matrix.dense import CHUNK
+from grpgmc.matrix.rows import Rows
+from grpgmc.standardize.map import Map
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Q = (X − mean)Tᵀ on a sample's rows."""
+
+    rows: Rows
+    map: Map
+
+    @cached_property
+    def _formed(self) -> Matrix | None:
+        """All of Qᵀ, where it is so small that forming it saves more time than it takes."""
+        if not self.rows.is_dense or max(self.map.shape) * self.rows.count > CHUNK:
+            return None
+        return np.ascontiguousarray(self.map.forward(self.rows.columns(slice(None))))
+
+    def columns(self, which: Indices) -> Matrix:
+        """Return some columns of Q, one in each row."""
+        if self._formed is not None:
+            return self._formed[which]
+        used, part = self.map.restrict(which)
+        return np.ascontiguousarray(part.forward(self.rows.columns(used)))
+
+    def only(self, which: Indices) -> "Basis":
+        """Return the basis of some columns, on its own copy of the data, for many products."""
+        used, part = self.map.restrict(which)
+        return Basis(self.rows.only(used), part)
+
+    def times(self, z: Matrix) -> Matrix:
+        """Return Qz for each row z of coefficients."""
+        return self.rows.times(None, self.map.backward(z))
+
+    def transposed_times(self, values: Matrix) -> Matrix:
+        """Return Qᵀr for each row r of values."""
+        if self._formed is not None:
+            return values @ self._formed.T
+        return np.ascontiguousarray(self.map.forward(self.rows.transposed_times(values)).T)
+
+    def gram_with(self, which: Indices) -> Callable[[Matrix], Matrix]:
+        """Return the function from rows of coefficients on some columns to rows of Gz."""
+        used, part = self.map.restrict(which)
+        covariance = self.rows.covariance_with(used)
+        return lambda z: np.ascontiguousarray(self.map.forward(covariance(part.backward(z))).T)
+
+    def mean_weights(self, weights: Matrix) -> Matrix:
+        """Return roughly how much each row of weights scales the columns' variances."""
+        squares = self.map.main * self.map.main
+        return (squares @ self.rows.mean_weights(weights).T).T / squares.sum(axis=1)
+
+    def cross(self, left: Indices, right: Indices, weights: Vector) -> Matrix:
+        """Return Qᵀ·diag(weights)·Q between two sets of columns."""
+        (a, left_map), (b, right_map) = self.map.restrict(left), self.map.restrict(right)
+        return left_map.forward(right_map.forward(self.rows.cross(b, a, weights)).T)
+
+
+@dataclass(frozen=True)
+class BasisColumns:
+    """A basis as `families.base.Columns`, after ``lead`` columns of ones: 1 or 0."""
+
+    basis: Basis
+    lead: int
+
+    @property
+    def count(self) -> int:
+        """Their number."""
+        return self.lead + self.basis.map.shape[0]
+
+    def times(self, coef: Matrix) -> Matrix:
+        """Return Xb for each row b of coefficients, in rows."""
+        return self.basis.times(coef[:, self.lead :]) + coef[:, : self.lead].sum(1, keepdims=True)
+
+    def transposed_times(self, values: Matrix) -> Matrix:
+        """Return Xᵀr for each row r of values, in rows."""
+        products = self.basis.transposed_times(values)
+        return np.hstack([values.sum(axis=1, keepdims=True), products]) if self.lead else products
+
+    def gram(self, weights: Vector) -> Matrix:
+        """Return Xᵀ·diag(weights)·X."""
+        every, lead = np.arange(self.basis.map.shape[0]), self.lead
+        gram = np.pad(self.basis.cross(every, every, weights), (lead, 0))
+        if lead:
+            gram[0] = gram[:, 0] = self.transposed_times(weights[None])[0]
+        return gram
+
+    def diagonals(self, weights: Matrix, variances: Vector) -> Matrix:
+        """Return about the diagonal of the Gram matrix for each row of weights."""
+        sums = weights.sum(axis=1, keepdims=True)[:, : self.lead]
+        return np.hstack([sums, self.basis.mean_weights(weights)]) * variances
+
+    def dense(self) -> None:
+        """They are not held as numbers."""
+
+
+class Kept:
+    """The columns of a working set, which are kept while it only grows."""
+
+    def __init__(self) -> None:
+        self.which, self.values = np.empty(0, np.int64), np.empty((0, 0))
+
+    def grow(self, which: Indices, make: Callable[[Indices], Matrix]) -> int:
+        """Hold these columns, making those that are new. Return how many were there already."""
+        known = len(self.which) if begins_with(which, self.which) else 0
+        if known < len(which) or not known:
+            new = make(which[known:])
+            self.which, self.values = which, np.vstack([self.values, new]) if known else new
+        return known

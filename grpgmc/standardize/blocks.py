@@ -1,0 +1,95 @@
+"""Which columns are standardised together, and whether by rotation or only by scaling."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from grpgmc.arrays import Indices, Vector
+from grpgmc.design import Layout
+from grpgmc.grouping import Grouping
+
+# The blocks of the unpenalised columns, which come first. The signed ones cannot be rotated.
+FREE, SIGNED = -2, -1
+BATCHED = 32  # Smaller blocks of one size share each numpy call. Larger ones gain nothing by it.
+
+
+class Batch(NamedTuple):
+    """Blocks of one size that are treated alike."""
+
+    columns: Indices  # A row for each block.
+    is_rotated: bool
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A block for each penalised group, and one for all that is unpenalised, in batches.
+
+    A column that is in several groups is in each one's block, as a latent copy. An excluded
+    column is in none.
+    """
+
+    groups: Indices  # Each block's group, FREE or SIGNED.
+    weights: Vector  # K_j, or NaN for the default.
+    batches: tuple[Batch, ...]
+    within: float
+    standardize: bool
+    # For each column:
+    signs: Vector
+    roughness: Vector  # NaN unless it belongs to a curve.
+    indicators: Indices  # The column that marks where it was filled, or −1.
+
+    @classmethod
+    def of(
+        cls, layout: Layout, grouping: Grouping, standardize: bool, within: float, signs: Vector
+    ) -> "Blocks":
+        """Arrange the groups' columns."""
+        roughness = _roughness(layout)
+        columns, groups = _members(grouping, signs)
+        starts = np.diff(groups, prepend=FREE - 1).nonzero()[0]
+        groups, sizes = groups[starts], np.diff(starts, append=len(columns))
+        unrotated = (signs != 0) | ~np.isnan(roughness) | (within > 0) | (not standardize)
+        rotated = (groups == FREE) | (np.add.reduceat(unrotated[columns], starts) == 0)
+        order = np.lexsort((rotated, sizes, np.minimum(groups, 0)))
+        groups, sizes, starts, rotated = (each[order] for each in (groups, sizes, starts, rotated))
+        kinds = np.where((groups < 0) | (sizes >= BATCHED), -1 - order, 2 * sizes + rotated)
+        batches = tuple(
+            Batch(columns[starts[run, None] + np.arange(sizes[run[0]])], bool(rotated[run[0]]))
+            for run in np.split(np.arange(len(kinds)), np.diff(kinds).nonzero()[0] + 1)
+            if len(run)
+        )
+        weights = np.where(groups < 0, 0.0, grouping.weights[np.maximum(groups, 0)])
+        by_column = signs, roughness, _indicators(layout)
+        return cls(groups, weights, batches, within, standardize, *by_column)
+
+    @property
+    def size(self) -> int:
+        """The number of columns, with each latent copy counted."""
+        return sum(batch.columns.size for batch in self.batches)
+
+
+def _members(grouping: Grouping, signs: Vector) -> tuple[Indices, Indices]:
+    """Return the columns in order of their blocks, and each one's block."""
+    columns, groups = grouping.memberships()
+    used, free = ~grouping.excluded[groups], grouping.unpenalized[groups]
+    groups = np.where(free, np.where(signs[columns] != 0, SIGNED, FREE), groups)
+    pairs = np.sort((groups[used] - FREE) * len(signs) + columns[used])
+    groups, columns = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(signs))
+    return columns, groups + FREE
+
+
+def _roughness(layout: Layout) -> Vector:
+    roughness = np.full(len(layout.columns), np.nan)
+    for term, curve in layout.curves.items():
+        first = layout.terms.index(term)
+        roughness[first : first + len(curve.roughness)] = curve.roughness
+    return roughness
+
+
+def _indicators(layout: Layout) -> Indices:
+    if not layout.indicators:
+        return np.full(len(layout.columns), -1)
+    by_term = {layout.terms[i]: i for i in layout.indicators}
+    found = np.array([by_term.get(term, -1) for term in layout.terms])
+    found[list(layout.indicators)] = -1
+    return found

@@ -1,0 +1,56 @@
+"""The matrix T that turns columns into working coordinates: Q = (X − mean)Tᵀ."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from grpgmc.arrays import Indices, Matrix, runs
+
+
+@dataclass(frozen=True)
+class Map:
+    """The matrix T = main + left·right, with a row per working coordinate.
+
+    The second part has one rank for each factor of many levels, and is usually absent.
+    """
+
+    main: Matrix | sparse.csr_array
+    low_rank: tuple[Matrix, Matrix] | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of coordinates, and of columns."""
+        return self.main.shape[0], self.main.shape[1]
+
+    def forward(self, x: Matrix) -> Matrix:
+        """Return T @ x."""
+        if self.low_rank is None:
+            return self.main @ x
+        return self.main @ x + self.low_rank[0] @ (self.low_rank[1] @ x)
+
+    def backward(self, z: Matrix) -> Matrix:
+        """Return z @ T: coefficients on the columns, from rows of working coefficients."""
+        if self.low_rank is None:
+            return z @ self.main
+        return z @ self.main + (z @ self.low_rank[0]) @ self.low_rank[1]
+
+    def restrict(self, coordinates: Indices) -> tuple[Indices, "Map"]:
+        """Return the columns that some coordinates are made of, and the map between the two."""
+        main, used, low_rank = self.main, np.zeros(self.main.shape[1], dtype=bool), None
+        if isinstance(main, np.ndarray):
+            used |= main[coordinates].any(axis=0)
+        else:  # SciPy's own indexing takes several times as long.
+            counts = main.indptr[coordinates + 1] - main.indptr[coordinates]
+            entries = runs(main.indptr[coordinates], counts)
+            used[main.indices[entries]] = True
+        if self.low_rank is not None:
+            left, right = self.low_rank[0][coordinates], self.low_rank[1]
+            used |= right[left.any(axis=0)].any(axis=0)
+            low_rank = left, right[:, used]
+        columns = used.nonzero()[0]
+        if isinstance(main, np.ndarray):
+            return columns, Map(main[coordinates][:, columns], low_rank)
+        places = np.searchsorted(columns, main.indices[entries])
+        parts = main.data[entries], places, np.append(0, np.cumsum(counts))
+        return columns, Map(sparse.csr_array(parts, (len(coordinates), len(columns))), low_rank)

@@ -1,0 +1,216 @@
+"""The reversible step that orthonormalises each group, or scales it: Q = (X − mean)Tᵀ."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from grpgmc.arrays import Indices, Mask, Matrix, Vector
+from grpgmc.matrix.rows import Sample
+from grpgmc.penalties.group import NO_SIGNS, GroupNorm
+from grpgmc.standardize.blocks import BATCHED, FREE, Batch, Blocks
+from grpgmc.standardize.map import Map
+
+NULL = 1e-10  # A direction whose eigenvalue in a group's correlation matrix is smaller has none.
+FRAGILE = 1e-5  # Below this eigenvalue, covariances lose digits that the certificate needs.
+MOST_COLUMNS = 10_000  # In a block that is orthonormalised as a dense matrix.
+MANY_LEVELS = 200  # From here a sparse factor is orthonormalised in closed form.
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """One sample's working columns: ``n_free`` unpenalised ones, then the norm's."""
+
+    map: Map
+    n_free: int
+    norm: GroupNorm
+    groups: Indices  # The group behind each of the norm's groups; negative if unpenalised.
+    variances: Vector  # Of each of the norm's columns.
+    spread: Vector  # Each column's standard deviation; 0 if it is constant or excluded.
+    ranks: Indices  # Of each block.
+    fragile: list[Indices]  # The columns of blocks that are nearly collinear within.
+
+    def owners(self, rows: Indices) -> Indices:
+        """Return the group behind each of some rows of the map; negative if unpenalised."""
+        places = self.norm.owners(rows - self.n_free)
+        return np.append(self.groups, FREE)[places]
+
+
+class _Piece(NamedTuple):
+    """A batch's rows of T, and what else it adds to a `Whitening`."""
+
+    values: Vector
+    columns: Indices
+    lengths: Indices  # Of each row.
+    variances: Vector
+    signs: Vector
+    sizes: Indices  # For each block: its rows,
+    ranks: Indices  # its rank,
+    shortfalls: Vector  # and how much less than that its default weight squared is.
+    spread: Matrix
+    fragile: Indices
+    low_rank: tuple[Vector, Vector] | None = None
+
+
+def whiten(sample: Sample, blocks: Blocks, noise: Vector, whole: Sample | None) -> Whitening:
+    """Find a sample's working columns. ``whole`` is all rows, if it is a training fold.
+
+    ``noise`` is the standard deviation that rounding alone can give each column.
+    """
+    pieces = [_whiten_batch(sample, blocks, batch, noise, whole) for batch in blocks.batches]
+    spread = np.zeros(len(noise))
+    for batch, piece in zip(blocks.batches, pieces, strict=True):
+        spread[batch.columns] = piece.spread
+    values, columns, lengths, variances, signs, sizes, ranks, shortfalls = (
+        np.concatenate([piece[k] for piece in pieces] or [np.empty(0, np.int32)]) for k in range(8)
+    )
+    edges = np.append(0, np.cumsum(lengths))
+    main = values, columns, edges.astype(np.int32 if edges[-1] < 2**31 else np.int64)
+    n_free, live = int(sizes[blocks.groups == FREE].sum()), (sizes > 0) & (blocks.groups != FREE)
+    weights = np.where(
+        np.isnan(blocks.weights), np.sqrt(np.abs(ranks - shortfalls)), blocks.weights
+    )
+    bounds, signs = np.append(0, np.cumsum(sizes[live], dtype=np.int64)), signs[n_free:]
+    norm = GroupNorm(bounds, weights[live], blocks.within, signs if signs.any() else NO_SIGNS)
+    transform = _assemble(main, len(noise), blocks, pieces)
+    fragile = [columns for piece in pieces for columns in piece.fragile]
+    groups, variances = blocks.groups[live], 1.0 * variances[n_free:]
+    return Whitening(transform, n_free, norm, groups, variances, spread, ranks, fragile)
+
+
+def _whiten_batch(
+    sample: Sample, blocks: Blocks, batch: Batch, noise: Vector, whole: Sample | None
+) -> _Piece:
+    columns, size = batch.columns, batch.columns.shape[1]
+    if size >= MANY_LEVELS and batch.is_rotated and sample.is_factor(columns[0]):
+        return _factor(sample, columns[0])
+    if size > MOST_COLUMNS:
+        raise ValueError(
+            f"A group, or the unpenalised part, has {size:,} columns. "
+            f"The limit is {MOST_COLUMNS:,}, except for one factor in a sparse design."
+        )
+    covariance = sample.blocks(columns)
+    deviation = deviations(covariance, noise[columns], sample.mean[columns])
+    basis, kept, fragile = _orthonormal(covariance, deviation)
+    ranks, shortfalls, variances = kept.sum(axis=1), np.zeros(len(kept)), np.ones(kept.shape)
+    if not batch.is_rotated:
+        kept, fragile = deviation > 0, np.zeros(len(kept), dtype=bool)
+        basis, variances = _scaled(blocks, columns, covariance, kept)
+        shortfalls = np.nansum(kept * (1 - 1 / blocks.roughness[columns]), axis=1)
+    elif whole is not None and (lacking := (ranks > 0) & (ranks < size)).any():
+        gap = (whole.mean - sample.mean)[columns[lacking]]
+        held = whole.blocks(columns[lacking]) + gap[:, :, None] * gap[:, None, :]
+        basis[lacking] = _neutral(basis[lacking], kept[lacking], deviation[lacking], held)
+    rows = basis[kept]
+    used = rows != 0
+    places = columns.astype(np.int32)[kept.nonzero()[0]][used]
+    by_row = used.sum(axis=1), variances[kept], blocks.signs[columns[kept]]
+    by_block = kept.sum(axis=1), ranks, shortfalls, deviation, columns[fragile]
+    return _Piece(rows[used], places, *by_row, *by_block)
+
+
+def _scaled(
+    blocks: Blocks, columns: Indices, covariance: Matrix, varies: Mask
+) -> tuple[Matrix, Matrix]:
+    """Return the rows that scale each column, and the variances that they leave.
+
+    A filled column is first made orthogonal to its indicator, which fills it with this sample's
+    own mean. A curve's column is scaled by its roughness alone.
+    """
+    variances = np.diagonal(covariance, axis1=1, axis2=2)
+    filled = blocks.indicators[columns][:, :, None] == columns[:, None, :]
+    explained = covariance * filled / np.where(varies, variances, np.inf)[:, None, :]
+    explained *= explained * covariance > 1e-24 * variances[:, :, None]
+    variances = np.maximum(variances - np.sum(explained * covariance, axis=2), 1e-12 * variances)
+    squares = np.where(varies & blocks.standardize, variances, 1.0)
+    squares = np.where(np.isnan(blocks.roughness[columns]), squares, blocks.roughness[columns])
+    return (np.eye(columns.shape[1]) - explained) / np.sqrt(squares)[
+        :, :, None
+    ], variances / squares
+
+
+def deviations(covariance: Matrix, noise: Matrix, mean: Matrix) -> Matrix:
+    """Return the columns' standard deviations, with 0 for those that rounding explains."""
+    deviation = np.sqrt(np.maximum(np.diagonal(covariance, axis1=-2, axis2=-1), 0.0))
+    if not np.isfinite(deviation).all():
+        raise ValueError("A column is so large that its square overflows. Rescale it.")
+    return deviation * (deviation > noise + 1e-12 * np.abs(mean))
+
+
+def _orthonormal(covariance: Matrix, deviation: Matrix) -> tuple[Matrix, Mask, Mask]:
+    """Return each block's directions in rows, those that have variance, and if it is fragile."""
+    varies = deviation > 0
+    scale = 1.0 / np.where(varies, deviation, np.inf)
+    if covariance.shape[1] == 1:
+        return scale[:, :, None], varies, np.zeros(len(scale), dtype=bool)
+    correlation = covariance * scale[:, :, None] * scale[:, None, :]
+    if covariance.shape[1] >= BATCHED and varies.all():  # Ten times faster, where it is safe.
+        factor, failed = linalg.lapack.dpotrf(correlation[0], lower=True)
+        if (
+            not failed
+            and np.sum((inverse := linalg.lapack.dtrtri(factor, 1)[0]) ** 2) < 1 / FRAGILE
+        ):
+            return (inverse * scale)[None], varies, np.zeros(1, dtype=bool)
+    np.einsum("bii->bi", correlation)[~varies] = -1.0  # Keeps constants out of the null space.
+    values, vectors = np.linalg.eigh(correlation)
+    kept = values > NULL
+    lengths = (values > -0.5) / np.sqrt(np.where(kept, values, 1.0))
+    basis = vectors.transpose(0, 2, 1) * scale[:, None, :] * lengths[:, :, None]
+    rounding = 1e-15 * np.sqrt(values.shape[1]) * values[:, -1:]  # Exact collinearity is below.
+    return basis, kept, ((values > rounding) & (values < FRAGILE)).any(axis=1)
+
+
+def _neutral(basis: Matrix, kept: Mask, deviation: Matrix, held: Matrix) -> Matrix:
+    """Give rows with a level that the training fold lacks the group's training mean.
+
+    Directions without training variance leave the fit alone. Each working column takes the
+    multiple of them that makes it smallest on all rows, whose second moments are ``held``.
+    """
+    overall = np.sqrt(np.maximum(np.diagonal(held, axis1=1, axis2=2), 0.0))
+    absent = (deviation == 0)[:, :, None] * np.eye(basis.shape[1])
+    null = np.concatenate([basis * ~kept[:, :, None], absent], axis=1)
+    null = null[:, null.any(axis=(0, 2))]
+    lengths = np.linalg.norm(null * overall[:, None, :], axis=2, keepdims=True)
+    null /= np.where(lengths > 0, lengths, np.inf)
+    values, vectors = np.linalg.eigh(null @ held @ null.transpose(0, 2, 1))
+    seen = values > NULL
+    null = (vectors / np.sqrt(np.where(seen, values, np.inf))[:, None, :]).transpose(0, 2, 1) @ null
+    return basis - basis @ held @ null.transpose(0, 2, 1) @ null
+
+
+def _factor(sample: Sample, columns: Indices) -> _Piece:
+    """A factor's indicators with shares m have covariance diag(m) − mmᵀ, whose inverse root
+    is a diagonal matrix plus one of rank one. An absent level gets the training mean."""
+    variance = np.maximum(sample.blocks(columns[:, None])[:, 0, 0], 0.0)
+    mean = sample.mean[columns]
+    root, covered = np.sqrt(variance + mean**2), mean.sum()
+    complete = covered > 1 - NULL  # No row is at a reference level: one direction is null.
+    rank = np.count_nonzero(root) - complete
+    present = root.nonzero()[0][: None if rank else 0]
+    stretch = 0.0 if complete else (1 - covered) ** -0.5
+    right = np.where(root > 0, (stretch - 1) / max(covered, NULL), stretch)
+    ones = np.ones(len(present), np.int64)
+    by_row = 1 / root[present], columns[present].astype(np.int32), ones, 1.0 * ones, 0.0 * ones
+    by_block = np.array([len(present)]), np.array([rank]), np.zeros(1), np.sqrt(variance)[None]
+    return _Piece(*by_row, *by_block, ones[:0], (mean[present] / root[present], right))
+
+
+def _assemble(
+    rows: tuple[Vector, Indices, Indices], width: int, blocks: Blocks, pieces: list[_Piece]
+) -> Map:
+    (values, columns, edges), count = rows, len(rows[2]) - 1
+    if count * width <= 20_000 or len(values) > count * width / 10:  # Sparse would cost more.
+        main = np.zeros((count, width))
+        main[np.repeat(np.arange(count), np.diff(edges)), columns] = values
+    else:
+        main = sparse.csr_array(rows, shape=(count, width))
+    factors = [k for k, piece in enumerate(pieces) if piece.low_rank is not None]
+    if not factors:
+        return Map(main)
+    starts = np.cumsum([0, *(len(piece.lengths) for piece in pieces)])
+    left, right = np.zeros((count, len(factors))), np.zeros((len(factors), width))
+    for place, k in enumerate(factors):
+        own, columns = slice(starts[k], starts[k + 1]), blocks.batches[k].columns[0]
+        left[own, place], right[place, columns] = pieces[k].low_rank or ()
+    return Map(main, (left, right))
