@@ -14,8 +14,8 @@ def check_setup(setup: Setup, grouping: Grouping) -> None:
         free = [grouping.labels[j] for j in grouping.unpenalized.nonzero()[0]]
         raise ValueError(
             f"The unpenalised terms ({listed(free, 8, str)}) separate {response!r}, or have a "
-            "level with only zero counts or no events, so their coefficients are infinite. Penalise them, or "
-            "merge levels."
+            "level with only zero counts or no events, so their coefficients are infinite. "
+            "Penalise them, or merge levels."
         )
     if problem.norm.weights.any() and not problem.null_gradient.any():
         warn(

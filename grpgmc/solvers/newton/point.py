@@ -130,7 +130,8 @@ def set_headings(s: Any, vectors: Matrix) -> None:
     """Record the direction of each column, or that in which it is about to leave zero."""
     for first in range(0, vectors.shape[1] if s.within > 0.0 else 0, s.width):
         own = slice(first, first + s.width)
-        if (radius := length(vectors[Z][own])) > 0.0:
+        radius = length(vectors[Z][own])
+        if radius > 0.0:
             assign(vectors[HEADING][own], 1.0 / radius, vectors[Z][own])
         else:
             size = max(length(vectors[RESIDUAL][own]), 1e-300)

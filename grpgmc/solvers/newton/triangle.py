@@ -79,7 +79,7 @@ def finish_row(
 @inner
 def solve(packed: Matrix, signs: Vector, x: Vector, definite: bool) -> None:
     """Overwrite x with A⁻¹x, or with (LUᵀ)⁻¹x if a definite matrix is wanted."""
-    substitute(packed[0], x, 0 * len(x), len(x))
+    substitute(packed[0], x, 0, len(x))
     if not definite:
         for i in range(len(x)):
             x[i] *= signs[i]
