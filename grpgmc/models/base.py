@@ -23,6 +23,7 @@ class Model:
     kind: ClassVar[Kind]
 
     def __init__(self, y: Any, X: Any, **options: Any) -> None:
+        options["family"] = options.get("family") or "gaussian"
         self._set_up(partial(matrix_design, y, X), "as_coded", options)
 
     def _set_up(

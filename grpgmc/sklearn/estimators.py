@@ -13,7 +13,7 @@ from grpgmc.models.base import Model
 from grpgmc.models.gmc import GroupGMC
 from grpgmc.models.options import DEFAULT_TOL
 from grpgmc.models.oscar import LMEOSCAR
-from grpgmc.old_families import BINOMIAL
+from grpgmc.families import Binomial
 from grpgmc.sklearn.adapter import Adapter
 
 
@@ -186,7 +186,7 @@ class GroupGMCClassifier(ClassifierMixin, Adapter):
 
     def predict_proba(self, X: Any) -> Matrix:
         """Return the probability of each class, with a row per row of X."""
-        return BINOMIAL.mean(np.outer(self.decision_function(X), [-1, 1]))
+        return Binomial().mean(np.outer(self.decision_function(X), [-1, 1]))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the likelier class of each row."""
