@@ -6,7 +6,7 @@ from grpgmc.arrays import Indices
 from grpgmc.penalties.catalog import PENALTIES
 from grpgmc.penalties.sorted_l1 import cluster_labels
 from grpgmc.record import Path, Record
-from grpgmc.selection.rules import CV_RULES, Choice, choose
+from grpgmc.selection.rules import Choice, choose
 
 RULE_NAMES = {
     "cv": "CV minimum",
@@ -26,7 +26,6 @@ def cv_choices(record: Record) -> dict[str, Choice]:
     if not curves:
         return {}
     is_usual = not finds_clusters(record) and all(c.robust is not None for c in curves.values())
-    is_usual = is_usual and "cv_robust" in CV_RULES  # TEMPORARY
     has_se = all(curve.n_folds > 1 for curve in curves.values())
     rules = ["cv", *["cv_robust"] * is_usual, *["cv_1se"] * has_se]
     return {rule: choose(record, rule, list(curves)) for rule in rules}

@@ -113,8 +113,9 @@ def _references(record: Record) -> str:
 def _size(record: Record) -> str:
     table, text = criteria(record, record.chosen()), ""
     if record.dispersion is not None and not record.family.is_quadratic:
-        text = f" Pearson's dispersion = {record.dispersion:.3g}."
-    if np.isnan(table["df"][0]):
+        use = ", which BIC allows for" * (record.working_dispersion != 1)
+        text = f" Pearson's dispersion = {record.dispersion:.3g}{use}."
+    if np.isnan(table["df"][0]):  # Only in a file of version 1.
         return f"There are too many non-zero coefficients to work out df and BIC.{text}"
     return f"df = {round(table['df'][0], 2):g}, BIC = {table['bic'][0]:.2f}.{text}"
 
@@ -123,8 +124,6 @@ def _deciding(record: Record, path: Path) -> slice:
     """Return the rows of a path that decide the choice: with a CV curve, those to its minimum."""
     if path.cv is None or record.rule in CRITERIA:
         return slice(len(path.lambdas))
-    if not isinstance(path.cv.robust, int | np.integer):  # TEMPORARY
-        return slice(int(path.cv.error.argmin()) + 1)  # TEMPORARY
     return slice(max(int(path.cv.error.argmin()), path.cv.robust or 0) + 1)
 
 

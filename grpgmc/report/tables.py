@@ -137,7 +137,7 @@ def glance(record: Record) -> pd.DataFrame:
 def cv_at_point(record: Record) -> tuple[float, float]:
     """Return the chosen fit's cross-validation error and its standard error, or NaN."""
     curve, rows = record.path.cv, (record.path.lambdas == record.chosen().lambdas[0]).nonzero()[0]
-    if curve is None or not len(rows):
+    if curve is None or not len(rows) or rows[0] >= len(curve.error):
         return np.nan, np.nan
     return float(curve.error[rows[0]]), float(curve.se[rows[0]])
 

@@ -62,6 +62,7 @@ def read_record(header: Json, archive: Archive, env: Mapping[str, Any] | None) -
         sample_size=_optional(header, "sample_size"),
         likelihood_constant=real(header, "likelihood_constant"),
         dispersion=_optional(header, "dispersion"),
+        working_dispersion=checks.number("dispersion", header["working_dispersion"], 0, ends="()"),
         baseline=_baseline(archive, layout) if "baseline" in parts else None,
         residual_quantiles=quantiles,
     )
@@ -71,7 +72,7 @@ def _family(header: Json) -> Family:
     usual = FAMILIES[choice(header, "family", FAMILIES)]
     options = {k: label_from_json(v) for k, v in expect(header["family_options"], dict).items()}
     require(options.keys() == asdict(usual).keys(), "it has another family's options")
-    return replace(usual, **options) if options else usual
+    return replace(usual, **options)
 
 
 def _options(saved: Json, family: Family, width: int) -> dict[str, Any]:
@@ -119,7 +120,7 @@ class _PathReader:
 
     def path(self, saved: Json, folder: str, length: int | None = None) -> Path:
         tuning = expect(saved["tuning"], dict)
-        require({*tuning, "ridge"} == {*self.penalty.options, "ridge"}, "other")  # TEMPORARY
+        require(tuning.keys() == set(self.penalty.options), f"{folder} has other options")
         lambdas = self._finite(f"{folder}/lambdas", length)
         falling = len(lambdas) and lambdas[-1] >= 0 and np.all(lambdas[1:] <= lambdas[:-1])
         require(falling, f"{folder}/lambdas is not a decreasing grid")

@@ -28,5 +28,6 @@ def completed(header: Json) -> Json:
         "sample_size": None,
         "likelihood_constant": 0.0,
         "dispersion": None,
+        "working_dispersion": 1.0,
         "parts": [],
     }

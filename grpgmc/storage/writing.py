@@ -53,6 +53,7 @@ def describe(record: Record) -> tuple[Json, Arrays]:
         "sample_size": _real(record.sample_size),
         "likelihood_constant": _real(record.likelihood_constant),
         "dispersion": _real(record.dispersion),
+        "working_dispersion": float(record.working_dispersion),
         "parts": list(parts),
     }
     return header, arrays
@@ -119,7 +120,7 @@ def _path(path: Path) -> Json:
         return described | {"n_folds": None}
     return described | {
         "n_folds": int(curve.n_folds),
-        "robust": int(curve.robust) if isinstance(curve.robust, int | np.integer) else None,
+        "robust": None if curve.robust is None else int(curve.robust),
         "robust_score": _real(curve.robust_score),
         "capped": curve.capped,
     }
