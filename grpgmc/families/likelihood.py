@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.optimize import lsq_linear
 
 from grpgmc.arrays import Matrix, Vector
@@ -42,9 +43,18 @@ class Maximum(NamedTuple):
 
 
 def maximise(
-    loss: Loss, columns: Columns, start: Matrix | None = None, signs: Vector | None = None
+    loss: Loss,
+    columns: Columns,
+    start: Matrix | None = None,
+    signs: Vector | None = None,
+    *,
+    to_limit: bool = True,
 ) -> Maximum:
-    """Maximise the likelihood. ``signs`` is 1, −1 or 0 for each column, where 0 leaves it free."""
+    """Maximise the likelihood. ``signs`` is 1, −1 or 0 for each column, where 0 leaves it free.
+
+    A fit that is not finite goes on until its loss is at its limit, or without ``to_limit``
+    stops as soon as that is proved.
+    """
     basis = _basis(loss, columns)
     is_unique = basis.columns.count == columns.count
     if not basis.columns.count:
@@ -54,9 +64,9 @@ def maximise(
     found = None
     if start is not None:
         scaled = np.reshape(start, (-1, loss.width)) * basis.lengths[:, None]
-        found = _descend(loss, basis, scaled, bounds)
+        found = _descend(loss, basis, scaled, bounds, to_limit)
     if found is None or not found.is_certain:  # From far out, separation is lost in rounding.
-        found = _descend(loss, basis, _null_start(loss, basis), bounds)
+        found = _descend(loss, basis, _null_start(loss, basis), bounds, to_limit)
     return Maximum(found.coef / basis.lengths[:, None], found.loss, is_unique, found.is_finite)
 
 
@@ -106,23 +116,47 @@ def _basis(loss: Loss, columns: Columns) -> _Basis:
         columns = DenseColumns(values - (values @ loss.shares)[:, None])
     gram = columns.gram(loss.shares)
     lengths = np.sqrt(np.where(np.diagonal(gram) > 0, np.diagonal(gram), 1.0))
-    squares, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
-    kept = squares > SINGULAR
-    if squares[0] < _WELL_CONDITIONED and (values := columns.dense()) is not None:
-        triangle = np.linalg.qr((values * np.sqrt(loss.shares)).T, mode="r")
-        _, singular, right = np.linalg.svd(triangle / lengths, full_matrices=False)
-        squares, vectors, kept = singular**2, right.T, singular > _DEPENDENT * singular[0]
-    roots, vectors = np.sqrt(squares[kept]), vectors[:, kept]
-    into, back = (vectors * roots).T, vectors / roots
+    gram = gram / lengths / lengths[:, None]
+    if (into := _cholesky(gram, _WELL_CONDITIONED)) is not None:
+        back = lapack.dtrtri(into)[0]
+    else:
+        if (values := columns.dense()) is None:
+            squares, vectors = np.linalg.eigh(gram)
+            roots, right = np.sqrt(squares[squares > SINGULAR]), vectors.T[squares > SINGULAR]
+        else:
+            triangle = np.linalg.qr((values * np.sqrt(loss.shares)).T, mode="r")
+            _, roots, right = np.linalg.svd(triangle / lengths, full_matrices=False)
+            kept = roots > _DEPENDENT * roots[0]
+            roots, right = roots[kept], right[kept]
+        into, back = roots[:, None] * right, right.T / roots
     columns = _combined(columns, back / lengths[:, None])
     if loss.ignores_constants and columns.count:
         hessian = loss.hessian(-loss.offset[None])
-        curvatures, vectors = np.linalg.eigh(hessian.gram(columns))
-        seen = vectors[:, curvatures > SINGULAR * hessian.diagonal.sum()]
-        if seen.shape[1] < columns.count:
+        gram, least = hessian.gram(columns), SINGULAR * hessian.diagonal.sum()
+        if _cholesky(gram, least) is None:
+            curvatures, vectors = np.linalg.eigh(gram)
+            seen = vectors[:, curvatures > least]
             into = seen.T @ into
             columns, back = _combined(columns, seen), np.linalg.pinv(into, _DEPENDENT)
     return _Basis(columns, lengths, into, back)
+
+
+def _cholesky(matrix: Matrix, least: float) -> Matrix | None:
+    """Return R with RᵀR the matrix, or None if an eigenvalue is below about ``least``."""
+    factor, failed = lapack.dpotrf(matrix)
+    return None if failed or lapack.dpocon(factor, 1.0)[0] <= least else factor
+
+
+def _newton(hessian: Matrix, gradient: Vector) -> tuple[Matrix, Vector, Vector, bool]:
+    """Return R and z of the model ‖R·step − z‖², its minimiser, and whether R is well resolved."""
+    root = _cholesky(hessian, SINGULAR * max(np.diagonal(hessian).max(), 1.0))
+    if root is not None:
+        pull = lapack.dtrtrs(root, -gradient, trans=1)[0]
+        return root, pull, lapack.dtrtrs(root, pull)[0], True
+    curvatures, vectors = np.linalg.eigh(hessian)
+    roots = np.sqrt(np.maximum(curvatures, max(_FLATTEST * curvatures[-1], 1e-100)))
+    pull = -(gradient @ vectors) / roots
+    return (vectors * roots).T, pull, vectors @ (pull / roots), False
 
 
 def _null_start(loss: Loss, basis: _Basis) -> Matrix:
@@ -143,29 +177,29 @@ class _Descent(NamedTuple):
     is_certain: bool
 
 
-def _descend(loss: Loss, basis: _Basis, coef: Matrix, signs: Matrix | None) -> _Descent:
+def _descend(
+    loss: Loss, basis: _Basis, coef: Matrix, signs: Matrix | None, to_limit: bool
+) -> _Descent:
     columns, back = basis.columns, basis.back
     coef = back @ (basis.into @ coef) if signs is None else np.where(signs * coef < 0, 0.0, coef)
     eta = columns.times((basis.into @ coef).T)
     gradient, value = _evaluate(loss, eta)
     first_value, is_separated, idle = value, False, 0
     for count in range(_MOST_STEPS):
-        curvatures, vectors = np.linalg.eigh(loss.hessian(eta).gram(columns))
-        roots = np.sqrt(np.maximum(curvatures, max(_FLATTEST * curvatures[-1], 1e-100)))
-        pull = -(columns.transposed_times(gradient).T.ravel() @ vectors) / roots
+        slopes = columns.transposed_times(gradient).T.ravel()
+        root, pull, move, is_resolved = _newton(loss.hessian(eta).gram(columns), slopes)
         if signs is None:
-            move = (vectors @ (pull / roots)).reshape(-1, loss.width)
+            move = move.reshape(-1, loss.width)
             step = back @ move
         else:
-            model = (vectors * roots).T @ np.kron(basis.into, np.eye(loss.width))
+            model = root @ np.kron(basis.into, np.eye(loss.width))
             step = _bounded_step(model, pull, coef, signs)
             move = basis.into @ step
         change = columns.times(move.T)
         reach, size = np.abs(change).max(), np.abs(eta).max()
         if count == 1 if loss.is_quadratic else reach < _SETTLED * max(1.0, 1e-3 * size):
-            is_certain = is_separated or curvatures[0] > SINGULAR * max(curvatures[-1], 1.0)
             value = _evaluate(loss, eta + change)[1]
-            return _Descent(coef + step, value, not is_separated, bool(is_certain))
+            return _Descent(coef + step, value, not is_separated, is_separated or is_resolved)
         if not (is_separated or loss.is_quadratic):
             may_go_on = signs is None or (signs * step).min() >= -_UNRESISTED * np.abs(step).max()
             is_separated = (may_go_on and _recedes(loss, change)) or _recedes(loss, eta)
@@ -176,7 +210,7 @@ def _descend(loss: Loss, basis: _Basis, coef: Matrix, signs: Matrix | None) -> _
                 break
         idle = idle + 1 if value - trial[1] <= slack else 0
         coef, eta, (gradient, value) = coef + length * step, eta + length * change, trial
-        if idle > (0 if is_separated else 20):
+        if idle > (0 if is_separated else 20) or (is_separated and not to_limit):
             break
     # Without a proof either way: rounding leaves short steps, and separation steps of about 1.
     return _Descent(coef, value, bool(reach < 0.01 and not is_separated), is_separated)

@@ -146,6 +146,7 @@ def test_separation_is_found_exactly_when_a_linear_program_finds_it(kind):
         verdicts.append(is_separated(data))
         best = maximise(data.loss(), data.columns)
         assert best.is_finite != verdicts[-1], seed
+        assert maximise(data.loss(), data.columns, to_limit=False).is_finite == best.is_finite
         again = maximise(data.loss(), Hidden(data.columns.values), start=3 * best.coef)
         assert again.is_finite == best.is_finite, seed
         assert again.loss == pytest.approx(best.loss, abs=1e-9), seed
