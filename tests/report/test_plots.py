@@ -58,7 +58,7 @@ def test_matplotlib_is_imported_only_to_plot():
 
 
 def test_path_has_a_line_per_column_and_a_colour_per_group(fit):
-    ax = fit.plot_path(scale="raw")
+    ax = fit.plot_path(scale="raw", log=False)
     colours = {text.get_text(): text.get_color() for text in ax.texts}
     for column, group in fit.groups.items():
         assert line_of(ax, fit.path[column]).get_color() == colours[group]
@@ -121,7 +121,7 @@ def test_cv_shows_errors_choices_and_sizes(fit):
     assert np.array_equal(ax.lines[0].get_ydata(), cv.error)
     assert band.max() == pytest.approx((cv.error + cv.se).max())
     marks = {line.get_marker(): line.get_xdata()[0] for line in ax.lines}
-    assert (marks["v"], marks["s"]) == (fit.lam, fit.at("cv_1se").lam)
+    assert [marks[k] for k in "vos"] == [fit.at("cv").lam, fit.lam, fit.at("cv_1se").lam]
     top = {t.get_position()[0]: t.get_text() for t in ax.child_axes[0].get_xticklabels()}
     assert top[fit.lam] == str(len(fit.selected))
 
@@ -256,3 +256,52 @@ def test_a_cluster_of_long_names_keeps_its_count_legible():
     X = pd.DataFrame({f"fingerprint_{k}": BIRTHS.ui for k in range(3)})
     ax = grpgmc.OSCAR(BIRTHS.bwt, X).fit(lam=0.01).plot_path()
     assert any(text.get_text().endswith(" and 2 more") for text in ax.texts)
+
+
+def test_the_default_path_does_not_depend_on_the_reference_level():
+    def heights(reference):
+        formula = f"bwt ~ relevel(ptl, ref={reference}) + relevel(race, ref={reference}) + ui"
+        free = f"relevel(race, ref={reference})"
+        ax = grpgmc.fit(formula, BIRTHS, unpenalized=free, select=None, n_lambdas=8).plot_path()
+        return [line.get_ydata() for line in ax.lines[:3]]
+
+    assert np.allclose(heights(1), heights(3), atol=1e-6)
+
+
+def test_the_chosen_fit_is_neither_flattened_nor_squeezed():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(50, 1)) + 0.01 * random.normal(size=(50, 30))
+    y = X[:, 0] + 0.5 * random.normal(size=50)
+    fit = grpgmc.GroupLasso(y, X).fit(lam=[*np.geomspace(1, 1e-3, 10), 0], select=None).at(0.01)
+    ax = fit.plot_path()
+    x, top = (ax.transData + ax.transAxes.inverted()).transform((0.01, fit.params.iloc[1:].max()))
+    assert fit.path.iloc[-1].abs().max() > 10 * fit.params.abs().max()
+    assert 0.2 < x < 0.7 and top > 0.5 and "goes on to λ = 0" in ax.get_xlabel()
+
+
+def test_the_legend_is_clear_of_the_curves(clustered):
+    ax = clustered.plot_cv()
+    ax.figure.canvas.draw()
+    right = max(line.get_window_extent().x1 for line in ax.lines)
+    assert right < ax.get_legend().get_window_extent().x0
+
+
+def test_real_clusters_get_the_colours_and_single_columns_are_grey():
+    X = np.random.default_rng(0).normal(size=(400, 26))
+    y = X[:, :23] @ np.arange(2.0, 25) + X[:, 23]
+    X[:, 24] = X[:, 25] = X[:, 23]
+    fit = grpgmc.OSCAR(y, X, rho=0.5).fit(lam=0.001)
+    ax, table = fit.plot_clusters(), fit.clusters
+    assert [text.get_text() for text in ax.texts] == ["Cluster 23: 3 columns"]
+    assert line_of(ax, table.std_coef[-3:]).get_color() == ax.texts[0].get_color()
+    assert line_of(ax, table.std_coef[:-3]).get_color() == "#808080"
+
+
+def test_panels_share_a_scale_and_explain_their_points():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"big": random.normal(size=900), "year": random.uniform(2000, 2004, 900)})
+    data["y"] = random.poisson(np.exp(1 + 0.5 * data.big + 0.03 * (data.year - 2000)))
+    big, small = grpgmc.fit("y ~ big + year", data, family="poisson", lam=0.0).plot_terms()
+    assert np.ptp(big.get_ylim()) == pytest.approx(np.ptp(small.get_ylim()))
+    assert small.get_ylim()[0] < small.lines[0].get_ydata().mean() < small.get_ylim()[1]
+    assert "partial residual" in big.figure.legends[0].texts[0].get_text()

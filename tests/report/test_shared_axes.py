@@ -11,5 +11,5 @@ def test_a_later_path_is_not_clipped():
     figure, axes = plt.subplots(1, 2, sharey=True)
     for penalty, ax in zip(("lasso", "gmc"), axes, strict=True):
         grpgmc.fit(FORMULA, grpgmc.datasets.birthwt(), penalty=penalty).plot_path(ax=ax)
-    assert axes[1].get_ylim()[0] < axes[1].dataLim.y0 < axes[0].dataLim.y0
+    assert axes[1].get_ylim()[1] > axes[1].dataLim.y1 > axes[0].dataLim.y1
     plt.close(figure)

@@ -52,8 +52,10 @@ class Page(HTMLParser):
 def test_numbers_are_the_fits(fit):
     one_se = fit.at("cv_1se")
     text, best = text_of(one_se), fit.cv.loc[fit.cv["error"].idxmin()]
+    size = len(fit.at("cv").selected)
     shown = [float(cell) for cell in row(text, "CV minimum")[1:]]
-    assert shown == pytest.approx([best.lam, len(fit.selected), best.error, best.se], rel=5e-3)
+    assert shown == pytest.approx([best.lam, size, best.error, best.se], rel=5e-3)
+    assert float(row(text, "Robust CV rule")[1]) == pytest.approx(fit.lam, rel=1e-3)
     assert float(row(text, "One s.e. rule (chosen)")[1]) == pytest.approx(one_se.lam, rel=1e-3)
     assert text.count("(chosen)") == 1
     for name, value in one_se.params[one_se.params != 0].items():
@@ -97,7 +99,7 @@ def test_a_binary_response():
     fit = grpgmc.fit("size ~ smoke + ht", data, unpenalized="smoke", **options)
     text = text_of(fit)
     assert float(row(text, "smoke")[-1]) == pytest.approx(np.exp(fit.params["smoke"]), rel=1e-3)
-    for words in ("size = small", "Odds ratio", "1 - AUC", "stationary pair"):
+    for words in ("size = small", "Odds ratio", "1 - AUC", "both conditions"):
         assert words in text
 
 
@@ -113,14 +115,22 @@ def test_clusters_and_both_forms_of_the_weights():
 
 
 def test_trouble_is_reported(fit):
-    record = fit._with_df()
-    folds = replace(record.path.cv, converged=np.arange(30) > 1)
-    path = replace(record.path, cv=folds, saturated=True)
+    fit.criteria  # noqa: B018 (It completes the path.)
+    record = fit._record
+    falling, converged = np.linspace(2, 1, len(fit.lambdas)), np.arange(len(fit.lambdas)) > 1
+    curve = replace(record.path.cv, error=falling, converged=converged, capped="It was capped.")
+    path = replace(record.path, cv=curve, saturated=True)
     point = replace(record.point, df=np.array([np.nan]))
     summary = summarise(replace(record, paths=(path,), point=point, notes=("A note.",)))
-    text = " ".join(str(summary).split())
-    for words in ("NOT CONVERGED", "2 of 30 lambdas in the folds", "99%", "2,000", "A note."):
+    text, folds = " ".join(str(summary).split()), f"2 of {len(falling)} lambdas in the folds"
+    for words in ("NOT CONVERGED", folds, "separate", "too many", "It was capped.", "A note."):
         assert words in text
+
+
+def test_one_split_has_no_standard_error():
+    fit = grpgmc.fit(FORMULA, BIRTHS, folds=[(np.arange(0, 189, 2), np.arange(1, 189, 2))])
+    assert "One held-out set" in text_of(fit) and "s.e." not in text_of(fit)
+    assert np.isfinite(fit.plot_cv().get_ylim()).all()
 
 
 def test_a_long_table_keeps_the_largest_effects():
