@@ -32,8 +32,8 @@ def test_coxph_and_survfit(ties, kind):
     assert_allclose(found.params, R[f"{name} coef"], atol=1e-7)
     curves = found.survival(DATA.head(3).assign(site=range(3)), [0.5, 1, 2, 5.5, 12, 30, 1000])
     assert_allclose(np.ravel(curves), R[f"{name} survival"], atol=1e-7)
-    assert_allclose(found.aic, 8 - 2 * R[f"{name} loglik"])
-    assert_allclose(found.bic, 4 * np.log(DATA.event.sum()) - 2 * R[f"{name} loglik"])
+    assert_allclose(found.criteria["aic"], 8 - 2 * R[f"{name} loglik"])
+    assert_allclose(found.criteria["bic"], 4 * np.log(DATA.event.sum()) - 2 * R[f"{name} loglik"])
 
 
 def test_glm_nb():
@@ -52,7 +52,7 @@ def test_rs_quasi_families():
     for found in (counts, shares):
         assert_allclose(found.params, R["trials coef"], atol=1e-7)
         assert_allclose(found.dispersion, R["trials dispersion"], rtol=1e-6)
-    assert counts.bic == pytest.approx(shares.bic)
+    assert_allclose(counts.criteria, shares.criteria)
     found = fit("count", "poisson", " + offset(o)", lam=0)
     assert_allclose(found.dispersion, R["poisson dispersion"], rtol=1e-6)
 
@@ -77,7 +77,7 @@ def test_statsmodels_multinomial():
     found = fit("kind", "multinomial", lam=0)
     assert_allclose(found.predict(DATA), expected.predict(), atol=1e-7)
     assert_allclose(found.params.sum(axis=1), 0, atol=1e-12)
-    assert (found.aic, found.bic) == pytest.approx((expected.aic, expected.bic))
+    assert_allclose(found.criteria[["aic", "bic"]], [[expected.aic, expected.bic]])
 
 
 GLMNET = {
