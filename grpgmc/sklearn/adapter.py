@@ -1,16 +1,20 @@
 """From scikit-learn's inputs and conventions to a model, and back."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.model_selection import check_cv
+from joblib import effective_n_jobs
+from scipy import sparse
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from grpgmc import checks
-from grpgmc.arrays import Vector
+from grpgmc import checks, families
+from grpgmc.arrays import Matrix
+from grpgmc.design import Layout
 from grpgmc.inputs.table import Table, is_table
 from grpgmc.models.base import Model
 
@@ -28,30 +32,61 @@ class Adapter(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self._fills
         return tags
 
-    def _validated(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
-        """Return X as a matrix, or as a dict of columns if some are factors, and y."""
-        if not _has_factors(X):
-            return validate_data(self, X, y, accept_sparse=_SPARSE, ensure_min_samples=2)
-        y = validate_data(self, y=y)
-        validate_data(self, X, skip_check_array=True)
-        return self._columns(X), y
+    @property
+    def _fills(self) -> bool:
+        return vars(self)["missing"] == "fill"
 
-    def _fit(self, X: Any, y: np.ndarray, weights: Any, **fixed: Any) -> tuple[Vector, float]:
-        """Set ``results_``, and return a coefficient per input column and the intercept."""
+    def _validated(self, X: Any, y: Any, several: bool = False) -> tuple[Any, np.ndarray]:
+        """Return X as a matrix, or as a dict of columns if a formula must read it, and y.
+
+        With ``several``, y may have several columns.
+        """
+        checks.choice("missing", vars(self)["missing"], ("raise", "fill"))
+        checks.choice("unseen", vars(self)["unseen"], ("error", "mean"))
+        if _has_factors(X) or isinstance(vars(self)["row_groups"], str):
+            y = validate_data(self, y=y, multi_output=several)
+            X = self._columns(validate_data(self, X, skip_check_array=True))
+        else:
+            X, y = self._matrix(X, y=y, multi_output=several, ensure_min_samples=2)
+        y = y.toarray() if sparse.issparse(y) else y
+        return X, y[:, 0] if y.shape[1:] == (1,) else y
+
+    def _matrix(self, X: Any, **options: Any) -> Any:
+        finite = "allow-nan" if self._fills else True
+        return validate_data(self, X, accept_sparse=_SPARSE, ensure_all_finite=finite, **options)
+
+    def _fit(
+        self, X: Any, y: np.ndarray, weights: Any, row_groups: Any, **fixed: Any
+    ) -> tuple[Matrix, Matrix]:
+        """Set ``results_``, and return the coefficients and intercept, with any outputs first."""
         options = {k: v for k, v in self.get_params(deep=False).items() if v is not None} | fixed
-        if "cv" in options:
-            options["folds"] = check_cv(options.pop("cv"), y, classifier=hasattr(self, "classes_"))
+        del options["unseen"]
+        options["n_jobs"] = options.get("n_jobs", effective_n_jobs(None))
         if weights is not None:
             options["weights"] = check_array(weights, ensure_2d=False, input_name="sample_weight")
+        if row_groups is not None:
+            if "row_groups" in options:
+                raise ValueError("fit's groups and the estimator's row_groups are one. Give one.")
+            options["row_groups"] = np.asarray(row_groups)  # Matched by position, as X and y are.
+        if "cv" in options:
+            options["folds"] = self._splitter(options.pop("cv"), y, "row_groups" in options)
         fitting = {name: options.pop(name) for name in _FIT_OPTIONS & options.keys()}
-        self.results_ = self._build(X, y, {**options, "missing": "raise"}).fit(**fitting)
-        self.n_iter_ = int(self.results_.diagnostics["iterations"].sum())
+        self.results_ = self._build(X, y, options).fit(**fitting)
+        # A start that needs no step was still checked, and scikit-learn counts that as one.
+        self.n_iter_ = max(1, int(self.results_._record.path.iterations.sum()))
         layout, params = self.results_._record.layout, self.results_.params.to_numpy()
-        coef, source = params[int(layout.intercept) :], pd.factorize(pd.Index(layout.terms))[0]
-        largest = pd.Series(np.abs(coef)).groupby(source).idxmax().to_numpy()
-        return coef[largest], float(params[0]) if layout.intercept else 0.0
+        coef = _by_input_column(params[int(layout.intercept) :], layout)
+        if isinstance(name := options.get("row_groups"), str):
+            coef = np.insert(coef, list(X).index(name), 0.0, axis=0)
+        return coef.T, params[0] if layout.intercept else np.zeros_like(params[0])
+
+    def _splitter(self, cv: Any, y: np.ndarray, grouped: bool) -> Any:
+        if grouped and isinstance(cv, Integral):
+            return (StratifiedGroupKFold if is_classifier(self) else GroupKFold)(cv)
+        return check_cv(cv, y, classifier=is_classifier(self))
 
     def _build(self, X: Any, y: np.ndarray, options: dict[str, Any]) -> Model:
         model: Any = self._model
@@ -60,12 +95,10 @@ class Adapter(BaseEstimator):
                 X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
             return model(y, X, **options)
         if not isinstance(options.get("groups", {}), Mapping):
-            options["groups"] = _members(options["groups"], list(X))
-        response = "y"
-        while response in X:
-            response += "_"
+            options["groups"] = _members(options["groups"], list(X), options.get("row_groups"))
+        left, response = _response(y, options.get("family", "gaussian"), X)
         try:
-            return model.from_formula(f"{response} ~ .", {**X, response: y}, env={}, **options)
+            return model.from_formula(f"{left} ~ .", X | response, env={}, **options)
         except ValueError as error:
             if "write C(" in str(error):
                 error.add_note('In an estimator, X[name].astype("category") stands for C(name).')
@@ -79,34 +112,59 @@ class Adapter(BaseEstimator):
             raise ValueError(f"X has {len(table.names)} distinct columns; {len(names)} are needed.")
         return {name: table.data[own] for name, own in zip(names, table.names, strict=True)}
 
-    def _predict(self, X: Any, kind: str) -> Vector:
+    def _predict(self, X: Any, kind: str) -> Matrix:
         check_is_fitted(self, "results_")
         if self.results_._record.layout.formula is None:
-            X = validate_data(self, X, accept_sparse=_SPARSE, reset=False)
+            X = self._matrix(X, reset=False)
         else:
             X = self._columns(validate_data(self, X, skip_check_array=True, reset=False))
-        values = np.array(self.results_.predict(X, kind=kind))
-        if gaps := np.count_nonzero(np.isnan(values)):
-            raise ValueError(f"X has missing values (NaN) in {gaps:,} rows. Impute or drop them.")
+        values = np.array(self.results_.predict(X, kind=kind, unseen=vars(self)["unseen"]))
+        if gaps := np.isnan(values).reshape(len(values), -1).any(axis=1).sum():
+            raise ValueError(
+                f'X has missing values (NaN) in {gaps:,} rows. Impute them, or use missing="fill".'
+            )
         return values
 
 
 def _has_factors(X: Any) -> bool:
-    if not (is_table(X) and hasattr(X, "dtypes")):
+    if not is_table(X) or isinstance(X, Mapping | np.ndarray):
         return False
-    types = zip(X.columns, X.dtypes, strict=True)
-    others = [name for name, dtype in types if getattr(dtype, "kind", "O") not in "fiub"]
     table = Table(X, "X")
+    others = list(table.names)
+    if isinstance(X, pd.DataFrame):  # Its types spare a look at each of many numeric columns.
+        others = [name for name, dtype in X.dtypes.items() if dtype.kind not in "fiub"]
     return any(table.column(name).kind in ("category", "text", "time") for name in others)
 
 
-def _members(groups: Any, names: list[str]) -> dict[Any, list[str]]:
-    """Turn a label per input column into each label's columns."""
+def _response(y: np.ndarray, family: Any, taken: Mapping) -> tuple[str, dict[str, np.ndarray]]:
+    """Return a formula's left side, and its columns under names that are not taken."""
+    columns = {}
+    for name, values in (
+        {"y": y}.items() if y.ndim == 1 else pd.DataFrame(y).add_prefix("y").items()
+    ):
+        while name in taken:
+            name += "_"
+        columns[name] = np.asarray(values)
+    joining = "Surv" if isinstance(families.named(family), families.Cox) else "cbind"
+    return name if y.ndim == 1 else f"{joining}({', '.join(columns)})", columns
+
+
+def _by_input_column(coef: Matrix, layout: Layout) -> Matrix:
+    """Return each term's coefficient of largest magnitude, other than that of its gaps."""
+    sizes = np.linalg.norm(coef.reshape(len(coef), -1), axis=1)
+    sizes[list(layout.indicators)] = -1.0
+    terms = pd.factorize(pd.Index(layout.terms))[0]
+    return coef[pd.Series(sizes).groupby(terms).idxmax().to_numpy()]
+
+
+def _members(groups: Any, names: list[str], row_groups: Any) -> dict[Any, list[str]]:
+    """Turn a label per input column into each label's columns, without that of ``row_groups``."""
     if not checks.is_sequence(groups) or len(groups) != len(names):
         raise ValueError(f"groups needs a label for each of {len(names)} columns; got {groups!r}.")
     if isinstance(groups, pd.Series) and set(groups.index) == set(names):
         groups = groups.loc[names]
     members: dict[Any, list[str]] = {}
     for label, name in zip(pd.Series(groups).tolist(), names, strict=True):
-        members.setdefault(label, []).append(name)
+        if not (isinstance(row_groups, str) and name == row_groups):
+            members.setdefault(label, []).append(name)
     return members
