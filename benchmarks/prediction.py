@@ -15,6 +15,7 @@ from benchmarks.measuring import Table, best_time, mean_ratio, ratio, seconds
 from benchmarks.real_data import SETS, Dataset, load
 
 MOST_SMOOTHED = 60  # Variables, beyond which a set is left out of the tables on s(.).
+BEYOND_BAM = "dslabs::brca"  # Its classes are nearly separated, and bam takes over ten minutes.
 CHOICES = {
     "the default": {},
     '`select="cv"`': {"select": "cv"},
@@ -44,13 +45,19 @@ def _deviance(data: Dataset, means: np.ndarray) -> float:
     return -2 * np.mean(np.log(np.maximum(np.where(y == 1, mean, 1 - mean), 1e-15)))
 
 
+def _run(peer: str, data: Dataset) -> np.ndarray | None:
+    if (peer, data.name) == ("mgcv", BEYOND_BAM):
+        return None
+    return peers.held_out(peer, data.family, **data.arrays())
+
+
 @cache
 def _theirs(name: str, peer: str) -> Score:
     data = load(name)
-    found = peers.held_out(peer, data.family, **data.arrays())
+    found = _run(peer, data)
     if found is None:
         return Score(np.nan, np.nan)
-    return Score(_deviance(data, found[:, 2:]), found[:, 1].mean())
+    return Score(_deviance(data, found[:, 2:]), np.mean(found[:, 1]) if peer != "mgcv" else np.nan)
 
 
 @cache
@@ -73,8 +80,8 @@ def _over_glmnet(name: str, score: Score) -> tuple[float, float]:
     return score.error / glmnet.error, score.terms / glmnet.terms
 
 
-def _means(rows: Iterable[Iterable[float]]) -> list[str]:
-    return [f"**{mean:.3f}**" for mean in np.exp(np.log([*map(list, rows)]).mean(axis=0))]
+def _means(rows: Iterable[list[float]]) -> list[str]:
+    return [f"**{mean:.3f}**" for mean in np.exp(np.nanmean(np.log([*rows]), axis=0))]
 
 
 def real() -> Table:
@@ -115,8 +122,9 @@ def smooth() -> Table:
             ours = _ours(data.name, "s(.)"), _ours(data.name, "s(.)", penalty="lasso")
             scores = *ours, _theirs(data.name, "mgcv")
             rows.append([_over_glmnet(data.name, score)[0] for score in scores])
+            cells = ("–" if np.isnan(x) else f"{x:.2f}" for x in rows[-1])
             warned = sum(score.warnings for score in ours)
-            table.add(data.label, data.family, *(f"{x:.3g}" for x in rows[-1]), warned)
+            table.add(data.label, data.family, *cells, warned)
         table.add("geometric mean", "gaussian" if gaussian else "others", *_means(rows))
     return table
 
@@ -126,12 +134,11 @@ def smooth_time() -> Table:
     for gaussian in (True, False):
         pairs = []
         for data in _smoothed(gaussian):
-            frame, arrays = data.frame.assign(response=data.y), data.arrays()
+            frame = data.frame.assign(response=data.y)
             fit = partial(grpgmc.fit, "response ~ s(.)", frame, family=data.family, n_jobs=1)
             ours = best_time(fit, least=2)[0]
-            arrays["splits"] = np.ones((2, len(frame)))  # All rows, twice.
-            found = peers.held_out("mgcv", data.family, **arrays)
-            pairs.append((None if found is None else found[:, 0].min(), ours))
+            found = _run("mgcv", data._replace(splits=np.ones((1, len(frame)))))  # All rows.
+            pairs.append((None if found is None else found[0, 0], ours))
             cells = seconds(ours), seconds(pairs[-1][0]), ratio(*pairs[-1])
             table.add(data.label, data.family, *cells)
         table.add("geometric mean", "gaussian" if gaussian else "others", "", "", mean_ratio(pairs))

@@ -59,7 +59,7 @@ def load(name: str) -> Dataset:
     y = pd.factorize(y, sort=True)[0] if family == "binomial" else y.to_numpy()
     y = np.log(y) if response.startswith("log(") else y.astype(float)
     frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude=["number", "bool"]), "category"))
-    return Dataset(name, family, y, frame, _splits(len(y)))
+    return Dataset(name, family, y, frame.copy(), _splits(len(y)))
 
 
 def _splits(n: int) -> np.ndarray:

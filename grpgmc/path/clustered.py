@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from grpgmc.arrays import Matrix, Vector
+from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.path.driver import Solve, follow, unpenalised
 from grpgmc.path.grouped import resuming
 from grpgmc.path.solutions import Control, Solutions, joined
@@ -158,6 +158,15 @@ class _SortedConditions:
     ) -> Solve:
         restricted = self.problem.quadratic(working.coordinates, self.theta)
         self._step = 1 / np.mean(np.diagonal(restricted.gram))
-        method = pdhg_path if control.solver == "pdhg" else oscar_path
-        norm = self._norm.restrict(working.groups)
-        return resuming(partial(method, restricted, norm, stopping=stopping), past.z[-1])
+        norm, earlier = self._norm.restrict(working.groups), (past.lambdas[-2:], past.z[-2:])
+        if control.solver == "pdhg":
+            return resuming(partial(pdhg_path, restricted, norm, stopping=stopping), past.z[-1])
+
+        def resume(lambdas: Vector) -> tuple[Matrix, Indices]:
+            nonlocal earlier
+            known, points = earlier
+            z, iterations = oscar_path(restricted, norm, lambdas, points[-1], stopping, earlier)
+            earlier = np.append(known, lambdas)[-2:], np.concatenate([points, z[-2:]])[-2:]
+            return z, iterations
+
+        return resume
