@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from grpgmc import checks
-from grpgmc.arrays import Matrix, Vector
+from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import NewRows
 from grpgmc.record import Record
 
@@ -69,9 +69,19 @@ def survival(
     """Return the chance that each new row survives each time; by default, each event time."""
     events = event_times(record)
     times = events if times is None else _times(times)
+    link, strata, index = log_risks(record, new, offset, unseen)
+    chances = record.baseline.survival(link, strata, times)
+    return pd.DataFrame(chances, index, pd.Index(times, name="time"), copy=False)
+
+
+def log_risks(
+    record: Record, new: Any, offset: Any, unseen: str
+) -> tuple[Vector, Indices, pd.Index]:
+    """Return the linear predictor, stratum and label of each new row of a Cox model."""
     rows = _encoded(record, new, offset, unseen, strata=True)
-    chances = record.baseline.survival(_link(record, rows), rows.strata, times)
-    return pd.DataFrame(chances, rows.index, pd.Index(times, name="time"), copy=False)
+    link = _link(record, rows)
+    strata = np.zeros(len(link), dtype=np.int64) if rows.strata is None else rows.strata
+    return link, strata, pd.RangeIndex(len(link)) if rows.index is None else rows.index
 
 
 def event_times(record: Record) -> Vector:

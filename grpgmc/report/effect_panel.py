@@ -49,7 +49,7 @@ def draw(ax: "Axes", effects: list[Effect], residuals: Residuals | None) -> tupl
     heights: list[Any] = [y for effect in effects for _, y in effect.curves.values()]
     if residuals is not None:
         points = residuals.around(first)
-        _scatter(ax, first, points, shifts[0])
+        _scatter(ax, first, points, shifts[0], residuals.are_binned)
         # Working residuals have no bound, so the most extreme stay out of view.
         heights.append(np.quantile(points.y, [0.05, 0.95]) if residuals.are_binned else points.y)
     for output, effect in enumerate(effects):
@@ -102,12 +102,13 @@ def letters(ax: "Axes") -> int:
     return max(18, int(style.size(ax)[0] / 5.5))
 
 
-def _scatter(ax: "Axes", effect: Effect, points: Points, shifts: Vector) -> None:
+def _scatter(ax: "Axes", effect: Effect, points: Points, shifts: Vector, are_binned: bool) -> None:
     (x, y, curves), colours = points, np.full(len(points.x), style.GREY)
     if effect.curve_of_row is not None:
         colours = np.array([*style.COLOURS, style.FAINT])[curves]
     if effect.levels:
-        x = x + np.random.default_rng(0).uniform(-0.2, 0.2, len(x)) / len(shifts) + shifts[curves]
+        aside = 0.15 if are_binned else np.random.default_rng(0).uniform(-0.2, 0.2, len(x))
+        x = x + aside / len(shifts) + shifts[curves]
     size, alpha = (14, 0.7) if len(x) <= BINS else (7, 0.45 if len(x) < 500 else 0.22)
     ax.scatter(x, y, s=size, c=colours, alpha=alpha, lw=0)
 

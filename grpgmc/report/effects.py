@@ -207,7 +207,9 @@ def _coded(values: pd.Series) -> tuple[Indices, list[str]]:
 
 
 def _level(value: Any) -> str:
-    return "(missing)" if pd.isna(value) is True else show(value)
+    if pd.isna(value) is True:
+        return "(missing)"
+    return show(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _means(x: Any, fitted: Vector) -> tuple[Any, Vector]:

@@ -22,6 +22,13 @@ _LARGEST_LOG = 230.0  # A ratio beyond 1e100 is off any axis.
 def plot_intervals(record: Record, table: pd.DataFrame, ax: "Axes | None") -> "Axes":
     """Draw each estimate with its interval, and write them out at the right."""
     method, level = table.attrs.get("method", ""), table.attrs.get("level")
+    reasons = "; ".join(dict.fromkeys(table.attrs.get("reasons", {}).values()))
+    why = [f"No valid interval: {reasons}."] * bool(reasons)
+    if table["lower"].isna().all():
+        ax = style.axes(ax, 2.0)
+        style.remark(ax, textwrap.fill(why[0] if why else "No term is selected", 70))
+        ax.set_axis_off()
+        return ax
     table, ratio, notes = _shown(record, table)
     values = table[["estimate", "lower", "upper"]].to_numpy(float)
     if ratio:
@@ -31,8 +38,8 @@ def plot_intervals(record: Record, table: pd.DataFrame, ax: "Axes | None") -> "A
     ax.axvline(float(bool(ratio)), color=style.GREY, lw=0.8)
     ax.hlines(y, values[:, 1], values[:, 2], colors=colours, lw=1.5)
     ax.scatter(values[:, 0], y, s=22, c=colours, marker="s", zorder=3)
-    ax.set_ylim(max(len(y), 1) - 0.4, -0.6)
-    points = min(style.SMALL, style.size(ax)[1] / max(len(y), 1) / 1.05)
+    ax.set_ylim(len(y) - 0.4, -0.6)
+    points = min(style.SMALL, style.size(ax)[1] / len(y) / 1.05)
     ax.set_yticks(y, [style.plain(name) for name in names], fontsize=points)
     right = ax.secondary_yaxis("right")
     right.set_yticks(y, [style.plain(_written(*row)) for row in values], fontsize=points)
@@ -43,11 +50,9 @@ def plot_intervals(record: Record, table: pd.DataFrame, ax: "Axes | None") -> "A
     if ratio:
         ax.set_xscale("log")
         style.plain_log_ticks(ax.xaxis)
-    if table.empty:
-        style.remark(ax, "No term is selected")
     label = f"{ratio.capitalize()} (log scale)" if ratio else "Coefficient"
     ax.set_xlabel(style.plain(f"{label}, with {100 * level:g}% interval" if level else label))
-    _add_note(ax, " ".join([method, *notes]).strip())
+    _add_note(ax, " ".join([method, *why, *notes]).strip())
     return ax
 
 

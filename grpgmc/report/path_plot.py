@@ -23,7 +23,7 @@ _SCALES = {"standardized": "Standardised coefficient", "raw": "Coefficient", "no
 _SHORT_NAME = 8  # Two names of this length, and a count, fit in a label.
 _MOST_AMONG_MANY = 12  # Bundles in colour, where the colours cannot go round.
 _LINEAR_FROM = 0.15  # Of λ₀. A smaller λ would stand too near the end of a linear axis.
-_MOST_GROWTH = 3.0  # The lines end where they grow this much beyond their height at the chosen λ.
+_MOST_GROWTH = 2.0  # The lines end where they grow this much beyond their height at the chosen λ.
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ def plain_log_ticks(axis: "Axis") -> None:
 
 def remark(ax: "Axes", text: str) -> None:
     """Say why the axes are empty."""
-    ax.text(0.5, 0.7, text, transform=ax.transAxes, ha="center", color=GREY)
+    ax.text(0.5, 0.7, plain(text), transform=ax.transAxes, ha="center", color=GREY)
 
 
 def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:

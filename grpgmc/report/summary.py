@@ -4,6 +4,7 @@ A fit may have stopped once clearly past the minimum of its cross-validation err
 may depend on a path beyond that minimum.
 """
 
+import re
 from dataclasses import asdict
 
 from grpgmc.errors import listed
@@ -47,7 +48,9 @@ def _title(record: Record) -> str:
 def _model(record: Record) -> str:
     layout = record.layout
     if layout.formula:
-        return shortened(layout.formula, 300)
+        # A long formula without spaces gets some, so that its lines do not break inside a name.
+        formula = re.sub(r"\S{70,}", lambda run: run[0].replace("+", " + "), layout.formula)
+        return shortened(formula, 300)
     width = len(layout.columns) - len(layout.indicators)
     text = f"{shortened(layout.response)} on {counted(width, 'column')}"
     if record.grouping.overlaps or len(record.grouping.labels) < width:
@@ -104,8 +107,7 @@ def _choices(record: Record) -> Table:
         columns[name] = [f"{fit.tuning[name]:.4g}" for fit in fits.values()]
     unit = "clusters" if finds_clusters(record) else "groups"
     columns[unit] = [f"{sizes(record, fit)[0]:,}" for fit in fits.values()]
-    scores = zip(
-        (metric_name(record), "s.e."), map(numbers, zip(*errors, strict=True)), strict=True
-    )
-    columns |= {name: cells for name, cells in scores if any(cells)}
+    cells = numbers(value for pair in errors for value in pair)  # With the same decimals.
+    scores = {metric_name(record): cells[::2], "s.e.": cells[1::2]}
+    columns |= {name: column for name, column in scores.items() if any(column)}
     return Table(tuple(columns), tuple(zip(*columns.values(), strict=True)), 1, marked)

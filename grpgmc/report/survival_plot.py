@@ -8,11 +8,13 @@ from grpgmc import prediction
 from grpgmc.record import Record
 from grpgmc.report import style
 from grpgmc.report.labels import Label, add_labels, capacity
+from grpgmc.report.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_NAMED = 12  # More curves are drawn alike, to show their spread.
+_MOST_CURVES = 200
 _MOST_STEPS = 2_000  # More event times than this cannot be told apart on a page.
 
 
@@ -20,28 +22,36 @@ def plot_survival(
     record: Record, new: Any, ax: "Axes | None", offset: Any = None, unseen: str = "error"
 ) -> "Axes":
     """Draw a step curve for each new row, named by its index."""
-    events = prediction.event_times(record)
-    events = events[np.linspace(0, len(events) - 1, min(len(events), _MOST_STEPS)).astype(int)]
-    curves = prediction.survival(record, new, events, offset, unseen).dropna()
+    events = _thinned(prediction.event_times(record), _MOST_STEPS)
+    link, strata, index = prediction.log_risks(record, new, offset, unseen)
+    known = np.flatnonzero(~np.isnan(link) & (strata >= 0))
+    rows = np.sort(_thinned(known[np.argsort(link[known])], _MOST_CURVES))
     ax, start, end = style.axes(ax), min(0.0, events[0]), float(events[-1])
-    times, labels = np.append(start, events), []
-    chances = np.vstack([np.ones(len(curves)), curves.to_numpy().T])
-    if len(curves) > min(_MOST_NAMED, capacity(ax)):
-        look = {"color": style.colour(0), "lw": 0.6, "alpha": max(0.05, len(curves) ** -0.4)}
-        ax.plot(*style.as_one_line(times, chances), drawstyle="steps-post", **look)
+    times, chances = np.append(start, events), np.ones((len(rows), len(events) + 1))
+    chances[:, 1:], labels = record.baseline.survival(link[rows], strata[rows], events), []
+    if len(rows) > min(_MOST_NAMED, capacity(ax)):
+        look = {"color": style.colour(0), "lw": 0.6, "alpha": 2.5 / np.sqrt(len(rows) + 7)}
+        ax.plot(times, chances.T, drawstyle="steps-post", **look)
     else:
-        for k, name in enumerate(curves.index):
-            ax.plot(times, chances[:, k], drawstyle="steps-post", color=style.colour(k), lw=1.6)
+        for k, name in enumerate(index[rows]):
+            ax.plot(times, chances[k], drawstyle="steps-post", color=style.colour(k), lw=1.6)
             text = f"Row {name}" if isinstance(name, int) else str(name)
-            labels.append(Label(text, end, chances[-1, k], style.colour(k)))
-    if curves.empty:
-        style.remark(ax, "No row has all the values that the fit needs")
+            labels.append(Label(text, end, chances[k, -1], style.colour(k)))
+    notes = []
+    if len(rows) < len(known):
+        notes.append(f"{len(rows)} of {len(known):,} rows, spread evenly by risk")
+    if len(known) < len(link):
+        notes.append(f"{counted(len(link) - len(known), 'row')} with missing values left out")
     ax.set_ylim(0, 1.02)
     margin = add_labels(ax, labels)
     ax.set_xticks([tick for tick in ax.get_xticks() if start <= tick <= end])
     ax.set_xlim(start, start + ((end - start) or 1.0) / (1 - margin))
     ax.spines["bottom"].set_bounds(start, end)
-    ax.set_xlabel("Time", x=(1 - margin) / 2)
+    ax.set_xlabel(f"Time\n{'; '.join(notes)}".strip(), x=(1 - margin) / 2)
     ax.set_ylabel("Survival probability")
     style.open_frame(ax)
     return ax
+
+
+def _thinned(values: np.ndarray, most: int) -> np.ndarray:
+    return values[np.linspace(0, len(values) - 1, min(len(values), most)).round().astype(int)]

@@ -50,8 +50,10 @@ def plot_terms(record: Record, design: Design, link: Matrix, terms: Any, ax: Any
     titles = shortened_apart(map(sources[0].title, names), effect_panel.letters(panels[0]))
     scale = record.family.link_name or shortened(record.layout.response, 20)
     for name, title, panel in zip(names, titles, panels, strict=True):
-        effects = [_in_units(each.of(name), u) for each, u in zip(sources, units, strict=True)]
-        effects = effect_panel.ordered(effects, panel)
+        effects = [each.of(name) for each in sources]
+        effects = effect_panel.ordered(
+            [*map(_centred, effects, units)] if outputs else effects, panel
+        )
         ranges.append(effect_panel.draw(panel, effects, residuals))
         effect_panel.annotate(panel, title, effects[0], sources[0].is_modified(name))
         place = panel.get_subplotspec()
@@ -95,9 +97,11 @@ def _largest(sources: list[Effects], units: Any, names: list[Any], most: int) ->
     return [names[k] for k in np.sort(np.argsort(-sizes, kind="stable")[:most])]
 
 
-def _in_units(effect: Effect, unit: float) -> Effect:
-    curves = {name: (x, y / unit) for name, (x, y) in effect.curves.items()}
-    if_missing = None if effect.if_missing is None else effect.if_missing / unit
+def _centred(effect: Effect, unit: float) -> Effect:
+    """Put one of several outputs' effects where the others are: each has its own level at 0."""
+    level = 0.0 if effect.levels and not effect.held else effect.fitted.mean()
+    curves = {name: (x, (y - level) / unit) for name, (x, y) in effect.curves.items()}
+    if_missing = None if effect.if_missing is None else (effect.if_missing - level) / unit
     return replace(effect, curves=curves, if_missing=if_missing)
 
 
@@ -117,7 +121,7 @@ def _new_panels(count: int) -> list["Axes"]:
 def _share_scale(panels: list["Axes"], ranges: Matrix) -> None:
     """Give every panel the same height in the data's units, so that small effects look small.
 
-    An effect is not centred: that of a calendar year can lie far from the others.
+    A single output's effect is not centred: that of a calendar year can lie far from the others.
     """
     height, joined = np.ptp(ranges, axis=1).max(), panels[0].get_shared_y_axes()
     if np.ptp(ranges) <= _MOST_SLACK * height or joined.joined(panels[0], panels[-1]):

@@ -20,7 +20,9 @@ _METRICS = {
 
 def metric_name(record: Record) -> str:
     """Return what the cross-validation error measures."""
-    deviance = "MSE" if record.family.is_quadratic else "mean deviance"
+    is_scaled = record.layout.outputs and record.options["standardize"]
+    squared = "scaled MSE" if is_scaled else "MSE"
+    deviance = squared if record.family.is_quadratic else "mean deviance"
     return _METRICS.get(record.options["metric"], deviance)
 
 

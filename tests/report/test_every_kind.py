@@ -74,6 +74,8 @@ def test_several_classes():
     assert fit.path["ui", "light"][fit.lam] == fit.params.loc["ui", "light"]
     ax = fit.plot_terms("ui")
     assert_allclose([line.get_ydata()[1] for line in ax.lines], fit.params.loc["ui"])
+    for line in fit.at(0.001).plot_terms("log(lwt)").lines:
+        assert np.interp(DATA.lwt, *line.get_data()).mean() == pytest.approx(0, abs=1e-3)
     assert [text.get_text() for text in ax.figure.legends[0].texts] == list(chances)
     assert "ratio" not in "".join(fit.tidy())
 
@@ -95,7 +97,9 @@ def test_a_cox_model():
     assert {label.get_text() for label in ax.texts} == set("abc")
     for line, name in zip(ax.lines, new.index, strict=True):
         assert_allclose(line.get_ydata(), fit.survival(new, line.get_xdata()).loc[name])
-    assert len(fit.plot_survival(DATA).lines) == 1
+    ax = fit.plot_survival(pd.concat([DATA, DATA, DATA.head(1).assign(ht=np.nan)]))
+    assert len(ax.lines) == 200 and "of 378 rows" in ax.get_xlabel()
+    assert "1 row with missing values" in ax.get_xlabel()
     for times, error in ("soon", TypeError), ([1, -1], ValueError), (np.nan, ValueError):
         with pytest.raises(error, match="times"):
             fit.survival(new, times)
