@@ -29,6 +29,7 @@ _UNRESISTED = 1e-8  # The share of a direction that may go the wrong way, by rou
 _LONGEST_STEP = 10.0  # In η, unless η is larger. Beyond it the quadratic model says nothing.
 _WELL_CONDITIONED = 1e-6  # Above this eigenvalue, correlations hold enough digits for a basis.
 _DEPENDENT = 1e-12  # A singular value of columns of unit length that is zero but for rounding.
+_UNSEEN = 1e-10  # A column of which the loss sees less than this share gets exactly 0.
 _DAMPING = 1e-6  # Keeps a bounded step on dependent columns from following their rounding.
 _FLATTEST = 1e-15  # Of the Hessian's largest eigenvalue. Smaller ones are rounding.
 
@@ -138,6 +139,7 @@ def _basis(loss: Loss, columns: Columns) -> _Basis:
             seen = vectors[:, curvatures > least]
             into = seen.T @ into
             columns, back = _combined(columns, seen), np.linalg.pinv(into, _DEPENDENT)
+            back[np.linalg.norm(into, axis=0) < _UNSEEN] = 0.0
     return _Basis(columns, lengths, into, back)
 
 

@@ -31,7 +31,7 @@ class NegativeBinomial(LogLinkFamily):
     ----------
     shape : float, optional
         R's ``theta``, and one over statsmodels' ``alpha``. By default it is estimated once, from
-        a cross-validated Poisson fit.
+        a Poisson fit.
     """
 
     shape: float | None = None
@@ -76,7 +76,8 @@ class NegativeBinomial(LogLinkFamily):
             return float(df / 2 * np.log(information) - fit)
 
         best = minimize_scalar(misfit, bounds=np.log(_SHAPES), options={"xatol": 1e-8})
-        return replace(self, shape=math.exp(best.x))
+        shape = math.exp(best.x)
+        return replace(self, shape=shape if shape < _SHAPES[1] / 2 else _SHAPES[1])
 
 
 def _log_densities(y: Vector, mean: Vector, shape: float) -> Vector:

@@ -41,9 +41,12 @@ def test_glm_nb():
     assert_allclose(found.params, R["nb coef"], atol=1e-7)
 
 
-def test_the_estimated_shape_is_near_glm_nbs():
+def test_the_estimated_shape_is_glm_nbs_at_zero_and_near_it_elsewhere():
     found = fit("count", "negative_binomial", " + offset(o)", weights="w", lam=0)
-    assert found.family.shape == pytest.approx(R["nb shape"][0], rel=0.2)
+    assert found.family.shape == pytest.approx(R["nb shape"][0], rel=1e-6)
+    assert_allclose(found.params, R["nb coef"], atol=1e-7)
+    penalised = fit("count", "negative_binomial", " + offset(o)", weights="w", lam=0.1)
+    assert penalised.family.shape == pytest.approx(R["nb shape"][0], rel=0.2)
 
 
 def test_rs_quasi_families():

@@ -195,6 +195,7 @@ def test_copies_share_a_coefficient_and_zero_columns_get_none(kind, held):
 def test_a_column_that_is_constant_in_each_stratum_is_not_identified():
     data = case("cox")
     best = maximise(data.loss(), DenseColumns(np.r_[data.X.T, [data.strata + 1.0]]))
+    assert best.coef[-1] == 0
     assert best.is_finite and not best.is_unique
     assert_allclose(
         best.coef[:, 0], [*maximise(data.loss(), data.columns).coef[:, 0], 0], atol=1e-9
