@@ -87,6 +87,11 @@ def log_risks(
 def event_times(record: Record) -> Vector:
     """Return the times at which a Cox model's survival curves step."""
     record.chosen()
+    if record.baseline is None and not record.family.has_intercept:
+        raise ValueError(
+            "A file keeps the baseline hazard only at the lambda that was chosen when it was "
+            "saved. Choose the other lambda before saving, as in fit.at(0.05).save(path)."
+        )
     if record.baseline is None:
         raise ValueError(
             "Survival curves need a Cox model, as in Surv(time, event) ~ x; this fit is "
@@ -158,7 +163,8 @@ def _held_out_quantile(record: Record, level: float) -> Vector:
     if quantiles is None:
         raise ValueError(
             "interval needs the held-out residuals at the chosen lambda, and this fit has none. "
-            "Fit the data in memory with cross-validation, and then save it if need be."
+            "It must be fitted in memory with cross-validation; a file keeps them only for the "
+            "lambda that was chosen when it was saved."
         )
     steps, known = len(quantiles) + 1, np.isfinite(quantiles).reshape(len(quantiles), -1).all(1)
     row = max(math.ceil(round(level * steps, 6)), 1) - 1

@@ -19,12 +19,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal, assert_series_equal
+from saved import write_v2
 
 import grpgmc
 from grpgmc.api import MODELS
 from grpgmc.storage import archive
 
 V1 = Path(__file__).parent / "saved" / "v1"
+V2 = V1.with_name("v2")
 DATA = grpgmc.datasets.birthwt()
 FORMULA = "bwt ~ poly(age, 3) + bs(lwt, df=4) + ns(age, 2):ui + C(race) * smoke + C(ftv)"
 TUNED = {
@@ -33,6 +35,7 @@ TUNED = {
     "oscar": {"rho": [0, 1]},
     "lme_oscar": {"rho": 0.5, "tie": [1, 0.5]},
 }
+UNSAVED = {"fold_errors", "fold_weights", "repeats"}
 quick = settings(derandomize=True, deadline=None, max_examples=150)
 
 
@@ -85,7 +88,7 @@ def assert_same_fields(one, other):
     if hasattr(one, "encode") and hasattr(one, "to_dict"):
         assert one.to_dict() == other.to_dict()
     elif dataclasses.is_dataclass(one):
-        for name in {field.name for field in dataclasses.fields(one)} - {"solutions", "folds"}:
+        for name in {field.name for field in dataclasses.fields(one)} - UNSAVED:
             assert_same_fields(getattr(one, name), getattr(other, name))
     elif isinstance(one, tuple):
         for pair in zip(one, other, strict=True):
@@ -268,17 +271,21 @@ def slots(value):
 ODD = [None, True, -1, 0, 1, 2, 10**30, 0.5, float("nan"), "", "x", [], [[]], ["x"], {}, {"x": 1}]
 
 
-@quick
-@given(st.randoms(use_true_random=True))
-def test_a_damaged_header_is_refused_or_usable(file, random):
-    name = random.choice(["gmc-binomial", "lme_oscar-gaussian"])
-    contents = members(V1 / f"{name}.grpgmc")
+def with_damaged_header(original, file, random):
+    contents = members(original)
     header = json.loads(contents["fit.json"])
     holder, key = random.choice(list(slots(header)))
     holder[key] = random.choice(ODD)
     if random.random() < 0.2:
         del holder[key]
-    if fit := load_or_refuse(rewrite(file, contents | {"fit.json": json.dumps(header)})):
+    return rewrite(file, contents | {"fit.json": json.dumps(header)})
+
+
+@quick
+@given(st.randoms(use_true_random=True))
+def test_a_damaged_header_is_refused_or_usable(file, random):
+    name = random.choice(["gmc-binomial", "lme_oscar-gaussian"])
+    if fit := load_or_refuse(with_damaged_header(V1 / f"{name}.grpgmc", file, random)):
         assert len(fit.tidy()) == fit.path.shape[1] and str(fit.summary())
         with suppress(ValueError):  # Another name or level can be valid, and not fit these rows.
             assert len(fit.predict(DATA)) == len(DATA)
@@ -305,3 +312,30 @@ def test_files_of_version_1_open(name):
     assert fit.at("cv_1se").lam == expected["lam_1se"]
     if "binomial" in name:
         assert fit.predict(expected["new"], kind="class").tolist() == expected["classes"]
+
+
+@pytest.mark.parametrize("name", ["gmc-binomial", "gmc-poisson", "gmc-gaussian", "mcp-binomial"])
+def test_a_file_of_version_1_says_which_form_of_gmc_made_it(name, file):
+    old = grpgmc.load(V1 / f"{name}.grpgmc")
+    again = reloaded(old, file)
+    assert ("0.1's form" in str(old.summary())) == (name in ("gmc-binomial", "gmc-poisson"))
+    assert_same_answers(old, again)
+    with pytest.raises(ValueError, match="version 1"):
+        old.at("cv_robust")
+
+
+@pytest.mark.parametrize("name", write_v2.CASES)
+def test_files_of_version_2_open(name):
+    found = write_v2.answers(grpgmc.load(V2 / f"{name}.grpgmc"))
+    expected = json.loads((V2 / f"{name}.json").read_text())
+    assert found.keys() == expected.keys()
+    for key, values in expected.items():
+        assert_allclose(found[key], values, rtol=1e-10, atol=1e-13, err_msg=key)
+
+
+@quick
+@given(st.randoms(use_true_random=True))
+def test_a_damaged_header_of_version_2_is_refused_or_usable(file, random):
+    name = random.choice(["cox", "multinomial", "filled", "overlap", "signs", "tweedie"])
+    if fit := load_or_refuse(with_damaged_header(V2 / f"{name}.grpgmc", file, random)):
+        assert len(fit.tidy()) == fit.path.shape[1] and str(fit.summary())
