@@ -10,17 +10,21 @@ import pandas as pd
 
 from grpgmc.design import Design
 from grpgmc.errors import listed
+from grpgmc.inference.annotated import Annotated
 from grpgmc.record import Record
 from grpgmc.report.tables import cv_at_point
 from grpgmc.results import Results
 
 
-class _Comparison(pd.DataFrame):
-    """Prints every column: pandas would hide the errors to make room for ``left_out``."""
+class _Comparison(Annotated):
+    """Holds whole lists of labels, and prints the first few of each."""
 
-    def __repr__(self) -> str:
-        names = [listed(labels, 3, str) or "none" for labels in self.get("left_out", [])]
-        return (self.assign(left_out=names) if names else self).to_string()
+    def _shown(self) -> pd.DataFrame:
+        return pd.DataFrame(self).map(_shortened)
+
+
+def _shortened(cell: Any) -> Any:
+    return (listed(cell, 3, str) or "none") if isinstance(cell, list) else cell
 
 
 def compare(fits: Mapping[Any, Results]) -> pd.DataFrame:
@@ -35,9 +39,13 @@ def compare(fits: Mapping[Any, Results]) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        A row per name: ``penalty``, ``lam``, ``cv_error``, ``cv_se``, ``n_groups`` (the number
-        selected) and ``left_out`` (a list of labels). A term that is there only through its
-        interaction is in neither. The errors are NaN where that λ was not cross-validated.
+        A row per name: ``penalty``, ``lam``, ``cv_error``, ``cv_se``, ``cv_diff``,
+        ``cv_diff_se``, ``n_groups`` (the number selected) and ``left_out`` (a list of labels). A
+        term that is there only through its interaction is in neither of the last two.
+
+        ``cv_diff`` is the error less the lowest, and ``cv_diff_se`` is its standard error, from
+        the differences fold by fold. That is NaN for a fit on other folds than the best one's,
+        or from a file. All four are NaN where the chosen λ was not cross-validated.
 
     Raises
     ------
@@ -52,9 +60,9 @@ def compare(fits: Mapping[Any, Results]) -> pd.DataFrame:
     >>> data, formula = grpgmc.datasets.birthwt(), "bwt ~ C(race) + smoke + ui + C(ftv)"
     >>> fits = {name: grpgmc.fit(formula, data, penalty=name) for name in ("gmc", "mcp")}
     >>> grpgmc.compare(fits)[["n_groups", "left_out"]]
-         n_groups  left_out
-    gmc         3  [C(ftv)]
-    mcp         3  [C(ftv)]
+         n_groups left_out
+    gmc         3   C(ftv)
+    mcp         3   C(ftv)
     """
     if not isinstance(fits, Mapping):
         raise TypeError(f'compare takes a dict, {{"name": fit}}; got a {type(fits).__name__}.')
@@ -71,7 +79,35 @@ def compare(fits: Mapping[Any, Results]) -> pd.DataFrame:
                 f"The cross-validation errors of {one!r} and {other!r} cannot be compared, because "
                 f"the fits differ in {difference}. {advice}, or see each one's glance()."
             )
-    return _Comparison(list(rows.values()), pd.Index(list(rows), tupleize_cols=False))
+    reasons = {name: "its λ was not cross-validated" for name in rows if name not in scored}
+    best = min(scored, key=lambda name: rows[name]["cv_error"], default=None)
+    for name in scored:
+        rows[name]["cv_diff"] = rows[name]["cv_error"] - rows[best]["cv_error"]
+        se = 0.0 if name == best else _paired_se(fits[name]._record, fits[best]._record)
+        if isinstance(se, str):
+            reasons[name] = se
+        else:
+            rows[name]["cv_diff_se"] = se
+    table = _Comparison(list(rows.values()), pd.Index(list(rows), tupleize_cols=False))
+    table.attrs["reasons"] = reasons
+    return table
+
+
+def _paired_se(one: Record, best: Record) -> float | str:
+    """Return the standard error of the difference of two errors, or why there is none."""
+    errors = []
+    for record in one, best:
+        curve = record.path.cv
+        if curve is None or curve.fold_errors is None:
+            return "a saved fit does not keep its folds' errors"
+        errors.append(
+            curve.fold_errors[:, np.argmax(record.path.lambdas == record.chosen().lambdas)]
+        )
+    if one.options["folds"] != best.options["folds"]:
+        return "its folds are not the best fit's. Give both the same folds and seed"
+    if curve.n_folds < 2:
+        return "one split gives no standard error"
+    return float(standard_error(curve, errors[0] - errors[1]))
 
 
 def _row(name: Hashable, fit: Any) -> dict[str, Any]:
@@ -86,6 +122,8 @@ def _row(name: Hashable, fit: Any) -> dict[str, Any]:
         "lam": fit.lam,
         "cv_error": error,
         "cv_se": se,
+        "cv_diff": math.nan,
+        "cv_diff_se": math.nan,
         "n_groups": len(fit.selected),
         "left_out": [record.grouping.labels[j] for j in (~record.in_model()).nonzero()[0]],
     }
@@ -94,11 +132,12 @@ def _row(name: Hashable, fit: Any) -> dict[str, Any]:
 def _difference(one: Results, other: Results) -> str | None:
     """Name what keeps two fits' errors from being on one scale."""
     a, b = one._record, other._record
-    facts = [
-        ("family", a.family.name, b.family.name),
+    facts: list[tuple[str, Any, Any]] = [
+        ("family", a.family, b.family),
         ("metric", a.options["metric"], b.options["metric"]),
     ]
     facts.append(("the number of rows used", str(a.nobs), str(b.nobs)))
+    facts.append(("the number of strata", len(a.layout.strata) or 1, len(b.layout.strata) or 1))
     if one._design is None or other._design is None:
         facts.append(("the response", a.layout.response, b.layout.response))
         same = not abs(_null_deviance(a) - _null_deviance(b)) > 1e-6 * _null_deviance(a)
@@ -106,6 +145,8 @@ def _difference(one: Results, other: Results) -> str | None:
         same = np.array_equal(one._design.y, other._design.y) and np.allclose(
             _shares(one._design), _shares(other._design), rtol=1e-9, atol=0
         )
+        if same and not np.array_equal(one._design.strata, other._design.strata):  # type: ignore[arg-type]
+            return "their strata"
     for what, left, right in facts:
         if left != right:
             return f"{what} ({left} and {right})"

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.model_selection import RepeatedKFold
 
 import grpgmc
 
@@ -81,3 +82,51 @@ def test_fits_that_dropped_different_rows_are_told_so():
         gappy = fit(data=DATA.assign(age=DATA["age"].mask(DATA.index < 2)))
     with pytest.raises(ValueError, match="complete for both"):
         grpgmc.compare({"a": fit(), "b": gappy})
+
+
+def test_the_difference_is_paired_fold_by_fold():
+    labels = np.arange(189) % 3
+    fits = {name: fit(penalty=name, folds=labels) for name in ("gmc", "lasso")}
+    errors = {name: [] for name in fits}
+    for k in range(3):
+        for name, whole in fits.items():
+            part = fit(data=DATA[labels != k], penalty=name, lam=whole.lam, n_lambdas=None)
+            errors[name].append(np.mean((DATA["bwt"] - part.predict(DATA))[labels == k] ** 2))
+    best, other = sorted(fits, key=lambda name: np.mean(errors[name]))
+    gaps, table = np.subtract(errors[other], errors[best]), grpgmc.compare(fits)
+    assert table.loc[best, ["cv_diff", "cv_diff_se"]].tolist() == [0, 0]
+    expected = [gaps.mean(), gaps.std(ddof=1) / np.sqrt(3)]
+    assert table.loc[other, ["cv_diff", "cv_diff_se"]].tolist() == pytest.approx(expected, rel=1e-3)
+
+
+def test_repeated_folds_do_not_shrink_the_differences_error():
+    def se(repeats):
+        whole = fit(folds=RepeatedKFold(n_splits=10, n_repeats=repeats, random_state=0))
+        return grpgmc.compare({"a": whole, "b": whole.at(whole.lambdas[0])})["cv_diff_se"].max()
+
+    assert se(10) > 0.6 * se(1)
+
+
+def test_other_folds_or_a_file_give_a_reason_and_no_standard_error(tmp_path):
+    fit().save(tmp_path / "fit")
+    for other, reason in (fit(seed=1), "same folds"), (grpgmc.load(tmp_path / "fit"), "saved fit"):
+        table = grpgmc.compare({"a": fit(), "b": other.at(other.lambdas[0])})
+        assert table["cv_diff_se"].isna().tolist() == [False, True] and reason in repr(table)
+
+
+def test_a_familys_options_and_strata_set_the_scale_too():
+    powers = {p: fit(family=grpgmc.families.Tweedie(p)) for p in (1.2, 1.8)}
+    with pytest.raises(ValueError, match=r"differ in family.*1\.2.*1\.8"):
+        grpgmc.compare(powers)
+    strata = {s: grpgmc.fit(f"Surv(lwt, low) ~ age + strata({s})", DATA) for s in ("ui", "smoke")}
+    with pytest.raises(ValueError, match="their strata"):
+        grpgmc.compare(strata)
+
+
+def test_lists_stay_whole_however_the_table_is_shown():
+    noise = np.random.default_rng(0).normal(size=(40, 60))
+    table = grpgmc.compare({"wide": grpgmc.GroupLasso(noise[:, 0], noise).fit(n_lambdas=5)}).round(
+        2
+    )
+    assert "more" in repr(table) and "more" in table._repr_html_()
+    assert len(table.loc["wide", "left_out"]) == 60 - table.loc["wide", "n_groups"]

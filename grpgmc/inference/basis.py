@@ -49,8 +49,9 @@ class Sample:
         self, block: Matrix | sparse.csr_array, means: Matrix, rows: slice | Indices = slice(None)
     ) -> Matrix:
         """Return some rows of a block, less their means."""
-        by_stratum = self.strata is not None and len(means) > 1
-        return dense(block[rows]) - (means[self.strata[rows]] if by_stratum else means)  # type: ignore[index]
+        if self.strata is not None and len(means) > 1:
+            means = means[self.strata[rows]]
+        return dense(block[rows]) - means
 
     def runs(self, width: int, least: int | None = None) -> list[slice]:
         """Return runs of rows that fit the cache, by default long enough for a QR step to pay."""

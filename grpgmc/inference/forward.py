@@ -120,4 +120,4 @@ def _normal_score(chi2: Matrix, df: Matrix) -> Matrix:
 
 
 def _log_p(chi2: float, df: int) -> float:
-    return float(special.log_ndtr(-_normal_score(np.float64(chi2), np.float64(df))))
+    return float(special.log_ndtr(-_normal_score(np.array(chi2), np.array(df))))

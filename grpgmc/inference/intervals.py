@@ -50,7 +50,7 @@ def conf_int(record: Record, design: Design, level: float = 0.95) -> pd.DataFram
         with np.errstate(over="ignore"):
             ratios = np.exp(table[["estimate", "lower", "upper"]].to_numpy())
         table[["ratio", "ratio_lower", "ratio_upper"]] = np.where(plain[:, None], ratios, np.nan)
-    missing = {layout.columns[i]: why for i in order if (why := reasons[i])}
+    missing = {layout.columns[i]: text for i in order if (text := reasons[i])}
     method = f"{study.method(_name(study))} {_remarks(study, level, adjusted)}"
     return annotated(
         table, method, missing, level=level, adjusted_level=adjusted, controls=study.controls.used
@@ -70,7 +70,7 @@ def _estimates(
         directions = directions[measured]
     outputs = fit.loss.outputs
     estimate, se = np.full((2, len(columns), outputs.shape[1]), np.nan)
-    contrasts, df = np.kron(directions, outputs.T), np.inf
+    contrasts, df = np.asarray(np.kron(directions, outputs.T)), np.inf
     if not known.any():
         return estimate, se, df, reasons
     if isinstance(sandwich, Jackknife):

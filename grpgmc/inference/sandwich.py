@@ -22,7 +22,7 @@ def _contributions(fit: Unpenalised, eta: Matrix, rows: Matrix) -> Matrix:
     return fit.loss.scores(eta, fit.basis.values.times(coef).reshape(len(rows), width, -1))
 
 
-def _batches(rows: Matrix, size: int) -> list[Matrix]:
+def _batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
     """Split rows that each need ``size`` entries of memory."""
     length = max(1, _BATCH // size)
     return [rows[start : start + length] for start in range(0, len(rows), length)]
@@ -84,7 +84,7 @@ class Sandwich:
         gram = self.fit.basis.values.gram(self._curvature)
         if self._centre is not None:
             gram -= self._curvature.sum() * np.outer(self._centre, self._centre)
-        return np.linalg.cholesky(gram)
+        return linalg.cholesky(gram, lower=True)
 
     @cached_property
     def _whitener(self) -> Matrix:
@@ -113,7 +113,7 @@ class Jackknife(Sandwich):
         scores = scores.T.reshape(len(sizes), count, width)
         order, starts, alone = np.argsort(row_groups, kind="stable"), np.cumsum(sizes) - sizes, []
         for size in np.unique(sizes):
-            for groups in _batches((sizes == size).nonzero()[0], size * count):  # type: ignore[arg-type]
+            for groups in _batches((sizes == size).nonzero()[0], size * count):
                 rows = order[starts[groups, None] + np.arange(size)].ravel()
                 block = self._whitened(rows).reshape(len(groups), size, -1)
                 _, values, vectors = np.linalg.svd(block, full_matrices=False)
@@ -140,7 +140,7 @@ class Jackknife(Sandwich):
         solved, rank = solve_semidefinite(constraints @ self._covariance @ constraints.T, effect)
         if rank < k or k >= count:
             raise NoAnswer("too few row groups for its number of coefficients")
-        f = effect @ solved * (count - k) / (k * (count - 1))
+        f = float(effect @ solved) * (count - k) / (k * (count - 1))
         return Outcome(f, stats.f.sf(f, k, count - k))
 
     def variances(self, contrasts: Matrix) -> Vector:

@@ -55,7 +55,7 @@ class Unpenalised(ABC):
 
     def expanded(self, directions: Matrix) -> Matrix:
         """Repeat directions for each output, as rows that multiply flat coefficients."""
-        return np.kron(directions, np.eye(self.loss.width))
+        return np.asarray(np.kron(directions, np.eye(self.loss.width)))
 
     @abstractmethod
     def solve(self, rows: Matrix) -> Matrix:
@@ -182,7 +182,7 @@ class MaximumLikelihood(Unpenalised):
             value, gradient = self._evaluate(point)
         for _ in range(_MOST_STEPS):
             step = step_for(gradient, pairs)
-            promised = gradient @ step
+            promised = float(gradient @ step)
             enough = _DECREMENT * (1 + self._chi2(value - self._least))
             if self._chi2(promised) <= enough or promised <= _EXACT * abs(value):
                 return (point - step).reshape(self.coef.shape), value - promised / 2
