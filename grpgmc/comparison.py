@@ -107,7 +107,7 @@ def _paired_se(one: Record, best: Record) -> float | str:
         return "its folds are not the best fit's. Give both the same folds and seed"
     if curve.n_folds < 2:
         return "one split gives no standard error"
-    return float(standard_error(curve, errors[0] - errors[1]))
+    return float(curve.standard_error(errors[0] - errors[1]))
 
 
 def _row(name: Hashable, fit: Any) -> dict[str, Any]:

@@ -8,13 +8,14 @@ from scipy import linalg, sparse
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.families.base import Columns
+from grpgmc.linalg import SINGULAR
 from grpgmc.matrix.dense import CHUNK, DenseColumns
+from grpgmc.matrix.rows import dense
 
 _ALIASED = 1e-9  # A column is aliased if less than this share of its length is its own.
 _ROUNDING = 1e-14  # Or less than this share of its length before centring, which rounding gives.
 _INVOLVED = 1e-6  # A smaller coefficient, between columns of length 1, is no part of an alias.
 _WELL_CONDITIONED = 1e-7  # Above this, a correlation matrix keeps nine digits of its columns.
-_SINGULAR = 1e-11  # An eigenvalue of a correlation matrix that is zero but for rounding.
 _MOST_DENSE = 2**22  # Entries of a sparse X that are cheaper to hold as dense numbers.
 
 
@@ -189,11 +190,6 @@ class _RotatedColumns:
         return None
 
 
-def dense(block: Matrix | sparse.sparray) -> Matrix:
-    """Return a matrix as an array."""
-    return block if isinstance(block, np.ndarray) else block.toarray()
-
-
 def _sparse_gram(block: sparse.csr_array, weights: Vector) -> Matrix:
     return dense(block.T @ (sparse.diags_array(weights) @ block))
 
@@ -214,7 +210,7 @@ def _root(
     else:
         gram = _sparse_gram(sparse.hstack([block, responses], format="csr"), sample.shares)
         gram[: block.shape[1], : block.shape[1]] -= means.T @ means
-        lost = np.diagonal(gram)[: block.shape[1]] <= _SINGULAR * means[0] ** 2
+        lost = np.diagonal(gram)[: block.shape[1]] <= SINGULAR * means[0] ** 2
         gram[lost.nonzero()[0]] = gram[:, lost.nonzero()[0]] = 0.0
     if not width:
         return gram
@@ -227,7 +223,7 @@ def _root(
         return factor * lengths
     if not isinstance(block, np.ndarray):  # Too large for a pass over dense rows.
         values, vectors = np.linalg.eigh(correlation)
-        return np.sqrt(np.where(values > _SINGULAR, values, 0.0))[:, None] * vectors.T * lengths
+        return np.sqrt(np.where(values > SINGULAR, values, 0.0))[:, None] * vectors.T * lengths
     root = np.empty((0, width))
     for part in map(weighted, sample.runs(width)):
         root = np.asarray(np.linalg.qr(np.vstack([root, part]), mode="r"))

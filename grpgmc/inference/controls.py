@@ -3,8 +3,9 @@
 from collections.abc import Hashable
 
 from grpgmc.arrays import Indices, Mask, Matrix
-from grpgmc.inference.basis import Sample, dense
+from grpgmc.inference.basis import Sample
 from grpgmc.inference.forward import ForwardSearch, Membership
+from grpgmc.matrix.rows import dense
 from grpgmc.record import Record
 
 _ROWS_PER_CONTROL = 3  # Each forward search stops there, to leave the test some rows.

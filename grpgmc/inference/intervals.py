@@ -109,5 +109,5 @@ def _remarks(study: Study, level: float, adjusted: float) -> str:
             f"{chosen:,} of {count:,} groups were selected."
         )
     if ratio := ratio_name(study.record):
-        remarks.append(f"ratio is the {ratio}.")
+        remarks.append(f"The ratio columns are {ratio}s.")
     return " ".join(remarks)

@@ -16,11 +16,11 @@ from grpgmc.design import Design
 from grpgmc.errors import listed, warn
 from grpgmc.families.base import Loss
 from grpgmc.families.likelihood import maximise
-from grpgmc.inference.basis import Basis, dense
+from grpgmc.inference.basis import Basis
 from grpgmc.inference.study import FEWEST_ROW_GROUPS, has_relative_weights, loss_of, sample_of
+from grpgmc.matrix.rows import check_size, dense
 from grpgmc.record import Record
 
-_MOST_COLUMNS = 10_000  # statsmodels holds several square matrices of that side.
 _LOG = sm.families.links.Log
 _GLM_FAMILIES: dict[str, Callable[[Any], Any]] = {
     "gaussian": lambda family: sm.families.Gaussian(),
@@ -60,7 +60,7 @@ def refit(record: Record, design: Design, **options: Any) -> Any:
             "The selected terms separate the data, so the refit has no finite coefficients, and "
             "its numbers mean nothing. Merge rare levels, or keep the penalised fit."
         )
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), np.errstate(over="ignore", invalid="ignore"):
         warnings.simplefilter("ignore", sm_exceptions.PerfectSeparationWarning)  # Told above.
         if family.name in _GLM_FAMILIES:
             y = pd.Series(design.y, design.index, name=layout.response)
@@ -71,11 +71,7 @@ def refit(record: Record, design: Design, **options: Any) -> Any:
 
 def _basis(record: Record, design: Design) -> Basis:
     columns = (record.grouping.covered(record.in_model()) & (record.spread > 0)).nonzero()[0]
-    if len(columns) > _MOST_COLUMNS:
-        raise ValueError(
-            f"A refit needs a dense {len(columns):,} × {len(columns):,} matrix, and the limit is "
-            f"{_MOST_COLUMNS:,} columns. Choose a larger λ."
-        )
+    check_size(len(columns), len(columns))
     basis, rows = Basis.of(sample_of(record, design), columns), len(design.y)
     if basis.count == 0:
         raise ValueError("No term is selected and there is no intercept, so nothing can be refit.")

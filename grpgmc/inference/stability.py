@@ -170,7 +170,11 @@ def stability(
     count, seed = checks.count("n_resamples", n_resamples), checks.count("seed", seed, 0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Told below.
         fit = model if isinstance(model, Results) else model.fit(**fit_options)
-        record, search, design = fit._whole(), fit._search, fit._rows("stability").checked()
+        record, search, design = (
+            fit._whole(with_folds=False),
+            fit._search,
+            fit._rows("stability").checked(),
+        )
     assert search is not None
     lambdas, groups = np.union1d(record.path.lambdas, fit.lam)[::-1].copy(), record.grouping
     strata, units = _units(search.loss.fold_strata(), design.row_groups)

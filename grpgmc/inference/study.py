@@ -98,22 +98,19 @@ class Study:
 
     def method(self, name: str) -> str:
         """Return the line that follows a method's name with its controls and assumptions."""
-        if self.has_room:
-            controls, assumed = "with all other terms as controls", "the model"
-        else:
-            controls = "for the selected groups, after double selection of controls"
-            assumed = "few terms that matter, the model"
+        controls = "with all other terms as controls"
+        if not self.has_room:
+            controls = "for the selected groups only, with controls by double selection"
         if self.record.layout.parents:
             controls += " (but not a term's own interactions)"
         if self.row_groups is not None:
-            assumed += "'s mean and independent row groups"
+            assumed = "the model's form is right and row groups are independent"
         elif self.record.family.is_quadratic and not self.robust:
-            assumed += " and independent rows of equal variance"
+            assumed = "the model's form is right and rows are independent, with equal variance"
         else:
-            assumed += "'s mean" * self.robust + " and independent rows"
-        return (
-            f"{name}, {controls}. {'Approximate; a' if not self.has_room else 'A'}ssumes {assumed}."
-        )
+            assumed = "the model's form is right and rows are independent"
+        opening = "Assumes that" if self.has_room else "Approximate: assumes that few terms matter,"
+        return f"{name}, {controls}. {opening} {assumed}."
 
     def answers(
         self, groups: Indices, ask: Callable[[Unpenalised, Sandwich, Indices], Answer]

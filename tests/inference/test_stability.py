@@ -24,7 +24,7 @@ CASES = [(name, "bwt", {}) for name in MODELS] + [
     ("lasso", "pounds", {"family": "poisson"}),
     ("gmc", "bwt", {"unpenalized": "age", "group_weights": {"lwt": np.inf}, "weights": "lwt"}),
     ("gmc", "Surv(bwt, low)", {}),
-    ("mcp", "cbind(bwt, pounds)", {}),
+    ("mcp", "cbind(bwt, pounds)", {"standardize": False}),
     ("gmc", "ptl", {"family": "multinomial"}),
     ("lasso", "bwt", {"family": "gamma"}),
     ("oscar", "bwt", {"unpenalized": "C(race)"}),

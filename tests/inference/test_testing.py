@@ -110,15 +110,19 @@ def test_row_groups_give_the_jackknife(births):
     assert_allclose(fit.conf_int().se, np.sqrt(np.diag(covariance))[1:])
 
 
-@pytest.mark.parametrize("case", ["binary", "cox", "classes"])
-def test_one_step_is_close_to_leaving_each_row_group_out(case, births):
-    formula, family = MODELS[case]
+@pytest.mark.parametrize(
+    ("response", "family"), [("y", "binomial"), ("Surv(t, y)", "cox"), ("k", "multinomial")]
+)
+def test_one_step_is_close_to_leaving_each_row_group_out(response, family):
+    """One step needs no row to dominate the fit, so these columns have no rare values."""
+    d = normal(200, "abuv") + normal(20, "abuv", 1).iloc[np.arange(200) // 10].to_numpy()
+    d = d.assign(y=d.u + d.a / 3 > 0, t=np.exp(d.v), k=pd.qcut(d.v, 3, False), g=d.index // 10)
+    formula = f"{response} ~ a + b"
     whole, *rest = (
-        grpgmc.fit(formula, births[births.family != g], family=family, lam=0).params
-        for g in range(-1, 40)
+        grpgmc.fit(formula, d[d.g != g], family=family, lam=0).params for g in range(-1, 20)
     )
-    exact = np.sqrt(sum((part - whole) ** 2 for part in rest) * 39 / 40)
-    found = grpgmc.fit(formula, births, family=family, row_groups="family", lam=0).conf_int()
+    exact = np.sqrt(sum((part - whole) ** 2 for part in rest) * 19 / 20)
+    found = grpgmc.fit(formula, d, family=family, row_groups="g", lam=0).conf_int()
     assert_allclose(found.se, exact.drop("Intercept", errors="ignore").values.ravel(), rtol=0.15)
 
 
