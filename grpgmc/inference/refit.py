@@ -51,7 +51,7 @@ def refit(record: Record, design: Design, **options: Any) -> Any:
             "test() and conf_int() use the weights, and fit.at(0) is the unpenalised fit."
         )
     loss = loss_of(record, design)
-    found = maximise(loss, basis.values)
+    found = maximise(loss, basis.values, to_limit=False)
     if found.is_finite:
         start = basis.coefficients(found.coef) @ loss.outputs
     else:

@@ -110,7 +110,7 @@ class MaximumLikelihood(Unpenalised):
         self._null = np.zeros((basis.count, loss.width))
         if basis.lead:
             self._null[0] = loss.null_intercept()
-        found = maximise(loss, basis.values)
+        found = maximise(loss, basis.values, to_limit=False)
         if not found.is_finite:
             raise NoAnswer("separation: its unpenalised fit has infinite coefficients")
         self.coef, self._least, self._has_dispersion = found.coef, found.loss, has_dispersion
