@@ -67,7 +67,7 @@ def _ours(name: str, terms: str = ".", **options: object) -> Score:
     with warnings.catch_warnings(record=True, action="always") as caught:
         for split in data.splits:
             train, folds = frame[split > 0], split[split > 0]
-            fit = grpgmc.fit(formula, train, family=data.family, folds=folds, **options)
+            fit = grpgmc.fit(formula, train, family=data.family, folds=folds, n_jobs=1, **options)
             means.append(fit.predict(frame, unseen="mean"))
             sizes.append(len(fit.selected))
     for message in {str(warning.message) for warning in caught}:

@@ -114,7 +114,7 @@ def test_bad_input_is_refused():
     with pytest.raises(ValueError, match="'new'"):
         model.predict(MIXED.assign(race="new"))
     with pytest.raises(ValueError, match="astype"):
-        model.fit(MIXED.astype({"ftv": str}), Y)
+        model.fit(MIXED.astype({"age": str}), Y)
     with pytest.raises(ValueError, match="GroupGMCClassifier"):
         GroupGMCRegressor(family="binomial").fit(MIXED, LOW)
 

@@ -20,6 +20,8 @@ from grpgmc.solvers.base import Stopping
 from grpgmc.solvers.oscar import oscar_path
 from grpgmc.solvers.pdhg import pdhg_path
 
+FEWEST_IN_BATCH = 5  # LME-OSCAR's λ that share one set-up, between two reports of progress.
+
 
 @dataclass(frozen=True)
 class SortedPenalty:
@@ -100,7 +102,7 @@ class DiscretePenalty(SortedPenalty):
         if not problem.c.any():
             return follow(_SortedConditions(problem, norm, 0.0), lambdas, control)
         pieces, positive, root = [], lambdas[lambdas > 0], problem.gram.root
-        batch = max(1, 100_000 // root.size)
+        batch = max(FEWEST_IN_BATCH, 100_000 // root.size)
         for part in (positive[k : k + batch] for k in range(0, len(positive), batch)):
             beta, iterations, change = lme.lme_path(
                 root, problem.c, norm.weights, part, _step(problem), control.max_iter

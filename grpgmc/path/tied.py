@@ -51,9 +51,11 @@ def _correlation(problem: LeastSquares) -> Matrix:
 
 def _averaged(problem: LeastSquares, labels: Indices, signs: Vector) -> Tied:
     members = sparse.csr_array((signs * 1.0, labels, np.arange(len(labels) + 1)))
-    averaging = (members * (1 / np.bincount(labels))) @ members.T
+    means = (members * (1 / np.bincount(labels))).T.tocsr()  # A row for each cluster.
+    averaging = members @ means
     averaging.sort_indices()  # Every member then sums its cluster in the same order.
-    gram = WholeGram.projected(averaging @ (averaging @ problem.gram.matrix).T, 0)
-    gram.root = np.ascontiguousarray(averaging @ problem.gram.root)
+    between = means @ (means @ problem.gram.matrix).T
+    gram = WholeGram.projected(members @ (members @ between).T, 0)
+    gram.root = np.ascontiguousarray(members @ (means @ problem.gram.root))
     averaged = replace(problem, resolution=np.inf, gram=gram, c=averaging @ problem.c)
     return Tied(averaged, averaging)

@@ -210,9 +210,9 @@ class GroupGMCClassifier(ClassifierMixin, Adapter):
         """Fit to an array, a sparse matrix or a DataFrame, as `GroupGMCRegressor.fit` does."""
         X, y = self._validated(X, y)
         check_classification_targets(y)
-        counted = np.ones(len(y), bool)
-        if np.shape(sample_weight) == y.shape and np.any(sample_weight):
-            counted = np.asarray(sample_weight) != 0
+        counted = np.asarray(sample_weight) != 0  # A class without weight is no class.
+        if counted.shape != y.shape or not counted.any():  # The model refuses bad weights.
+            counted = np.ones(len(y), bool)
         self.classes_ = np.unique(y[counted])
         codes = np.where(counted, np.searchsorted(self.classes_, y), 0)
         family = "multinomial" if len(self.classes_) > 2 else "binomial"
