@@ -13,7 +13,7 @@ from grpgmc.models.gmc import GroupGMC, GroupLasso
 from grpgmc.models.oscar import LMEOSCAR, OSCAR
 from grpgmc.results import Results
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "LMEOSCAR",

@@ -55,7 +55,7 @@ class Path:
     columns: Indices
     coef: Matrix
     groups: Indices
-    norms: Matrix  # Of each group as the penalty sees it; if unpenalised, of coef·spread.
+    norms: Matrix  # Of each group as the penalty sees it; if unpenalised, its effect's spread.
     working: Matrix | None  # OSCAR and LME-OSCAR: like coef, as penalised; 0 if unpenalised.
     deviance: Vector
     kkt: Vector

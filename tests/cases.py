@@ -62,3 +62,31 @@ def divergence(fit_to, y, step=1e-5):
     """Return Σ ∂μ_i/∂y_i by central differences."""
     nudges = step * np.eye(len(y))
     return sum((fit_to(y + e)[i] - fit_to(y - e)[i]) / (2 * step) for i, e in enumerate(nudges))
+
+
+HARD = ("rare", "separated", "skewed", "huge", "no intercept", "wide", "near-copies")
+
+
+def hard_problem(seed):
+    """Return the kind, and the arguments of a model, of a binary or count fit that is hard."""
+    rng, kind = np.random.default_rng(seed), HARD[seed % len(HARD)]
+    n = int(rng.choice([15, 40, 100, 400]))
+    p = int(rng.integers(n + 1, 2 * n + 20)) if kind == "wide" and n < 400 else rng.integers(2, 25)
+    X = rng.standard_normal((n, p)) + rng.choice([0, 0.5, 2]) * rng.standard_normal((n, 1))
+    if kind == "skewed":
+        X = np.exp(X / X.std())
+    if kind == "near-copies":
+        X[:, 1::2] = X[:, : p // 2 * 2 : 2] + 10 ** rng.uniform(-6, -1) * X[:, 1::2]
+    signal = X[:, :3] @ rng.standard_normal(min(p, 3))
+    signal = (signal - signal.mean()) / signal.std() * rng.choice([0.5, 1, 3])
+    family = {"rare": "binomial", "separated": "binomial", "huge": "poisson"}.get(kind)
+    family = family or rng.choice(["binomial", "poisson"])
+    if family == "poisson":
+        level = rng.uniform(5, 15) if kind == "huge" else rng.choice([0, 1, 7])
+        y = rng.poisson(np.exp(np.minimum(signal, 6) + level))
+        y[0] += 1
+    else:
+        latent = signal + (kind != "separated") * rng.logistic(size=n)
+        y = latent >= np.sort(latent)[-rng.integers(2, 6) if kind == "rare" else n // 2]
+    groups = np.sort(rng.integers(0, max(p // rng.integers(1, 4), 1), p))
+    return kind, (y, X, groups), {"family": str(family), "intercept": kind != "no intercept"}

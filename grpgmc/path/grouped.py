@@ -63,8 +63,8 @@ class GroupPenalty:
     def df(self, problem: Problem, point: Solutions) -> float:
         """Return the divergence of one solution, less the rank that the problem projects out."""
         lam, point = float(point.lambdas[0]), point.without_zeros(problem.width)
-        is_projection = lam == 0 and not problem.can_separate and not len(problem.norm.signs)
-        if is_projection and self.lambda_max(problem) > 0 and problem.unpenalised.is_unique:
+        is_free = lam == 0 and not len(problem.norm.signs)
+        if is_free and self.lambda_max(problem) > 0 and problem.unpenalised.is_unique:
             return float(len(problem.variances))
         held = point.coordinates if lam else problem.norm.bounds[:-1]
         working = WorkingSet.holding(problem.norm, held)

@@ -18,7 +18,7 @@ LEVELS = np.arange(1, 1000) / 1000  # Of the prediction intervals that a record 
 def with_scale(search: Search) -> Search:
     """Return the search with the dispersion and the likelihood's constant, for the criteria."""
     record, estimate, working = search.record, None, 1.0
-    if record.likelihood_constant:
+    if record.likelihood_constant or record.dispersion is not None:
         return search
     if record.family.has_dispersion(record.layout.trials):
         eta, df = ample_fit(search)

@@ -90,7 +90,7 @@ class Rounds:
 
     def _is_past(self, trace: Trace, rule: str) -> bool:
         """Tell whether the error is clearly past its minimum, and no signal is known to be left."""
-        if not trace.scored:
+        if not trace.scored or not all(fold.converged.all() for fold in trace.folds):
             return False
         errors, stretch = self.errors(trace), self._stretch(trace)
         if not errors.is_past_minimum(rule, stretch, 0.0):

@@ -29,7 +29,7 @@ def best(record: Record, rule: str, among: Sequence[int]) -> Choice:
     """Return the fit with the lowest score; of tied fits, the one with the largest λ."""
     scores = [_scores(record, record.paths[k], rule) for k in among]
     least = min(score.min() for score in scores)
-    tied = [(score <= least + TIED * abs(least)).nonzero()[0] for score in scores]
+    tied = [(score <= least + _tie(record, rule, least)).nonzero()[0] for score in scores]
     firsts = [(k, int(rows[0])) for k, rows in zip(among, tied, strict=True) if len(rows)]
     return max(firsts, key=lambda choice: record.paths[choice[0]].lambdas[choice[1]])
 
@@ -37,7 +37,7 @@ def best(record: Record, rule: str, among: Sequence[int]) -> Choice:
 def ends_at_best(record: Record, rule: str, k: int) -> bool:
     """Tell whether a path's least positive λ scores as well as any larger one."""
     scores = _scores(record, record.paths[k], rule)[record.paths[k].lambdas > 0]
-    return len(scores) > 0 and bool(scores[-1] <= scores.min() + TIED * abs(scores.min()))
+    return len(scores) > 0 and bool(scores[-1] <= scores.min() + _tie(record, rule, scores.min()))
 
 
 def choose(record: Record, rule: str, among: Sequence[int]) -> Choice:
@@ -80,6 +80,11 @@ def _scores(record: Record, path: Path, rule: str) -> Vector:
     # As df nears n, every criterion falls without bound.
     most = max(rows * max(len(record.layout.outputs), 1) / 2, table["df"].min())
     return np.where(table["df"] <= most, table[rule], np.inf)
+
+
+def _tie(record: Record, rule: str, least: float) -> float:
+    """Return the difference that counts as none. A log-likelihood's level depends on the unit."""
+    return TIED * (min(record.nobs, 10_000) if rule in ("aic", "bic", "ebic") else abs(least))
 
 
 def _within(values: Vector, bound: float) -> Mask:

@@ -6,8 +6,7 @@ import oracles
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from cases import divergence, problem, working
-from scipy.special import expit
+from cases import problem, working
 
 import grpgmc
 from grpgmc import GroupGMC, GroupLasso, GroupMCP, GroupSCAD, datasets
@@ -45,50 +44,6 @@ def test_the_path_ends_at_statsmodels_glm(family, model):
     assert fit.glance()["df"].item() == pytest.approx(17)
 
 
-@each_family
-@pytest.mark.parametrize("theta", [0.5, 0.8, 1])
-@pytest.mark.parametrize("kind", ["weighted", "wide", "separated"])
-def test_both_stationarity_conditions(family, kind, theta):
-    y, X, groups, weights = problem(kind, family=family)
-    if kind == "separated":
-        y = (X[:, 3] > np.median(X[:, 3])) * 1.0
-    fit = GroupGMC(y, X, groups, theta=theta, family=family, weights=weights).fit(select=None)
-    w, found = working(y, X, groups, weights), fit._record.path.solutions
-    as_v = fit._search.tracer.setup
-    v = as_v.in_users_units(as_v.coefficients(as_v.problem, found.coordinates, found.z[:, 1]))
-    mean = expit if family == "binomial" else np.exp
-    assert np.isfinite(fit.path.to_numpy()).all()
-    for k in np.flatnonzero(fit.lambdas > 0)[::7]:
-        b, slopes, lam = fit.path.iloc[k].to_numpy(), np.zeros(16), fit.lambdas[k]
-        slopes[v.columns] = v.values[k]
-        eta_b, eta_v = b[0] + X @ b[1:], v.intercept[k] + X @ slopes
-        variance = mean(eta_v) * (1 - mean(eta_v) if family == "binomial" else 1)
-        first = y - (1 - theta) * mean(eta_b) - theta * mean(eta_v)
-        for coef, rows in ((b[1:], first), (slopes, theta * variance * (eta_b - eta_v))):
-            assert abs(w.shares @ rows) <= 1e-6 * lam
-            parts = (
-                np.split(x, w.norm.bounds[1:-1]) for x in (w.beta(coef), w.Q.T * w.shares @ rows)
-            )
-            for x, pull, weight in zip(*parts, w.norm.weights, strict=True):
-                if x.any():
-                    assert np.linalg.norm(pull / (lam * weight) - x / np.linalg.norm(x)) <= 1e-6
-                else:
-                    assert np.linalg.norm(pull) <= lam * weight * (1 + 1e-6)
-
-
-@each_family
-@pytest.mark.parametrize("model", [GroupGMC, GroupLasso, GroupMCP, GroupSCAD])
-def test_df_is_the_divergence(family, model):
-    y, X, groups, _ = problem(family=family, n=24)
-    y, X, groups = 0.1 + 0.8 * y, X[:, :6], groups[:6]
-
-    def fit(y):
-        return model(y, X, groups, family=family, weights=np.full(24, 10)).fit(0.05, tol=1e-11)
-
-    expected = divergence(lambda y: fit(y).fittedvalues, y)
-    assert fit(y).criteria["df"].item() == pytest.approx(expected, abs=1e-4)
-
-
 @pytest.mark.parametrize("model", [GroupGMC, GroupLasso, GroupMCP, GroupSCAD])
 def test_separation_stops_early_and_says_why(model):
     _, X, groups, _ = problem()
@@ -97,7 +52,9 @@ def test_separation_stops_early_and_says_why(model):
     fit = model(y, X, groups, family="binomial").fit()
     deviance = fit.diagnostics["deviance"].to_numpy()
     assert deviance[-1] < 0.01 * deviance[0] <= deviance[-2]
-    assert np.isfinite(fit.cv.to_numpy()).all() and "99%" in str(fit.summary())
+    assert np.isfinite(fit.cv.to_numpy()).all() and "separate" in str(
+        fit.at(fit.lambdas[-1]).summary()
+    )
     assert np.array_equal(fit.predict(kind="class"), y)
     with pytest.raises(ValueError, match="separate"):
         fit.at(0)

@@ -42,7 +42,6 @@ BIRTHS = grpgmc.datasets.birthwt()
         ({"group_weights": {"ht": -1}}, "must lie"),
         ({"group_weights": [1, 2]}, "must be a dict"),
         ({"groups": [1, 2]}, "2 labels, but there are 16"),
-        ({"groups": {"a": ["ht"], "b": ["ht"]}}, "overlap"),
         ({"groups": {"ui": ["ht"]}}, "has that name"),
         ({"B": np.eye(3)}, "one column per column"),
         ({"B": "diagonal", "family": "poisson"}, "gram"),

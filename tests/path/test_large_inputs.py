@@ -71,7 +71,7 @@ def test_pdhg_takes_over_where_newton_gives_up(monkeypatch):
     [(GroupGMC, 300, 30), (GroupLasso, 100, 300), (GroupMCP, 400, 12), (GroupSCAD, 400, 12)],
 )
 def test_sparse_equals_dense(model, n, p, family, monkeypatch):
-    monkeypatch.setattr(likelihood, "CHUNK", 0)  # So that no working set is made dense.
+    monkeypatch.setattr(likelihood, "DENSE_ENTRIES", 0)  # So that no working set is made dense.
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n, p)) * (rng.random((n, p)) < 0.25)
     X[:, 4] = rng.standard_normal(n)

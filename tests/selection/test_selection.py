@@ -13,7 +13,6 @@ from sklearn.model_selection import KFold, TimeSeriesSplit
 import grpgmc
 from grpgmc import GroupGMC, datasets
 from grpgmc.inputs import matrix_design
-from grpgmc.old_families import BINOMIAL
 from grpgmc.selection.folds import table_folds
 
 BIRTHS = datasets.birthwt()
@@ -91,7 +90,8 @@ def test_a_splitter_chooses_its_own_training_rows():
 def test_folds_are_stratified():
     y = np.arange(100) < 20
     design = matrix_design(y, np.arange(100.0)[:, None], family="binomial")
-    assert [y[fold.test].sum() for fold in table_folds(design, BINOMIAL, 10, 3)()] == [2] * 10
+    loss = design.layout.family.loss(design.y)
+    assert [y[fold.test].sum() for fold in table_folds(design, loss, 10, 3)()] == [2] * 10
 
 
 def test_the_seed_decides_and_the_workers_do_not():
@@ -103,7 +103,7 @@ def test_the_seed_decides_and_the_workers_do_not():
 
 def test_cv_rules_with_several_thetas():
     data = datasets.anova()
-    fit = GroupGMC(data.y, data.X, data.groups, theta=[0, 0.5, 0.9]).fit()
+    fit = GroupGMC(data.y, data.X, data.groups, theta=[0, 0.5, 0.9]).fit(select="cv")
     best = fit.cv.loc[fit.cv["error"].idxmin()]
     assert (fit.lam, fit.tuning) == (best["lam"], {"theta": best["theta"]})
     near = fit.cv[
@@ -111,13 +111,13 @@ def test_cv_rules_with_several_thetas():
     ]
     assert (fit.at("cv_1se").lam, fit.at("cv_1se").tuning) == (near["lam"].max(), fit.tuning)
     for theta in (0, 0.3):
-        alone = GroupGMC(data.y, data.X, data.groups, theta=theta).fit()
+        alone = GroupGMC(data.y, data.X, data.groups, theta=theta).fit(select="cv")
         np.testing.assert_allclose(fit.at(theta=theta).params, alone.params, atol=1e-5)
 
 
 def test_tied_scores_take_the_largest_lambda():
     y, X, _, _ = problem()
-    fit = GroupGMC(y + 5 * X[:, 0], X[:, :1]).fit()
+    fit = GroupGMC(y + 5 * X[:, 0], X[:, :1]).fit(select="cv")
     flat = fit.cv[np.isclose(fit.cv["error"], fit.cv["error"].min(), rtol=1e-7)]
     assert len(flat) > 20 and fit.lam == flat["lam"].max()
 
@@ -126,9 +126,10 @@ def test_tied_scores_take_the_largest_lambda():
 def test_criteria(rule):
     fit = grpgmc.fit(FORMULA, BIRTHS, select=rule)
     rss, df, n = (fit.resid**2).sum(), fit.glance()["df"].item(), 189
-    bic = n * np.log(rss / n) + np.log(n) * df
+    misfit = n * np.log(2 * np.pi * rss / n) + n
+    bic = misfit + np.log(n) * df
     expected = {
-        "aic": n * np.log(rss / n) + 2 * df,
+        "aic": misfit + 2 * df,
         "bic": bic,
         "ebic": bic + 2 * np.log(math.comb(8, len(fit.selected))),
         "gcv": rss / n / (1 - df / n) ** 2,
@@ -149,7 +150,7 @@ def test_the_grid_is_extended_when_its_end_is_best():
     fit = model.fit(n_lambdas=30)
     assert fit.lambdas[-1] < fit.lam < 0.01 * fit.lambda_max
     np.testing.assert_allclose(model.fit(fit.lambdas).cv, fit.cv, rtol=1e-4)
-    assert model.fit(n_lambdas=30, select=None).at("cv").lam == fit.lam
+    assert model.fit(n_lambdas=30, select=None).at("cv_robust").lam == fit.lam
 
 
 def test_at_solves_off_the_grid_and_leaves_the_fit_alone():

@@ -34,7 +34,9 @@ from grpgmc.solvers.newton.state import (
 from grpgmc.solvers.newton.triangle import solve
 
 REACH = 3.0  # No block moves further in one step than this many times its own scale.
+RIVAL = 0.01  # That scale is at least the root of this share of the largest block, squared.
 NOVEL = 1e-4  # A step with less of its squared effect unexplained would only add rounding.
+PAST = 1.0 + 1e-9  # A step to a zero goes this far, so that rounding does not leave it short.
 HELD = 1e100  # The curvature of a coordinate that is held at zero.
 
 
@@ -56,8 +58,9 @@ def learn(state: State) -> None:
     explain(vectors, s.remembered, change, step)
     after = dot(change, change)
     s.remembered = s.remembered + 1 if after > NOVEL * before else 0
-    assign(change, 1.0 / math.sqrt(after), change)
-    assign(step, 1.0 / math.sqrt(after), step)
+    if s.remembered:
+        assign(change, 1.0 / math.sqrt(after), change)
+        assign(step, 1.0 / math.sqrt(after), step)
 
 
 @inner
@@ -177,6 +180,9 @@ def limit_step(state: State) -> None:
     s, blocks, vectors = state
     u, step = vectors[BASE_U], vectors[STEP]
     s.length = s.crossing = 1.0
+    largest = 0.0  # Among collinear columns, one that enters must at once rival the others.
+    for block in blocks:
+        largest = max(largest, block.radius * abs(block.radius) / block.step)
     for block in blocks:
         if block.radius == OUT:
             continue
@@ -186,8 +192,8 @@ def limit_step(state: State) -> None:
             stride += step[i] * step[i]
             inward -= step[i] * u[i]
             if s.by_column and s.width == 1 and u[i] * step[i] < 0.0:
-                s.crossing = min(s.crossing, -(1.0 + 1e-12) * u[i] / step[i])
-        scale = REACH * (math.sqrt(size) + math.sqrt(block.step * s.merit))
+                s.crossing = min(s.crossing, -PAST * u[i] / step[i])
+        scale = REACH * (math.sqrt(size) + math.sqrt(block.step * (s.merit + RIVAL * largest)))
         s.length = min(s.length, scale / max(math.sqrt(stride), 1e-300))
         if inward > 0.0 and block.radius > 0.0 and block.weight > 0.0:
-            s.crossing = min(s.crossing, block.radius * math.sqrt(size) / inward)
+            s.crossing = min(s.crossing, PAST * block.radius * math.sqrt(size) / inward)

@@ -13,7 +13,8 @@ Sun, 1993; Robinson's normal map, 1992). At each λ, from an extrapolation of th
    step, corrected by Anderson acceleration (Walker and Ni, 2011).
 
 The safeguards. With β alone a step must lower the objective, or it is shortened. With β and v
-there is no objective, so full steps go on while they keep finding smaller residuals. When they
+there is no objective. A step that takes a group through zero and makes the residual far worse is
+cut back to that zero; otherwise full steps go on while they find smaller residuals. When they
 stall, the iteration goes back to the last solution and aims at a λ half as far away: over a short
 enough stride only one group enters or leaves. Where the path jumps, that cannot help, and it takes
 proximal-point steps (Rockafellar, 1976), whose damping rises until they are solved and then falls.
@@ -61,6 +62,8 @@ from grpgmc.solvers.newton.state import (
 
 BUDGET = 4e8  # Multiplications between two returns to Python, where Ctrl-C is noticed.
 PATIENCE = 6  # Steps without a smaller residual that count as a stall.
+OVERSHOT = 100.0  # The rise in the merit from which a step is cut back to its first zero.
+PIVOTS = 200  # Steps at one λ within which those so cut are not held to be stalls.
 SHORTEST_STRIDE = 2.0**-10  # Of the way to the next λ. A path that needs less has a jump.
 FIRST_DAMPING = 0.01  # Over the mean curvature. It rises eightfold at a stall, and falls fourfold.
 
@@ -88,12 +91,12 @@ def iterate(arrays: Any, factor_arrays: Any, course_arrays: Any, loss: Any, grad
                 return GRADIENT_WANTED
         if s.step == JUDGE:
             smooth_parts(s.theta, vectors[SMOOTH], vectors[SMOOTH, s.size : s.sides * s.size])
-            s.step, s.work, merit_before = MOVE, s.work + 1_000, s.merit
+            s.step, s.work = MOVE, s.work + 1_000
             if is_solved(state, course):
                 advance(state, course)
             elif not falls_back(state, course):
                 s.step = DIRECT
-                if accept(state, merit_before):
+                if accept(state):
                     discard(state)
                     if s.jacobian_cost > 0.0:
                         return JACOBIAN_WANTED
@@ -176,19 +179,22 @@ def falls_back(state: State, course: Course) -> bool:
     course.iterations[s.index] += 1
     s.spent += 1
     if s.sides == 1:
-        if not s.objective <= s.base + 1e-13 * (abs(s.base) + abs(s.loss)):
+        if not s.objective <= s.base + s.blur:
             if s.reason == TRIAL:
                 return backtrack(state)
             if s.reason == PREDICTION and s.kkt > 1.0:
                 return to_last_solution(state)
         s.best = math.inf
+    elif s.reason == TRIAL and s.length > s.crossing and s.merit > OVERSHOT * s.base_merit:
+        s.length = s.crossing
+        return True
     if s.merit < 0.9 * s.best:
         s.best, s.stalled = s.merit, 0
         if s.damping == 0.0 or s.reason != TRIAL:
             assign(vectors[BEST_U], 1.0, vectors[U])
             assign(vectors[ANCHOR], 1.0, vectors[Z])
         return False
-    s.stalled += 1
+    s.stalled += s.length != s.crossing or s.length == 1.0 or s.spent > PIVOTS
     if s.stalled <= PATIENCE and s.merit < math.inf:
         return False
     is_near = s.best < 1e-3 * s.lam * s.lam * blocks[0].step
@@ -241,13 +247,13 @@ def try_base(state: State, reason: int) -> bool:
 
 
 @inner
-def accept(state: State, merit_before: float) -> bool:
+def accept(state: State) -> bool:
     """Learn from the step that led here, and tell whether to renew the factor."""
     s = state.s
     if s.reason == TRIAL:
         learn(state)
         # A fresh factor would gain over two digits a step, unless blocks enter or leave.
-        lag = min(1.0, max(0.0, 1.0 + math.log10(s.merit / merit_before + 1e-300) / 5.0))
+        lag = min(1.0, max(0.0, 1.0 + math.log10(s.merit / s.base_merit + 1e-300) / 5.0))
         s.overdue += 0.2 * lag if s.changed and s.stalled <= 1 else lag
     else:
         s.remembered = 0
@@ -269,4 +275,5 @@ def take_step(state: State) -> None:
     assign(vectors[BASE_RESIDUAL], 1.0, vectors[RESIDUAL])
     limit_step(state)
     s.base, s.changed, s.reason, s.step = s.objective, 0, TRIAL, MOVE
+    s.base_merit = s.merit
     s.age += 1

@@ -96,7 +96,7 @@ def measure(state: State) -> float:
     u, z, residual, anchor = vectors[U], vectors[Z], vectors[RESIDUAL], vectors[ANCHOR]
     signs = vectors[SIGNS, : len(z) * s.signed]
     assign(residual, 1.0, vectors[SMOOTH])
-    worst = merit = penalty = damped = noise = 0.0
+    worst = merit = penalty = damped = noise = squares = 0.0
     for block in blocks:
         own, ridge = slice(block.start, block.stop), ridge_of(s, block)
         for i in range(block.start, block.stop if s.damping > 0.0 else 0):
@@ -108,6 +108,7 @@ def measure(state: State) -> float:
         )
         if block.radius > 0.0:
             noise += block.radius / block.step
+            squares += block.radius * block.radius / block.step
             if s.sides == 1:
                 penalty += group_value(s, block.weight, ridge, block.radius, z[own])
         else:
@@ -122,6 +123,7 @@ def measure(state: State) -> float:
         worst = max(worst, size / (block.weight or 1.0))
     s.kkt = (worst - s.rounding * noise) / max(s.lam, s.floor) if merit < math.inf else math.inf
     s.merit, s.objective = merit, s.loss + penalty
+    s.blur = 1e-13 * (abs(s.objective) + abs(s.loss)) + 4 * s.rounding * squares
     return damped
 
 

@@ -26,15 +26,16 @@ ORDERS = 6  # Divided differences kept to extrapolate the path: higher ones are 
 
 
 def _record(floats: str, integers: str) -> np.dtype:
-    return np.dtype([(n, "f8") for n in floats.split()] + [(n, "i8") for n in integers.split()])
+    fields = [(n, "f8") for n in floats.split()] + [(n, "i8") for n in integers.split()]
+    return np.dtype((np.record, fields))  # Whose fields are attributes in plain Python too.
 
 
 SCALARS = _record(
     "lam ridge within rate onset "  # With width, the penalty's `Strength`.
     "tol floor rounding theta share "  # When to stop; the `Jacobian`'s multipliers.
     "least_pivot damping stride "  # Safeguards; stride is the share of the way to the next λ.
-    "loss objective kkt merit "  # The point just evaluated; merit is its squared residual.
-    "base best length crossing "  # The objective and the merit to beat, and the step's length.
+    "loss objective blur kkt merit "  # The point just tried, its rounding, its squared residual.
+    "base base_merit best length crossing "  # What the step must beat, and its length.
     "jacobian_cost overdue work",  # In steps, as is what an old factor has lost; multiplications.
     "width size factored sides "  # Coordinates of a column, of β and of the Jacobian; 1 or 2.
     "by_column signed "  # Whether single coordinates are held at zero, and by signs.
