@@ -105,6 +105,7 @@ def _paired_se(one: Record, best: Record) -> float | str:
         )
     if one.options["folds"] != best.options["folds"]:
         return "its folds are not the best fit's. Give both the same folds and seed"
+    assert curve is not None
     if curve.n_folds < 2:
         return "one split gives no standard error"
     return float(curve.standard_error(errors[0] - errors[1]))

@@ -12,7 +12,7 @@ from studies import show
 import grpgmc
 
 args = options(__doc__)
-repetitions, hard_repetitions = (1, 1) if args.quick else (30, 60)
+repetitions, hard_repetitions = (1, 1) if args.quick else (12, 40)
 scenarios = ["Strong"] if args.quick else list(SCENARIOS)
 seeds = count()  # Every data set has its own, so that pooled standard errors are right.
 MEASURES = ["FDR", "Naive FDR", "Misses", "Naive misses", "Power", "Refused"]

@@ -82,7 +82,8 @@ def respond(name: str, link: np.ndarray, noise: np.ndarray, rng: np.random.Gener
 def simulate(name: str, groups: int, scenario: Scenario, seed: int) -> tuple[dict, np.ndarray]:
     """Return a model's arguments, and the true coefficients with a column per output."""
     rng, outcome, p = np.random.default_rng(seed), OUTCOMES[name], groups * SIZE
-    rows = scenario.rows or outcome.rows
+    usual = min(outcome.rows, p) if groups == SHAPES["Wide"] else outcome.rows
+    rows, effect = scenario.rows or usual, outcome.effect * np.sqrt(outcome.rows / usual)
     clusters = np.arange(rows) // ROWS_PER_CLUSTER
 
     def normal(width: int) -> np.ndarray:
@@ -101,7 +102,7 @@ def simulate(name: str, groups: int, scenario: Scenario, seed: int) -> tuple[dic
         true -= true.mean(axis=2, keepdims=True)
     true *= np.sqrt(outcome.outputs / np.sum(true**2, axis=(1, 2), keepdims=True))
     coef[rng.choice(groups, scenario.true_groups, replace=False)] = (
-        scenario.strength * outcome.effect * true
+        scenario.strength * effect * true
     )
     coef = coef.reshape(p, -1)
     arguments = {
@@ -159,6 +160,8 @@ def naive(fit: grpgmc.Results, coef: np.ndarray) -> dict[str, float]:
 def measure(name: str, groups: int, scenario: Scenario, seed: int) -> dict[str, float]:
     """Fit one data set, and count the errors of both ways to judge it."""
     data, coef = simulate(name, groups, scenario, seed)
-    fit = scenario.model(**data).fit(folds=5, n_lambdas=20, lambda_min_ratio=0.05, n_jobs=1)
+    # A short grid saves time, and is extended where cross-validation needs more.
+    count, ratio = (7, 0.4) if groups == SHAPES["Wide"] else (15, 0.1)
+    fit = scenario.model(**data).fit(folds=5, n_lambdas=count, lambda_min_ratio=ratio, n_jobs=1)
     rival = naive(fit, coef)
     return adjusted(fit, coef) | {"Naive FDR": rival["FDR"], "Naive misses": rival["Misses"]}

@@ -286,7 +286,9 @@ def _warn_unconverged(record: Record, grid: Vector, converged: Mask) -> None:
     """Give one warning for the half-samples, the fit to all rows and its folds."""
     missed = {
         "the fit to all rows": [p.lambdas[~p.converged] for p in record.paths],
-        "its cross-validation": [p.lambdas[~p.cv.converged] for p in record.paths if p.cv],
+        "its cross-validation": [
+            p.lambdas[np.flatnonzero(~p.cv.converged)] for p in record.paths if p.cv
+        ],
         f"{np.sum(~converged.all(axis=1))} of {len(converged)} half-samples": [
             grid[~converged.all(axis=0)]
         ],
