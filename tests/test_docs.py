@@ -6,8 +6,10 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import grpgmc
+
 ROOT = Path(__file__).parents[1]
-PAGES = ["fitting", "results", "glm", "large-data"]
+PAGES = sorted(p.stem for p in (ROOT / "docs").glob("*.md") if "```python" in p.read_text("utf-8"))
 
 
 def blocks(path, language):
@@ -23,8 +25,11 @@ def run(path):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_a_pages_examples(page):
-    assert run(ROOT / "docs" / f"{page}.md")["fit"].diagnostics["converged"].all()
+def test_a_pages_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = run(ROOT / "docs" / f"{page}.md")
+    fits = [value for value in names.values() if isinstance(value, grpgmc.Results)]
+    assert names and all(fit.diagnostics["converged"].all() for fit in fits)
 
 
 def test_the_readme(capsys):

@@ -37,7 +37,9 @@ class PenaltyCurvature:
             bounds = np.arange(0, len(x) + 1, norm.width)
             radius = np.linalg.norm(x.reshape(-1, norm.width), axis=1)
             self.moving &= np.repeat(radius > 0, norm.width) | (column_level == 0)
-            self._parts.append(_radial(x, bounds, radius, column_level[:: norm.width], 0 * radius))
+            self._parts.append(
+                _radial(x, bounds, radius, column_level[:: norm.width], np.zeros(len(radius)))
+            )
         self.diagonal = sum(part[0] for part in self._parts) + ridge * np.repeat(
             norm.weights > 0, sizes
         )

@@ -60,6 +60,8 @@ class WholeGram:
 class RowGram:
     """G through products with the rows. It keeps the block that was last asked for."""
 
+    _block: Matrix
+
     def __init__(self, basis: Basis, n_free: int) -> None:
         self._basis, self._free = basis, np.arange(n_free)
         self._shares, self._size = basis.rows.shares, basis.map.shape[0] - n_free

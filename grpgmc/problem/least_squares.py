@@ -119,7 +119,7 @@ class LeastSquares(Problem):
         beta, is_unique, deviance = least_squares(self, c)
         beta = self._signed_fit(every) if len(self.norm.signs) else self.by_coordinate(beta)[0]
         if deviance is None or len(self.norm.signs):
-            deviance = max(self.residual_variance - self.c @ beta, 0.0)
+            deviance = max(self.residual_variance - float(self.c @ beta), 0.0)
         return Unpenalised(beta, deviance, is_unique)
 
     def whitened(self, coordinates: Indices, beta: Matrix) -> tuple[Matrix, Indices, Matrix]:

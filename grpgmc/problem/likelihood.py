@@ -31,6 +31,7 @@ class Likelihood(Problem):
     few_coordinates = 64
     can_separate = True
     sample: Rows
+    _sparse: tuple[Indices, BasisColumns] | None  # The last working set that was not made dense.
 
     def __init__(self, sample: Rows, whitening: Whitening, loss: Loss, intercept: bool) -> None:
         self.sample, self.whitening, self.loss, self._lead = sample, whitening, loss, int(intercept)
@@ -149,7 +150,7 @@ class Likelihood(Problem):
     def forget(self) -> None:
         """Free the memory of what was kept for the last working set."""
         self._kept = Kept()
-        self._sparse: tuple[Indices, BasisColumns] | None = None
+        self._sparse = None
 
     def _null_fit(self, free: Indices) -> tuple[Vector, bool]:
         """Return the fit of the unpenalised coordinates, and whether it is finite."""

@@ -57,7 +57,7 @@ def checksum(folds: Sequence[Fold]) -> int:
 
 def _random(loss: Loss, row_groups: Indices | None, count: int, seed: int) -> list[Fold]:
     """Deal shuffled rows, or whole groups of rows, to the folds in turn, stratum by stratum."""
-    strata = loss.fold_strata()
+    strata: np.ndarray = loss.fold_strata()
     if row_groups is not None:
         strata = np.bincount(row_groups, strata) / np.maximum(np.bincount(row_groups), 1)
     if len(strata) < 2:

@@ -116,7 +116,7 @@ class Tracer:
             return None
         assert trace.found is not None
         problem, found = self.setup.problem, trace.found
-        size, used = len(problem.variances), np.count_nonzero(found.z[row, 0])
+        size, used = len(problem.variances), int(np.count_nonzero(found.z[row, 0]))
         residual_df = max(problem.sample.count * problem.width - size - problem.projected_df, 1)
         noise = max(limit.deviance, 1e-14 * problem.null_deviance) / residual_df
         gain, left = max(found.deviance[row] - limit.deviance, 0.0) / noise, max(size - used, 1)
@@ -176,7 +176,7 @@ class Tracer:
         """Return the unpenalised groups, and the spread of each one's part of the predictor."""
         free = self.grouping.unpenalized.nonzero()[0]
         norms = np.zeros((len(coef), len(free)))
-        for k, group in enumerate(free):
+        for k, group in enumerate(free.tolist()):
             own = np.isin(columns, self.grouping.columns(group))
             norms[:, k] = self.setup.spread_of(columns[own], coef[:, :, own])
         return free, norms

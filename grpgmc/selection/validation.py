@@ -105,7 +105,7 @@ class Validation:
                 self.setup.training(self.folds[k]),
                 _Scorer(self.setup, self.folds[k], self.metric),
             )
-        results = [self._carry_on(*kept, control, *task) for task in tasks]
+        results = [self._carry_on(kept[0], kept[1], control, *task) for task in tasks]
         kept[0].forget()
         if self.keeps_problems:
             self._kept[k] = kept

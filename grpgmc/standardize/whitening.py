@@ -1,7 +1,7 @@
 """The reversible step that orthonormalises each group, or scales it: Q = (X − mean)Tᵀ."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -53,6 +53,9 @@ class _Piece(NamedTuple):
     low_rank: tuple[Vector, Vector] | None = None
 
 
+_NOTHING = _Piece._make([np.empty(0, np.int32)] * 10 + [None])
+
+
 def whiten(sample: Sample, blocks: Blocks, noise: Vector, whole: Sample | None) -> Whitening:
     """Find a sample's working columns. ``whole`` is all rows, if it is a training fold.
 
@@ -62,11 +65,12 @@ def whiten(sample: Sample, blocks: Blocks, noise: Vector, whole: Sample | None) 
     spread = np.zeros(len(noise))
     for batch, piece in zip(blocks.batches, pieces, strict=True):
         spread[batch.columns] = piece.spread
-    values, columns, lengths, variances, signs, sizes, ranks, shortfalls = (
-        np.concatenate([piece[k] for piece in pieces] or [np.empty(0, np.int32)]) for k in range(8)
+    fields: Any = zip(*(piece[:8] for piece in pieces or [_NOTHING]), strict=True)
+    values, columns, lengths, variances, signs, sizes, ranks, shortfalls = map(
+        np.concatenate, fields
     )
     edges = np.append(0, np.cumsum(lengths))
-    main = values, columns, edges.astype(np.int32 if edges[-1] < 2**31 else np.int64)
+    main: Any = values, columns, edges.astype(np.int32 if edges[-1] < 2**31 else np.int64)
     n_free, live = int(sizes[blocks.groups == FREE].sum()), (sizes > 0) & (blocks.groups != FREE)
     weights = np.where(
         np.isnan(blocks.weights), np.sqrt(np.abs(ranks - shortfalls)), blocks.weights
@@ -107,7 +111,7 @@ def _whiten_batch(
     places = columns.astype(np.int32)[kept.nonzero()[0]][used]
     by_row = used.sum(axis=1), variances[kept], blocks.signs[columns[kept]]
     by_block = kept.sum(axis=1), ranks, shortfalls, deviation, columns[fragile]
-    return _Piece(rows[used], places, *by_row, *by_block)
+    return _Piece._make((rows[used], places, *by_row, *by_block, None))
 
 
 def _scaled(
@@ -193,7 +197,7 @@ def _factor(sample: Sample, columns: Indices) -> _Piece:
     ones = np.ones(len(present), np.int64)
     by_row = 1 / root[present], columns[present].astype(np.int32), ones, 1.0 * ones, 0.0 * ones
     by_block = np.array([len(present)]), np.array([rank]), np.zeros(1), np.sqrt(variance)[None]
-    return _Piece(*by_row, *by_block, ones[:0], (mean[present] / root[present], right))
+    return _Piece._make((*by_row, *by_block, ones[:0], (mean[present] / root[present], right)))
 
 
 def _assemble(
@@ -205,12 +209,12 @@ def _assemble(
         main[np.repeat(np.arange(count), np.diff(edges)), columns] = values
     else:
         main = sparse.csr_array(rows, shape=(count, width))
-    factors = [k for k, piece in enumerate(pieces) if piece.low_rank is not None]
+    factors = {k: piece.low_rank for k, piece in enumerate(pieces) if piece.low_rank is not None}
     if not factors:
         return Map(main)
     starts = np.cumsum([0, *(len(piece.lengths) for piece in pieces)])
     left, right = np.zeros((count, len(factors))), np.zeros((len(factors), width))
     for place, k in enumerate(factors):
         own, columns = slice(starts[k], starts[k + 1]), blocks.batches[k].columns[0]
-        left[own, place], right[place, columns] = pieces[k].low_rank or ()
+        left[own, place], right[place, columns] = factors[k]
     return Map(main, (left, right))

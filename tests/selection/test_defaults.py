@@ -41,7 +41,10 @@ def test_the_robust_rule_by_hand(data):
     differences = capped - capped[:, [np.argmin(sizes @ capped)]]
     mean = np.average(differences, 0, sizes)
     se = np.sqrt(np.average((differences - mean) ** 2, 0, sizes) / 4)
-    assert fit.lam == fit.lambdas[np.argmax(mean <= se / 2 + 1e-6 * np.average(capped, 0, sizes).min())]
+    assert (
+        fit.lam
+        == fit.lambdas[np.argmax(mean <= se / 2 + 1e-6 * np.average(capped, 0, sizes).min())]
+    )
     np.testing.assert_allclose(fit.cv["error"], np.average(errors, 0, sizes), rtol=1e-4)
 
 

@@ -40,7 +40,7 @@ def test_updates_equal_a_fresh_solve(is_symmetric, by_column):
     scalars, blocks = np.zeros(1, state.SCALARS), np.zeros(2 * len(SIZES), state.BLOCK)
     s, vectors = scalars[0], np.zeros((state.N_VECTORS, 2 * SIZE))
     s["lam"], s["theta"], s["share"], s["by_column"] = LAM, THETA, 1 - THETA, by_column
-    s["size"], s["factored"], s["sides"], s["width"] = SIZE, SIZE, 2, 1
+    s["n_beta"], s["factored"], s["sides"], s["width"] = SIZE, SIZE, 2, 1
     blocks["start"], blocks["stop"], blocks["position"] = BOUNDS[:-1], BOUNDS[1:], -1
     blocks["weight"] = blocks["step"] = 1.0
     rows = np.empty((4, 4 * SIZE), np.int64)

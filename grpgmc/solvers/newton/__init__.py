@@ -73,7 +73,7 @@ class Newton:
         self._rows = np.empty((4, 2 * sides * factored), np.int64)
         self._s = s = scalars[0]
         s["lam"], s["ridge"], s["within"], s["rate"], s["onset"], s["width"] = strength
-        s["size"], s["factored"], s["sides"], s["base"] = size, factored, sides, np.inf
+        s["n_beta"], s["factored"], s["sides"], s["base_objective"] = size, factored, sides, np.inf
         s["theta"], s["share"], s["rounding"] = loss.theta, self._jacobian.share, ROUNDING / 2
         s["by_column"], s["signed"] = not norm.is_plain, len(norm.signs) > 0
         s["jacobian_cost"] = loss.jacobian_cost

@@ -45,7 +45,7 @@ def learn(state: State) -> None:
     """Add the last step, and the change in the residual that it caused, to the history."""
     s, blocks, vectors = state
     # Without a factor the history is all that is known, and outlives a few changes of blocks.
-    outdated = s.indefinite or s.changed > (0.02 * len(blocks) if s.factored < s.size else 0)
+    outdated = s.indefinite or s.changed > (0.02 * len(blocks) if s.factored < s.n_beta else 0)
     if outdated or s.remembered == MEMORY:
         s.remembered = 0
     if outdated:
@@ -93,11 +93,11 @@ def solve_pair(
 def step_alone(s: Any, block: Any, twin: Any, vectors: Matrix) -> None:
     """Step in a block outside the factor, as if its coordinates were orthogonal to all others."""
     axis, step, residual = vectors[AXIS], vectors[STEP], vectors[SPARE]
-    t, in_beta = block.step, block.start < s.size
+    t, in_beta = block.step, block.start < s.n_beta
     own = t * ridge_of(s, block)
     other = t * ridge_of(s, twin) if s.sides == 2 and twin.radius != OUT else HELD
     shift, stretch = twin.start - block.start, 1.0 + t * block.turn
-    first = 0 if in_beta else s.size
+    first = 0 if in_beta else s.n_beta
     mine = theirs = at_beta = at_v = 0.0
     for i in range(block.start, block.stop):
         mine += axis[i] * residual[i]
@@ -129,7 +129,7 @@ def find_step(state: State, factor: Factor) -> bool:
     explain(vectors, s.remembered, residual, step)
     x, coordinates = vectors[RHS][: s.n_rows], factor.rows[COORDINATE]
     for k in range(s.n_rows):
-        x[k] = -residual[coordinates[k]] if coordinates[k] < s.size else residual[coordinates[k]]
+        x[k] = -residual[coordinates[k]] if coordinates[k] < s.n_beta else residual[coordinates[k]]
     solve(factor.packed, vectors[PIVOT_SIGNS], x, s.sides == 1)
     s.work += s.n_rows * s.n_rows + 2 * s.remembered * len(step)
     settled = True

@@ -32,7 +32,7 @@ class Compiled(NamedTuple):
 @inner
 def least_squares(s: Any, vectors: Matrix, gram: Matrix, shape: Matrix, c: Vector) -> None:
     """Set the loss, its gradient Gβ − c, and the gap shape·(v − β)."""
-    z, difference, size = vectors[Z], vectors[SPARE], s.size
+    z, difference, size = vectors[Z], vectors[SPARE], s.n_beta
     gradient, gap = vectors[SMOOTH, :size], vectors[SMOOTH, size : s.sides * size]
     clear(vectors[SMOOTH])
     for i in range(len(gap)):
@@ -56,14 +56,14 @@ def on_columns(
     """Set the loss, its gradient at β, and the gap between its gradients at v and at β."""
     for side in range(s.sides):
         clear(rows[side])
-    for start in range(0, s.size, BAND):
+    for start in range(0, s.n_beta, BAND):
         for side in range(s.sides):
-            add_band(rows[side], vectors[Z, side * s.size :], columns, start)
+            add_band(rows[side], vectors[Z, side * s.n_beta :], columns, start)
     for side in range(s.sides):  # With v there is no objective, and so no use for the value.
         s.loss = kernel(rows[side : side + 1], data, rows[side + 2 : side + 3], s.sides == 1)
     if s.sides == 2:
         for i in range(rows.shape[1]):
             rows[3, i] -= rows[2, i]
     project_pair(columns, rows[2], rows[1 + s.sides], vectors[SMOOTH], vectors[SPARE])
-    assign(vectors[SMOOTH, s.size : s.sides * s.size], 1.0, vectors[SPARE])
-    s.work += s.sides * rows.shape[1] * (2 * s.size + 50)
+    assign(vectors[SMOOTH, s.n_beta : s.sides * s.n_beta], 1.0, vectors[SPARE])
+    s.work += s.sides * rows.shape[1] * (2 * s.n_beta + 50)

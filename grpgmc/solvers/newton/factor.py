@@ -141,7 +141,7 @@ def _list_entering(state: State, order: Any) -> tuple[int, int]:
         block = blocks[j]
         if block.radius == OUT:
             continue
-        if (block.stop - 1) % s.size >= s.factored:
+        if (block.stop - 1) % s.n_beta >= s.factored:
             note_block(s, block, vectors)
             continue
         needed += block.stop - block.start
@@ -165,7 +165,7 @@ def load_row(state: State, factor: Factor, t: int, i: int, start: int, y: Vector
     coordinates, row = factor.rows[COORDINATE], factor.packed[t][span(i)]
     for k in range(start):
         y[k] = row[k] * vectors[PIVOT_SIGNS, k]
-    own, block, size, axis = coordinates[i], blocks[factor.rows[OWNER, i]], s.size, vectors[AXIS]
+    own, block, size, axis = coordinates[i], blocks[factor.rows[OWNER, i]], s.n_beta, vectors[AXIS]
     if own < size:
         left, right = factor.own[own], factor.at_beta[own] if t else factor.at_v[own]
         by_left, by_right, sign = s.share, s.theta, 1.0

@@ -90,7 +90,7 @@ def iterate(arrays: Any, factor_arrays: Any, course_arrays: Any, loss: Any, grad
             else:
                 return GRADIENT_WANTED
         if s.step == JUDGE:
-            smooth_parts(s.theta, vectors[SMOOTH], vectors[SMOOTH, s.size : s.sides * s.size])
+            smooth_parts(s.theta, vectors[SMOOTH], vectors[SMOOTH, s.n_beta : s.sides * s.n_beta])
             s.step, s.work = MOVE, s.work + 1_000
             if is_solved(state, course):
                 advance(state, course)
@@ -145,7 +145,7 @@ def advance(state: State, course: Course) -> None:
     """Record the solution, and set out for the next λ."""
     s = state.s
     remember(state)
-    s.base = s.objective
+    s.base_objective = s.objective
     if s.lam == course.lambdas[s.index]:
         assign(course.solutions[s.index], 1.0, state.vectors[Z])
         s.index += 1
@@ -179,7 +179,7 @@ def falls_back(state: State, course: Course) -> bool:
     course.iterations[s.index] += 1
     s.spent += 1
     if s.sides == 1:
-        if not s.objective <= s.base + s.blur:
+        if not s.objective <= s.base_objective + s.blur:
             if s.reason == TRIAL:
                 return backtrack(state)
             if s.reason == PREDICTION and s.kkt > 1.0:
@@ -198,7 +198,7 @@ def falls_back(state: State, course: Course) -> bool:
     if s.stalled <= PATIENCE and s.merit < math.inf:
         return False
     is_near = s.best < 1e-3 * s.lam * s.lam * blocks[0].step
-    if s.damping == 0.0 and s.stride > SHORTEST_STRIDE and s.factored == s.size:
+    if s.damping == 0.0 and s.stride > SHORTEST_STRIDE and s.factored == s.n_beta:
         s.stride, s.overdue = s.stride / 4.0, math.inf
         aim(state, course)
         return True
@@ -264,7 +264,7 @@ def accept(state: State) -> bool:
 def is_overdue(s: Any) -> bool:
     """Tell whether the steps lost to an old factor have cost as much as a new one."""
     # Where the factor leaves blocks out, Anderson's history matters more, and a renewal clears it.
-    return s.overdue > s.jacobian_cost + s.n_rows / 25.0 + 2 * MEMORY * (s.factored < s.size)
+    return s.overdue > s.jacobian_cost + s.n_rows / 25.0 + 2 * MEMORY * (s.factored < s.n_beta)
 
 
 @inner
@@ -274,6 +274,6 @@ def take_step(state: State) -> None:
     assign(vectors[BASE_U], 1.0, vectors[U])
     assign(vectors[BASE_RESIDUAL], 1.0, vectors[RESIDUAL])
     limit_step(state)
-    s.base, s.changed, s.reason, s.step = s.objective, 0, TRIAL, MOVE
+    s.base_objective, s.changed, s.reason, s.step = s.objective, 0, TRIAL, MOVE
     s.base_merit = s.merit
     s.age += 1

@@ -32,7 +32,7 @@ SHRINKING = 0.7  # A term of the extrapolation is used while the next is this mu
 @inner
 def ridge_of(s: Any, block: Any) -> float:
     """Return r, which acts on the penalised groups of β."""
-    return s.lam * s.ridge * (block.start < s.size and block.weight > 0.0)
+    return s.lam * s.ridge * (block.start < s.n_beta and block.weight > 0.0)
 
 
 @inner

@@ -35,9 +35,9 @@ SCALARS = _record(
     "tol floor rounding theta share "  # When to stop; the `Jacobian`'s multipliers.
     "least_pivot damping stride "  # Safeguards; stride is the share of the way to the next λ.
     "loss objective blur kkt merit "  # The point just tried, its rounding, its squared residual.
-    "base base_merit best length crossing "  # What the step must beat, and its length.
+    "base_objective base_merit best length crossing "  # What the step must beat, and its length.
     "jacobian_cost overdue work",  # In steps, as is what an old factor has lost; multiplications.
-    "width size factored sides "  # Coordinates of a column, of β and of the Jacobian; 1 or 2.
+    "width n_beta factored sides "  # Coordinates of a column, of β and of the Jacobian; 1 or 2.
     "by_column signed "  # Whether single coordinates are held at zero, and by signs.
     "max_iter gives_up "  # The steps at one λ, and whether to stop at the first that fails.
     "step reason index known "  # Where to resume; the λ in hand; the solutions that predict it.
