@@ -48,14 +48,16 @@ def fit_all(data: pd.DataFrame, seed: int = 0) -> dict[str, grpgmc.Results]:
 
 
 fits = fit_all(births)
-print(f"\nAt the CV minimum\n{grpgmc.compare(fits).round(3).to_string()}")
+print(f"\nBy the default rule\n{grpgmc.compare(fits).round(3).to_string()}")
+lowest = {name: each.at("cv") for name, each in fits.items()}
+print(f"\nAt the CV minimum\n{grpgmc.compare(lowest).round(3).to_string()}")
 sparser = {name: each.at("cv_1se") for name, each in fits.items()}
 print(f"\nBy the one-standard-error rule\n{grpgmc.compare(sparser).round(3).to_string()}")
 
 figure, axes = plt.subplots(2, 2, figsize=(11, 7.5), layout="constrained")
 for ax, (name, each) in zip(axes.flat, fits.items(), strict=True):
-    ax.set(title=name, ylim=(-0.23, 0.17))
-    each.plot_path(ax=ax)
+    ax.set(title=name, ylim=(-0.01, 0.24))
+    each.plot_path(log=False, ax=ax)
 save(figure, args.out, "birth_weight_four_paths")
 
 # The largest λ on the grid at which a group is non-zero says how long it resists the penalty.
@@ -66,7 +68,7 @@ entries = {
 entries = pd.DataFrame(entries).sort_values("Group GMC", ascending=False)
 print(f"\nThe λ at which each group enters\n{entries.round(3).to_string()}")
 
-# 4. The CV minimum flatters a fit, since λ was chosen on it. So hold a quarter of the rows out
+# 4. The CV error flatters a fit, since λ was chosen on it. So hold a quarter of the rows out
 # of everything, and repeat: with 189 rows, one split says little.
 rng = np.random.default_rng(0)
 records = []

@@ -98,7 +98,9 @@ def show(title: str, table: pd.DataFrame | pd.Series) -> None:
 def simulations(quick: bool) -> dict[str, Figure]:
     """Print the simulations' tables, and return their figures."""
     sigmas, count = (SIGMAS[1::2], 1) if quick else (SIGMAS, 100)
-    trials, figures = study.comparison(sigmas, count), {}
+    trials, data = study.comparison(sigmas, count), grpgmc.datasets.feature_groups(0.1)
+    example = grpgmc.LMEOSCAR(data.y, data.X, **study.AS_GIVEN).fit(n_jobs=1)
+    figures = {"clusters": example.plot_clusters().figure}
     print(f"Trials at each σ: {count}")
     for tuned, title in {"truth": "against the truth", "data": "from the data alone"}.items():
         means = decibels(trials[trials["tuned"] == tuned], "mean")
@@ -130,7 +132,7 @@ def diabetes() -> dict[str, Any]:
         "Lasso": grpgmc.GroupLasso(y, X).fit(select="cv", n_jobs=1),
     }
     show("On the same folds", grpgmc.compare(fits)[["cv_error", "cv_se", "left_out"]])
-    return {"clusters": fit.plot_clusters().figure, "path": fit.plot_path(log=True).figure}
+    return {"path": fit.plot_path(log=True).figure}
 
 
 def main() -> None:
