@@ -9,7 +9,7 @@ from scipy.special import entr, expit, gammaln
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import gradient_kernel
 from grpgmc.families.base import Family, HeldOut, Hessian, Loss, Response, ResponseColumns
-from grpgmc.families.kernels import exp, exps
+from grpgmc.families.kernels import exp, exps, log1p_of_share
 from grpgmc.families.reading import classes_of, counted, described, numbers, only_column
 from grpgmc.families.rowwise import OFFSET, SHARES, DiagonalHessian, MeanLoss, RowLoss, Y
 
@@ -99,7 +99,7 @@ def _gradient(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float
         for i in range(eta.shape[1]):
             link, y = eta[0, i] + data[OFFSET, i], data[Y, i]
             wrong = (1.0 - y if link > 0 else y) * abs(link)
-            value += data[SHARES, i] * (math.log1p(out[0, i]) + wrong - data[_ENTROPY, i])
+            value += data[SHARES, i] * (log1p_of_share(out[0, i]) + wrong - data[_ENTROPY, i])
     for i in range(eta.shape[1]):
         link, y, rarer = eta[0, i] + data[OFFSET, i], data[Y, i], out[0, i] / (1.0 + out[0, i])
         # Both classes' chances come from the smaller one, so that 1 − μ does not cancel.

@@ -12,7 +12,7 @@ from grpgmc import checks
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import gradient_kernel
 from grpgmc.families.base import Family, Loss, Response, ResponseColumns
-from grpgmc.families.kernels import exp
+from grpgmc.families.kernels import exp, log1p_of_share
 from grpgmc.families.log_link import LOG_Y, LogLinkFamily, LogLinkLoss
 from grpgmc.families.poisson import Poisson
 from grpgmc.families.reading import not_negative
@@ -95,7 +95,7 @@ def _gradient(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float
     if with_value:
         for i in range(eta.shape[1]):
             link, y = eta[0, i] + data[OFFSET, i] - log_shape, data[Y, i]
-            row = (y + shape) * math.log1p(out[0, i]) + (shape if link > 0 else y) * abs(link)
+            row = (y + shape) * log1p_of_share(out[0, i]) + (shape if link > 0 else y) * abs(link)
             value += data[SHARES, i] * (row - data[_SATURATED, i])
     for i in range(eta.shape[1]):
         link, y, odds = eta[0, i] + data[OFFSET, i] - log_shape, data[Y, i], out[0, i]

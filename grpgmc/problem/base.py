@@ -110,8 +110,11 @@ class Problem(ABC):
         """Return the problem on some coordinates as matrices, if it is least squares."""
         return None
 
-    def unpenalised_on(self, coordinates: Indices) -> Unpenalised:
-        """Return the fit at λ = 0 on some coordinates, if the problem can separate."""
+    def unpenalised_on(self, coordinates: Indices, to_limit: bool = False) -> Unpenalised:
+        """Return the fit at λ = 0 on some coordinates, if the problem can separate.
+
+        One that is not finite has its least deviance only if it is taken ``to_limit``.
+        """
         raise NotImplementedError
 
     def reach(self, coordinates: Indices, beta: Matrix) -> Vector:

@@ -37,7 +37,7 @@ class Likelihood(Problem):
         self.sample, self.whitening, self.loss, self._lead = sample, whitening, loss, int(intercept)
         self._basis = Basis(sample, whitening.map)
         self._all = BasisColumns(self._basis, self._lead)
-        self._fits: dict[bytes, Unpenalised] = {}
+        self._fits: dict[tuple[bytes, bool], Unpenalised] = {}
         self.forget()
         n_free = whitening.n_free + self._lead
         self.norm = widened(whitening.norm, loss.width, n_free)
@@ -127,12 +127,12 @@ class Likelihood(Problem):
         self.forget()
         return found
 
-    def unpenalised_on(self, coordinates: Indices) -> Unpenalised:
+    def unpenalised_on(self, coordinates: Indices, to_limit: bool = False) -> Unpenalised:
         """Return the fit at λ = 0 on some coordinates."""
-        if (key := coordinates.tobytes()) not in self._fits:
+        if (key := (coordinates.tobytes(), to_limit)) not in self._fits:
             check_size(len(coordinates), len(coordinates))
             signs = self.norm.signs[coordinates[:: self.width]] if len(self.norm.signs) else None
-            found = maximise(self.loss, self.columns(coordinates), signs=signs)
+            found = maximise(self.loss, self.columns(coordinates), signs=signs, to_limit=to_limit)
             self._fits[key] = Unpenalised(found.coef.ravel(), 2 * found.loss, *found[2:])
         return self._fits[key]
 
@@ -161,7 +161,7 @@ class Likelihood(Problem):
             residuals = self.loss.gradients(self._predictors(self.columns(free), guess))[0]
             if not len(free) or np.abs(residuals.sum(2)).max() <= 1e-14 * np.abs(residuals).sum():
                 return guess, True
-        found = self.unpenalised_on(free)
+        found = self.unpenalised_on(free, to_limit=True)
         return found.beta, found.is_finite
 
     def _dense_columns(self, which: Indices) -> Matrix:
