@@ -8,7 +8,7 @@ from benchmarks.measuring import Table, best_time, mean_ratio, ratio, seconds
 from benchmarks.problems import MAKERS, Problem, load
 
 _load = cache(load)
-SURVIVAL = "ANOVA 4", "ANOVA 10", "ANOVA 16", "correlated", "single", "uneven"
+SURVIVAL = "small", "correlated", "single", "uneven"
 
 
 def ours(problem: Problem, model: type, solver: str = "auto", **options: object) -> tuple:

@@ -16,6 +16,7 @@ from benchmarks import peers
 from benchmarks.measuring import Table, best_time, seconds
 from grpgmc.api import MODELS
 from grpgmc.formula import formula_design
+from grpgmc.penalties.catalog import PENALTIES
 
 FORMULA = "bwt ~ poly(age, 3) + poly(lwt, 3) + C(race) + smoke + C(ptl) + ht + ui + C(ftv)"
 SIZES = {"small": (150, 8), "large": (20_000, 40)}
@@ -76,7 +77,9 @@ def fits() -> Table:
     ways = [f"{size}: {way}" for size in SIZES for way in ("formula", "arrays", "scikit-learn")]
     table = Table("penalty", "family", *ways)
     for penalty, model in MODELS.items():
-        for family in ("gaussian", "binomial", "poisson")[: 1 if model.kind.finds_clusters else 3]:
+        for family in ("gaussian", "binomial", "poisson")[
+            : 1 if PENALTIES[penalty].finds_clusters else 3
+        ]:
             estimator = estimators.get((penalty, family))
             times = [t for size in SIZES.values() for t in _ways(size, penalty, family, estimator)]
             table.add(penalty, family, *map(seconds, times))
@@ -86,7 +89,7 @@ def fits() -> Table:
 def _ways(size: tuple[int, int], penalty: str, family: str, estimator: object) -> list:
     frame, model = _frame(*size, family), MODELS[penalty]
     design = formula_design("y ~ .", frame, family=family, env={})
-    groups = () if model.kind.finds_clusters else (design.layout.terms,)
+    groups = () if PENALTIES[penalty].finds_clusters else (design.layout.terms,)
     calls = [
         lambda: grpgmc.fit("y ~ .", frame, penalty=penalty, family=family),
         lambda: model(design.y, design.X, *groups, family=family).fit(),

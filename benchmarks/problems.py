@@ -82,11 +82,12 @@ MAKERS = {
     "diabetes": _diabetes,
     "digits": _digits,
 }
+SMALL = {"small": _simulated(datasets.correlated, 200, 60, 3, 0.5, "ar")}  # ANOVA has no times.
 
 
 def load(name: str, family: str = "gaussian") -> Problem:
     """Return a problem with its 100 λ: down to 1e-3 of λ₀ if n > p, and else to 0.05."""
-    y, X, groups = MAKERS[name](family)
+    y, X, groups = (MAKERS | SMALL)[name](family)
     top = grpgmc.GroupLasso(y, X, groups, family=family).fit(1e9).lambda_max
     lambdas = top * np.geomspace(1, 1e-3 if len(y) > X.shape[1] else 0.05, 100)
     return Problem(name, family, np.asarray(y, float), X, np.asarray(groups), lambdas)
