@@ -21,6 +21,7 @@ SETS = {  # The response, and the columns that are left out.
     "MASS::UScrime": ("log(y)", []),
     "datasets::mtcars": ("mpg", []),
 }
+GRIDS = {"modeldata::meats": np.geomspace(10, 1e-4, 40)}  # Its automatic grid is long and slow.
 
 table = {}
 for name, (response, unused) in list(SETS.items())[: 1 if args.quick else None]:
@@ -31,7 +32,7 @@ for name, (response, unused) in list(SETS.items())[: 1 if args.quick else None]:
     for deal in range(deals):
         folds = np.random.default_rng(deal).permutation(len(data)) % FOLDS
         for k in range(FOLDS):
-            fit = grpgmc.fit(f"{response} ~ .", data[folds != k], n_jobs=1)
+            fit = grpgmc.fit(f"{response} ~ .", data[folds != k], lam=GRIDS.get(name), n_jobs=1)
             bounds = fit.predict(data[folds == k], interval=0.9, unseen="mean")
             covered += list((bounds["lower"] <= y[folds == k]) & (y[folds == k] <= bounds["upper"]))
     table[f"`{name}`"] = {"Rows": f"{len(data)}", "Covered": f"{np.mean(covered):.1%}"}
