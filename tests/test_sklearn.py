@@ -171,7 +171,7 @@ def test_several_responses_are_scikit_learns_multi_task_lasso():
     ],
 )
 def test_options_mean_what_they_do_in_the_package(X, options):
-    X = X.assign(smoke=X["smoke"].where(Y != Y[0])) if "missing" in options else X
+    X = X.assign(smoke=X["smoke"].where(Y[0] != Y)) if "missing" in options else X
     model = GroupGMCRegressor(lam=0.01, **options).fit(X, Y)
     fit = grpgmc.fit("y ~ .", X.assign(y=Y), lam=0.01, **options)
     assert_allclose(model.predict(X), fit.predict(), atol=1e-6)

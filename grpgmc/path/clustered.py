@@ -8,7 +8,7 @@ from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.path.driver import Solve, follow, unpenalised
-from grpgmc.path.grouped import resuming
+from grpgmc.path.methods import resuming
 from grpgmc.path.solutions import Control, Solutions, joined
 from grpgmc.path.tied import Tied, tied
 from grpgmc.path.working_set import WorkingSet

@@ -1,28 +1,17 @@
 """Paths of the group penalties: GMC, and the lasso, MCP and SCAD as the cases with θ = 0."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 
-import numpy as np
-
-from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.arrays import Matrix, Vector
 from grpgmc.path.driver import Solve, follow
 from grpgmc.path.freedom import divergence
+from grpgmc.path.methods import Chain, Task, resuming
 from grpgmc.path.solutions import Control, Solutions
-from grpgmc.path.working_set import LARGE_GROUP, WorkingSet
+from grpgmc.path.working_set import WorkingSet
 from grpgmc.penalties.concave import Concavity
-from grpgmc.penalties.group import GroupNorm, Strength
+from grpgmc.penalties.group import Strength
 from grpgmc.problem.base import Problem
 from grpgmc.solvers.base import Stopping
-from grpgmc.solvers.newton import Newton
-
-FACTOR_LIMIT = 4_000  # The most coordinates in the Newton matrix, whose factor then takes 250 MB.
-# Steps without a factor are cheap but many. They are tried first where a factor costs more steps
-# than this, and for as long as it would have cost.
-FACTOR_STEPS = 300
-NEWTON_STEPS = 1_000  # At one λ, before PDHG is tried.
-LONE_NEWTON_STEPS = 10_000  # Where there is no other method, before the λ is given up.
 
 
 @dataclass(frozen=True)
@@ -89,7 +78,7 @@ class _GroupConditions:
         self.problem, self.theta = problem, penalty.theta
         self.lambda_max, self._strength = penalty.lambda_max(problem), penalty.strength(problem)
         self.lets_go = not self._strength.ridge and bool(self.theta or self._strength.rate)
-        self._needs_factor = False
+        self._chain: Chain | None = None
 
     def entries(self, smooth: Matrix, lam: float) -> Vector:
         return lam + self.problem.norm.excess(smooth, lam)
@@ -100,75 +89,10 @@ class _GroupConditions:
     def solver(
         self, working: WorkingSet, past: Solutions, stopping: Stopping, control: Control
     ) -> Solve:
-        """Return the methods in a chain, each taking over the λ that the one before leaves."""
-        norm, at = self.problem.norm.restrict(working.groups), working.coordinates
+        at, norm = working.coordinates, self.problem.norm.restrict(working.groups)
+        task = Task(self.problem, at, norm, self.theta, self._strength, stopping, control.progress)
         if control.solver == "pdhg":
-            return resuming(partial(self._pdhg, at, norm, stopping), past.z[-1])
-
-        def newton(factored: int, lambdas: Vector, z: Matrix) -> Newton:
-            loss = self.problem.restricted(at, self.theta, factored)
-            return Newton(loss, norm, self._strength, lambdas, z, control.progress.advance)
-
-        most = int(norm.bounds[norm.bounds <= FACTOR_LIMIT][-1])
-        cheap, budget = self._cheap_factor(norm, most)
-        is_convex_quadratic = not self.problem.can_separate and not self._strength.rate
-        has_pdhg = is_convex_quadratic and norm.is_plain and most == len(at)
-        steps = min(stopping.max_iter, NEWTON_STEPS if has_pdhg else LONE_NEWTON_STEPS)
-        current = newton(cheap, past.lambdas, past.z)
-
-        def solve(lambdas: Vector) -> tuple[Matrix, Indices]:
-            nonlocal current, cheap
-            z, iterations = np.empty((0, 2, len(at))), np.empty(0, np.int64)
-            if cheap < most:
-                brief = stopping._replace(max_iter=min(budget, steps))
-                z, iterations = current.solve(lambdas, brief, gives_up=True)
-                if iterations[-1] < brief.max_iter:
-                    return z, iterations
-                self._needs_factor, cheap, last = True, most, lambdas[len(z) - 1 : len(z)]
-                current = newton(most, last * (1 + 1e-9), z[-1:])
-                z, iterations = z[:-1], iterations[:-1]
-            more = current.solve(lambdas[len(z) :], stopping._replace(max_iter=steps))
-            z, iterations = np.concatenate([z, more[0]]), np.append(iterations, more[1])
-            rest = stopping._replace(max_iter=stopping.max_iter - steps)
-            for k in (iterations >= steps).nonzero()[0] if has_pdhg and rest.max_iter else ():
-                z[k : k + 1], taken = self._pdhg(at, norm, rest, lambdas[k : k + 1], z[k])
-                iterations[k] += taken[0]
-            return z, iterations
-
-        return solve
-
-    def _cheap_factor(self, norm: GroupNorm, most: int) -> tuple[int, int]:
-        """Return how many coordinates to factor at first, and the steps that one λ may take."""
-        sides = 2 if self.theta else 1
-        step = sides * (self.problem.evaluation_cost(norm.bounds[-1]) + 100 * norm.bounds[-1])
-        # With single coordinates and a constant Hessian, one factor serves many λ.
-        renewals = 1.0 if self.problem.can_separate or norm.sizes().max() > 1 else 0.1
-        costs = renewals * (sides * norm.bounds.astype(float)) ** 3 / 6 / step
-        if self._needs_factor or costs[norm.bounds == most][0] < FACTOR_STEPS / 10:
-            return most, 0
-        small = int(norm.bounds[np.sum(norm.sizes() <= LARGE_GROUP)])
-        if costs[norm.bounds == small][0] > FACTOR_STEPS or small > most:
-            small = int(norm.sizes()[(norm.weights == 0) & (norm.sizes() <= LARGE_GROUP)].sum())
-        return min(small, most), int(max(FACTOR_STEPS, costs[norm.bounds == most][0]))
-
-    def _pdhg(
-        self, at: Indices, norm: GroupNorm, stopping: Stopping, lambdas: Vector, start: Matrix
-    ) -> tuple[Matrix, Indices]:
-        """PDHG converges on every convex problem of least squares."""
-        from grpgmc.solvers.pdhg import pdhg_path
-
-        quadratic = self.problem.quadratic(at, self.theta, self._strength.ridge)
-        assert quadratic is not None
-        return pdhg_path(quadratic, norm, lambdas, start, stopping)
-
-
-def resuming(solve: Callable[[Vector, Matrix], tuple[Matrix, Indices]], start: Matrix) -> Solve:
-    """Return a solver that starts each call from where the last one ended."""
-    start = start.copy()
-
-    def resume(lambdas: Vector) -> tuple[Matrix, Indices]:
-        z, iterations = solve(lambdas, start.copy())
-        start[:] = z[-1]
-        return z, iterations
-
-    return resume
+            return resuming(task.pdhg, past.z[-1])
+        needs_factor, self._chain = self._chain is not None and self._chain.needs_factor, None
+        self._chain = Chain(task, past, needs_factor)  # Once the last one's memory is free.
+        return self._chain.solve

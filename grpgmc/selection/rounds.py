@@ -81,6 +81,8 @@ class Rounds:
         if end < FEWEST_LAMBDAS:
             return end
         is_cheap = problem.evaluation_cost(len(problem.variances)) < CHEAP_GRADIENT
+        if is_cheap and stretch == 1:
+            return end
         step = stretch * (7 if is_cheap or not self.validation.keeps_problems else 2)
         stop = trace.scored + step if trace.scored else step + 3 * stretch
         return end if stop + stretch > end else stop

@@ -15,7 +15,7 @@ from scipy.optimize import lsq_linear
 
 import grpgmc
 from grpgmc import GroupGMC, GroupLasso, GroupMCP
-from grpgmc.path import grouped
+from grpgmc.path import methods
 
 APART = {"a": [0, 1, 2], "b": [3, 4], "c": [5, 6, 7], "d": [8]}
 OVERLAPPING = {"a": [0, 1, 2], "b": [2, 3, 4], "c": [4, 5, 6, 7, 0], "d": [8]}
@@ -87,7 +87,7 @@ def test_every_family_takes_them_together_dense_sparse_and_unfactored(kind, monk
 
     dense = path(data.X)
     np.testing.assert_allclose(path(sparse.csc_array(data.X)), dense, atol=1e-5)
-    monkeypatch.setattr(grouped, "FACTOR_LIMIT", 0)
+    monkeypatch.setattr(methods, "FACTOR_LIMIT", 0)
     np.testing.assert_allclose(path(data.X), dense, atol=1e-5)
 
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 import grpgmc
 from grpgmc import GroupGMC, GroupLasso, GroupMCP, GroupSCAD, datasets
-from grpgmc.path import grouped
+from grpgmc.path import methods
 from grpgmc.problem import likelihood, sources
 
 
@@ -49,7 +49,7 @@ def test_groups_left_out_of_the_factor_still_converge(family, monkeypatch):
     model = GroupGMC(data.y, data.X, data.groups, family=family)
     expected = model.fit(n_lambdas=20, select=None, tol=1e-8).path
     for limit in (0, 30):
-        monkeypatch.setattr(grouped, "FACTOR_LIMIT", limit)
+        monkeypatch.setattr(methods, "FACTOR_LIMIT", limit)
         np.testing.assert_allclose(
             model.fit(n_lambdas=20, select=None, tol=1e-8).path, expected, atol=1e-6
         )
@@ -59,7 +59,7 @@ def test_pdhg_takes_over_where_newton_gives_up(monkeypatch):
     data = datasets.anova(6)
     model = GroupGMC(data.y, data.X, data.groups)
     expected = model.fit([0.5, 0.3], select=None)
-    monkeypatch.setattr(grouped, "NEWTON_STEPS", 1)
+    monkeypatch.setattr(methods, "NEWTON_STEPS", 1)
     fit = model.fit([0.5, 0.3], select=None)
     assert fit.diagnostics["iterations"].min() > expected.diagnostics["iterations"].max()
     np.testing.assert_allclose(fit.path, expected.path, atol=1e-4)

@@ -43,9 +43,9 @@ HELD = 1e100  # The curvature of a coordinate that is held at zero.
 @inner
 def learn(state: State) -> None:
     """Add the last step, and the change in the residual that it caused, to the history."""
-    s, blocks, vectors = state
-    # Without a factor the history is all that is known, and outlives a few changes of blocks.
-    outdated = s.indefinite or s.changed > (0.02 * len(blocks) if s.factored < s.n_beta else 0)
+    s, _, vectors = state
+    # Without a whole factor the history is all that is known, and is kept when blocks change.
+    outdated = s.indefinite or (s.changed and s.factored == s.n_beta)
     if outdated or s.remembered == MEMORY:
         s.remembered = 0
     if outdated:

@@ -65,7 +65,7 @@ def move(state: State) -> None:
             radius, shrink = new - threshold, 1.0 - threshold / new
         else:
             radius, shrink = OUT, 0.0
-        s.changed += (radius == OUT) != (block.radius == OUT)
+        s.changed |= (radius == OUT) != (block.radius == OUT)
         block.radius = radius
         for i in range(block.start, block.stop):
             z[i] = shrink * u[i]
@@ -78,12 +78,12 @@ def _stop_columns(s: Any, block: Any, vectors: Matrix, has_kink: bool) -> None:
     for i in range(block.start, block.stop):
         if u[i] * vectors[SIGNS, i] < 0.0:
             u[i] = 0.0
-            s.changed += 1
+            s.changed = True
     for first in range(block.start, block.stop if has_kink else 0, s.width):
         column = u[first : first + s.width]
         if dot(column, vectors[HEADING, first:]) < 0.0:
             clear(column)
-            s.changed += 1
+            s.changed = True
 
 
 @inner
@@ -113,7 +113,7 @@ def measure(state: State) -> float:
                 penalty += group_value(s, block.weight, ridge, block.radius, z[own])
         else:
             block.radius = ENTERING if size > 0.0 else OUT
-            s.changed += size > 0.0
+            s.changed |= size > 0.0
             threshold = block.step * levels(s, block.weight, block.stop - block.start)[0]
             scale = -threshold / length(residual[own]) if size > 0.0 else 0.0
             for i in range(block.start, block.stop):

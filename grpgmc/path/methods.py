@@ -1,0 +1,120 @@
+"""The methods that solve a group penalty on a working set, from the cheapest to the surest.
+
+1. Newton with most groups left out of its factor, where a whole factor would be costly.
+2. Newton with all that fit.
+3. PDHG, which converges on every convex problem of least squares.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.path.driver import Solve
+from grpgmc.path.solutions import Solutions
+from grpgmc.path.working_set import LARGE_GROUP
+from grpgmc.penalties.group import GroupNorm, Strength
+from grpgmc.problem.base import Problem
+from grpgmc.progress import Progress
+from grpgmc.solvers.base import Stopping
+from grpgmc.solvers.newton import Newton
+
+FACTOR_LIMIT = 4_000  # The most coordinates in the Newton matrix, whose factor then takes 250 MB.
+FACTOR_STEPS = 40  # About the steps that one λ takes without a factor. A costlier one is put off.
+UNFACTORED_STEPS = 200  # The least that a λ may take without it, before the factor is made.
+NEWTON_STEPS = 1_000  # At one λ, before PDHG is tried.
+LONE_NEWTON_STEPS = 10_000  # Where there is no other method, before the λ is given up.
+
+
+class Task(NamedTuple):
+    """A penalty on a working set: the coordinates ``at``, on which it has this ``norm``."""
+
+    problem: Problem
+    at: Indices
+    norm: GroupNorm
+    theta: float
+    strength: Strength
+    stopping: Stopping
+    progress: Progress
+
+    def newton(self, factored: int, lambdas: Vector, z: Matrix) -> Newton:
+        """Return the iteration that carries on from some solutions."""
+        loss = self.problem.restricted(self.at, self.theta, factored)
+        return Newton(loss, self.norm, self.strength, lambdas, z, self.progress.advance)
+
+    def pdhg(self, lambdas: Vector, start: Matrix, spent: int = 0) -> tuple[Matrix, Indices]:
+        """Solve by PDHG, with the steps that are not ``spent``."""
+        from grpgmc.solvers.pdhg import pdhg_path
+
+        quadratic = self.problem.quadratic(self.at, self.theta, self.strength.ridge)
+        assert quadratic is not None
+        stopping = self.stopping._replace(max_iter=self.stopping.max_iter - spent)
+        return pdhg_path(quadratic, self.norm, lambdas, start, stopping)
+
+    def factor_cost(self, count: int) -> float:
+        """Return what a factor of so many coordinates costs at each λ, in steps without one."""
+        sides, size = 2 if self.theta else 1, len(self.at)
+        step = sides * (self.problem.evaluation_cost(size) + 200 * size) + 100_000
+        factor = (sides * count) ** 3 / 6
+        if self.problem.can_separate:  # There are two triangles, and a Gram matrix for each side.
+            return sides * (factor + count**2 * self.problem.sample.count / 8) / 2 / step
+        # With single coordinates and a constant Hessian, one factor serves many λ.
+        return factor / step / (2 if len(self.norm.weights) < size else 10)
+
+
+class Chain:
+    """Each method takes over the λ that the one before it leaves unsettled."""
+
+    def __init__(self, task: Task, past: Solutions, needs_factor: bool) -> None:
+        self._task, self.needs_factor, norm = task, needs_factor, task.norm
+        self._most = self._factored = int(norm.bounds[norm.bounds <= FACTOR_LIMIT][-1])
+        if not needs_factor and task.factor_cost(self._most) > FACTOR_STEPS / 10:
+            is_small = norm.sizes() <= LARGE_GROUP  # These come first, the unpenalised at the head.
+            self._factored = int(norm.sizes()[is_small].sum())
+            if self._factored > self._most or task.factor_cost(self._factored) > FACTOR_STEPS:
+                self._factored = min(
+                    int(norm.sizes()[is_small & (norm.weights == 0)].sum()), self._most
+                )
+        self._newton = task.newton(self._factored, past.lambdas, past.z)
+
+    def solve(self, lambdas: Vector) -> tuple[Matrix, Indices]:
+        """Return (β, v) and the steps taken at each λ."""
+        if self._factored == self._most:
+            return self._with_factor(lambdas)
+        task = self._task
+        steps = int(
+            min(max(UNFACTORED_STEPS, 2 * task.factor_cost(self._most)), task.stopping.max_iter)
+        )
+        brief = task.stopping._replace(max_iter=steps)
+        z, iterations = self._newton.solve(lambdas, brief, gives_up=True)
+        if iterations[-1] < steps:
+            return z, iterations
+        rest, self.needs_factor, self._factored = lambdas[len(z) - 1 :], True, self._most
+        self._newton = task.newton(self._most, rest[:1], z[-1:])
+        more, taken = self._with_factor(rest)
+        return np.concatenate([z[:-1], more]), np.append(iterations[:-1], taken)
+
+    def _with_factor(self, lambdas: Vector) -> tuple[Matrix, Indices]:
+        task = self._task
+        is_convex_quadratic = not task.problem.can_separate and not task.strength.rate
+        has_pdhg = is_convex_quadratic and task.norm.is_plain and self._most == len(task.at)
+        steps = min(task.stopping.max_iter, NEWTON_STEPS if has_pdhg else LONE_NEWTON_STEPS)
+        z, iterations = self._newton.solve(lambdas, task.stopping._replace(max_iter=steps))
+        if has_pdhg and steps < task.stopping.max_iter:
+            for k in (iterations >= steps).nonzero()[0]:
+                z[k : k + 1], taken = task.pdhg(lambdas[k : k + 1], z[k], steps)
+                iterations[k] += taken[0]
+        return z, iterations
+
+
+def resuming(solve: Callable[[Vector, Matrix], tuple[Matrix, Indices]], start: Matrix) -> Solve:
+    """Return a solver that starts each call from where the last one ended."""
+    start = start.copy()
+
+    def resume(lambdas: Vector) -> tuple[Matrix, Indices]:
+        z, iterations = solve(lambdas, start.copy())
+        start[:] = z[-1]
+        return z, iterations
+
+    return resume
