@@ -22,7 +22,6 @@ CHOICES = {
     '`select="cv_1se"`': {"select": "cv_1se"},
     "`ridge=3`": {"ridge": 3},
     '`penalty="lasso"`': {"penalty": "lasso"},
-    '`penalty="mcp"`': {"penalty": "mcp"},
 }
 
 
