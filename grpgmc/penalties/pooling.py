@@ -29,7 +29,7 @@ class Clusters(NamedTuple):
 def new_clusters(order: Indices) -> Clusters:
     """Return room for proximal maps on the coordinates in ``order``; the others are left alone."""
     size = len(order)
-    edges, starts = np.zeros(size + 1, np.int64), np.arange(size + 1) * 1.0
+    edges, starts = np.zeros(size + 1, np.int64), np.arange(size + 1).astype(np.float64)
     return Clusters(order, edges, np.empty(size), np.empty(size), starts)
 
 

@@ -32,7 +32,7 @@ def prepare(root: Matrix, c: Vector, step: float) -> tuple[Descent, Indices, Vec
     """Return the step, and sources and signs: row i of the root is signs[i]·rows[sources[i]]."""
     marks = _marks(root)
     distinct, sources, signs = _match(root, marks, np.argsort(np.abs(marks), kind="stable"))
-    rows, copies = root[distinct], np.bincount(sources) * 1.0
+    rows, copies = root[distinct], np.bincount(sources).astype(np.float64)
     count, rank = rows.shape
     square = rows @ rows.T if count <= 2 * rank else np.empty((0, 0))
     longest = float(np.sqrt(np.einsum("ij,ij->i", rows, rows).max(initial=0.0)))
