@@ -76,10 +76,8 @@ def fits() -> Table:
     }
     ways = [f"{size}: {way}" for size in SIZES for way in ("formula", "arrays", "scikit-learn")]
     table = Table("penalty", "family", *ways)
-    for penalty, model in MODELS.items():
-        for family in ("gaussian", "binomial", "poisson")[
-            : 1 if PENALTIES[penalty].finds_clusters else 3
-        ]:
+    for penalty, entry in PENALTIES.items():
+        for family in ("gaussian", "binomial", "poisson")[: 1 if entry.finds_clusters else 3]:
             estimator = estimators.get((penalty, family))
             times = [t for size in SIZES.values() for t in _ways(size, penalty, family, estimator)]
             table.add(penalty, family, *map(seconds, times))
