@@ -42,7 +42,6 @@ def test_a_change_to_an_imported_constant_or_callee_renames_the_kernel(file, tmp
 
 
 def test_a_fit_prints_on_a_windows_console():
-    code = (
-        "import grpgmc; f = grpgmc.fit('bwt ~ .', grpgmc.datasets.birthwt()); print(f, f.summary())"
-    )
+    code = "import grpgmc; f = grpgmc.fit('bwt ~ .', grpgmc.datasets.birthwt())"
+    code += "; print(f, f.summary())"
     assert "lambda" in run(code, PYTHONIOENCODING="cp1252")

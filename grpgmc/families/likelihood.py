@@ -206,7 +206,9 @@ def _descend(
             may_go_on = signs is None or (signs * step).min() >= -_UNRESISTED * np.abs(step).max()
             is_separated = (may_go_on and _recedes(loss, change)) or _recedes(loss, eta)
         length = 1.0 if loss.is_quadratic else min(1.0, max(_LONGEST_STEP, size) / reach)
-        slack = np.inf if loss.is_quadratic else 1e-13 * (value + first_value)
+        # A partial likelihood is a difference of terms as large as η, and has their rounding.
+        rounding = 1e-13 * (value + first_value) + 1e-16 * size * loss.ignores_constants
+        slack = np.inf if loss.is_quadratic else rounding
         while (trial := _evaluate(loss, eta + length * change))[1] > value + slack:
             if (length := length / 2) * reach < _SETTLED**2:
                 break

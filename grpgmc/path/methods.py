@@ -70,12 +70,10 @@ class Chain:
         self._task, self.needs_factor, norm = task, needs_factor, task.norm
         self._most = self._factored = int(norm.bounds[norm.bounds <= FACTOR_LIMIT][-1])
         if not needs_factor and task.factor_cost(self._most) > FACTOR_STEPS / 10:
-            is_small = norm.sizes() <= LARGE_GROUP  # These come first, the unpenalised at the head.
-            self._factored = int(norm.sizes()[is_small].sum())
-            if self._factored > self._most or task.factor_cost(self._factored) > FACTOR_STEPS:
-                self._factored = min(
-                    int(norm.sizes()[is_small & (norm.weights == 0)].sum()), self._most
-                )
+            leading = np.logical_and.accumulate(norm.sizes() <= LARGE_GROUP)
+            small, free = norm.bounds[[leading.sum(), np.sum(leading & (norm.weights == 0))]]
+            is_cheap = small <= self._most and task.factor_cost(small) <= FACTOR_STEPS
+            self._factored = int(min(small if is_cheap else free, self._most))
         self._newton = task.newton(self._factored, past.lambdas, past.z)
 
     def solve(self, lambdas: Vector) -> tuple[Matrix, Indices]:

@@ -12,7 +12,7 @@ LARGE_GROUP = 300  # Groups of more coordinates come last, so that a factor can 
 
 @dataclass(frozen=True)
 class WorkingSet:
-    """Some of a norm's groups, and their coordinates in the same order."""
+    """Some of a norm's groups, and their coordinates in the same order, the unpenalised first."""
 
     norm: GroupNorm
     groups: Indices
@@ -22,7 +22,8 @@ class WorkingSet:
     def of(cls, norm: GroupNorm, groups: Indices) -> "WorkingSet":
         """Return the working set of some groups."""
         sizes = norm.sizes()
-        groups = groups[np.argsort(sizes[groups] > LARGE_GROUP, kind="stable")]
+        is_late = (sizes[groups] > LARGE_GROUP) & (norm.weights[groups] > 0)
+        groups = groups[np.argsort(is_late, kind="stable")]
         return cls(norm, groups, runs(norm.bounds[groups], sizes[groups]))
 
     @classmethod

@@ -78,7 +78,7 @@ class LeastSquares(Problem):
 
     def unit_gradient(self, coordinates: Indices) -> Vector:
         """Return Σ ∂log(s)/∂y_i·q_i, where s is the null fit's root mean squared residual."""
-        return -self.null_gradient[coordinates] / self.null_deviance
+        return -self.null_gradient[coordinates] / (self.null_deviance or 1.0)
 
     def gradients(self, coordinates: Indices, z: Matrix) -> tuple[Matrix, Vector]:
         """Return Gβ − c and any gap on all coordinates, and the deviance, for several fits."""

@@ -38,13 +38,12 @@ def test_the_robust_rule_by_hand(data):
     sizes = np.bincount(labels)
     caps = nulls + np.maximum(0.3, 5 / sizes) * np.average(nulls, weights=sizes)
     capped = np.minimum(errors, caps[:, None])
-    differences = capped - capped[:, [np.argmin(sizes @ capped)]]
+    means = np.average(capped, 0, sizes)
+    tie = 1e-6 * means.min()
+    differences = capped - capped[:, [np.argmax(means <= means.min() + tie)]]
     mean = np.average(differences, 0, sizes)
     se = np.sqrt(np.average((differences - mean) ** 2, 0, sizes) / 4)
-    assert (
-        fit.lam
-        == fit.lambdas[np.argmax(mean <= se / 2 + 1e-6 * np.average(capped, 0, sizes).min())]
-    )
+    assert fit.lam == fit.lambdas[np.argmax(mean <= se / 2 + tie)]
     np.testing.assert_allclose(fit.cv["error"], np.average(errors, 0, sizes), rtol=1e-4)
 
 

@@ -54,7 +54,8 @@ def test_updates_equal_a_fresh_solve(is_symmetric, by_column):
         radius = np.sqrt(np.add.reduceat(z * z, BOUNDS[:-1]))
         blocks["radius"] = np.where(radius > 0, radius, state.OUT)
         right = rng.standard_normal(2 * SIZE)
-        assert update_and_solve(scalars, blocks, vectors, arrays, x := right.copy())
+        x = right.copy()
+        assert update_and_solve(scalars, blocks, vectors, arrays, x)
         used = rows[state.COORDINATE, : s["n_rows"]]
         assert sorted(used) == z.nonzero()[0].tolist()
         matrix = newton_matrix(at_beta, at_v, z)[np.ix_(used, used)]
