@@ -29,13 +29,18 @@ def kernel(function: Function) -> Function:
     return cast(Function, _cached(functools.partial(numba.njit, **options), function))
 
 
-def inner(function: Function) -> Function:
+def inner(function: Function, is_inlined: bool = False) -> Function:
     """Compile a function that only kernels call and that allocates nothing.
 
     Without a Python wrapper and reference counts it compiles and runs faster.
     """
     bare: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**OPTIONS, **bare)(function))
+    return cast(Function, numba.njit(**OPTIONS, **bare, forceinline=is_inlined)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile an `inner` function into each caller, whose hot loop a call would slow."""
+    return inner(function, is_inlined=True)
 
 
 class gradient_kernel(types.WrapperAddressProtocol):  # It is used as a decorator.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from grpgmc.arrays import Matrix, Vector
-from grpgmc.compiling import inner, kernel
+from grpgmc.compiling import inlined, kernel
 
 # exp stops rising here, far beyond any fit, so that a wild trial point's gradient and its square
 # stay finite.
@@ -15,12 +15,24 @@ LARGEST_EXPONENT = 300.0
 
 _SMALLEST_EXPONENT = -708.0  # Below it eˣ is subnormal, and is taken as 0.
 _LOG_2, _LOG_2_REST = math.log(2), 2.3190468138462996e-17  # The second is the first's rounding.
-# Taylor's coefficients, highest first: enough of them for full precision on the ranges below.
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
-_ATANH_SERIES = tuple(1 / (2 * k + 1) for k in range(15, -1, -1))
+# Taylor's coefficients: enough of them for full precision on the ranges below.
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(16))
+_ATANH_SERIES = tuple(1 / (2 * k + 1) for k in range(16))
 
 
-@inner
+@inlined
+def _series(c: Any, x: float) -> float:
+    """Return a polynomial of 16 coefficients by Estrin's scheme. A loop would not vectorise."""
+    x2 = x * x
+    x4 = x2 * x2
+    first = c[0] + c[1] * x + (c[2] + c[3] * x) * x2
+    second = c[4] + c[5] * x + (c[6] + c[7] * x) * x2
+    third = c[8] + c[9] * x + (c[10] + c[11] * x) * x2
+    fourth = c[12] + c[13] * x + (c[14] + c[15] * x) * x2
+    return first + (second + (third + fourth * x4) * x4) * x4
+
+
+@inlined
 def exp(x: float) -> float:
     """Return eˣ, which never overflows. Unlike the C library's it vectorises, and so is several
     times faster: it is 2ᵏ times a series in x − k·log 2."""
@@ -32,20 +44,16 @@ def exp(x: float) -> float:
         else x
     )
     k = np.floor(held * (1 / _LOG_2) + 0.5)
-    rest, total = held - k * _LOG_2 - k * _LOG_2_REST, 0.0
-    for coefficient in _EXP_SERIES:
-        total = total * rest + coefficient
+    rest = held - k * _LOG_2 - k * _LOG_2_REST
     power = np.int64((np.int64(np.int32(k if k == k else 0.0)) + 1023) << 52).view(np.float64)
-    return 0.0 if x < _SMALLEST_EXPONENT else total * power
+    return 0.0 if x < _SMALLEST_EXPONENT else _series(_EXP_SERIES, rest) * power
 
 
-@inner
+@inlined
 def log1p_of_share(x: float) -> float:
     """Return log(1 + x) for x from 0 to 1, as 2·atanh(x/(2 + x)). It vectorises, as `exp` does."""
-    ratio, total = x / (2.0 + x), 0.0
-    for coefficient in _ATANH_SERIES:
-        total = total * (ratio * ratio) + coefficient
-    return 2.0 * ratio * total
+    ratio = x / (2.0 + x)
+    return 2.0 * ratio * _series(_ATANH_SERIES, ratio * ratio)
 
 
 def exps(x: Matrix) -> Matrix:

@@ -11,7 +11,7 @@ CACHED = 8_000  # Entries of the vectors up to which they stay in the processor'
 def times_few(X: Matrix, vectors: Matrix) -> Matrix:
     """Return X @ vectors.T. BLAS would first copy X, which for few vectors doubles the time."""
     count, length = vectors.shape
-    if count < 3 or vectors.size > CACHED:
+    if count < 2 or vectors.size > CACHED:
         return X @ vectors.T
     padded = np.zeros((-(-count // 4) * 4, length))
     padded[:count] = vectors

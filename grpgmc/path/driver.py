@@ -19,7 +19,6 @@ from grpgmc.problem.base import Problem
 from grpgmc.solvers.base import Stopping
 
 RECENT = 6  # Solutions that a new solver is given to extrapolate from.
-NEARLY_IN = 0.97  # A group is admitted early once its entry is expected at this share of λ.
 
 Solve = Callable[[Vector], tuple[Matrix, Indices]]
 
@@ -139,7 +138,7 @@ class _Walk:
         )
         if not self._working.is_complete:
             expected = self._nearness + self._slope * np.log(lambdas[-1] / last)
-            self._working = self._working.admitting(expected, NEARLY_IN)
+            self._working = self._working.admitting(expected, problem.foresight)
         working, at, tol = self._working, self._working.coordinates, self._control.tol
         z, iterations = self._solve(lambdas)
         smooth, deviance = problem.smooth_parts(at, z, conditions.theta)

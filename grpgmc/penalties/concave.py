@@ -6,7 +6,7 @@ MCP has rate 1/γ and onset 0, SCAD rate 1/(γ − 1) and onset 1, and the lasso
 
 from typing import NamedTuple
 
-from grpgmc.compiling import inner
+from grpgmc.compiling import inlined, inner
 
 
 class Concavity(NamedTuple):
@@ -26,13 +26,13 @@ class Concavity(NamedTuple):
         return cls(1 / (gamma - 1), onset=1.0)
 
 
-@inner
+@inlined
 def slope(rate: float, onset: float, level: float, radius: float) -> float:
     """Return the penalty's derivative in the radius, where level is λK."""
     return level - min(max(rate * (radius - onset * level), 0.0), level)
 
 
-@inner
+@inlined
 def value(rate: float, onset: float, level: float, radius: float) -> float:
     """Return the penalty."""
     eased = level - slope(rate, onset, level, radius)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector, runs
-from grpgmc.compiling import inner, kernel
+from grpgmc.compiling import inlined, inner, kernel
 from grpgmc.penalties import concave
 from grpgmc.penalties.concave import Concavity
 
@@ -111,7 +111,7 @@ class GroupNorm(NamedTuple):
         return brentq(excess, 0.0, largest, xtol=1e-15 * bound)
 
 
-@inner
+@inlined
 def levels(strength: Any, weight: float, size: int) -> tuple[float, float]:
     """Return what multiplies the norm of a group of ``size`` coordinates, and of each column."""
     level = strength.lam * weight
@@ -120,7 +120,7 @@ def levels(strength: Any, weight: float, size: int) -> tuple[float, float]:
     return level * (1 - strength.within), level * strength.within / math.sqrt(size / strength.width)
 
 
-@inner
+@inlined
 def group_value(strength: Any, weight: float, ridge: float, radius: float, z: Vector) -> float:
     """Return one group's penalty. Its norm is ``radius``, and ``ridge`` is r."""
     level, column_level = levels(strength, weight, len(z))
@@ -130,7 +130,7 @@ def group_value(strength: Any, weight: float, ridge: float, radius: float, z: Ve
     return total
 
 
-@inner
+@inlined
 def group_residual(
     strength: Any,
     weight: float,
@@ -181,7 +181,7 @@ def _column_residuals(level: float, width: int, z: Vector, signs: Vector, out: V
     return room
 
 
-@inner
+@inlined
 def length(x: Vector) -> float:
     """Return ‖x‖."""
     if len(x) == 1:
@@ -210,9 +210,9 @@ def _residuals(
         for side in range(smooth.shape[1]):
             for i in range(len(at)):
                 point[at[i]] = z[k, side, i]
-            for i in range(len(residual)):
-                residual[i] = smooth[k, side, i]
-            _raise_to_residuals(strength, side, bounds, weights, signs, point, residual, out[k])
+            _raise_to_residuals(
+                strength, side, bounds, weights, signs, point, smooth[k, side], residual, out[k]
+            )
 
 
 @inner
@@ -223,14 +223,29 @@ def _raise_to_residuals(
     weights: Vector,
     signs: Vector,
     z: Vector,
-    residual: Vector,
+    smooth: Vector,
+    room: Vector,
     out: Vector,
 ) -> None:
+    is_plain = strength.within == 0.0 and len(signs) == 0
     for j in range(len(weights)):
-        own, weight = slice(bounds[j], bounds[j + 1]), weights[j]
-        ridge = strength.lam * strength.ridge * (side == 0 and weight > 0.0)
-        radius = length(z[own])
-        size = group_residual(strength, weight, ridge, radius, z[own], signs[own], residual[own])
+        first, last, weight = np.uint64(bounds[j]), np.uint64(bounds[j + 1]), weights[j]
+        squares = pull = 0.0
+        if last - first == 1:
+            squares, pull = z[first] * z[first], abs(smooth[first])
+        else:
+            for i in range(first, last):
+                squares += z[i] * z[i]
+                pull += smooth[i] * smooth[i]
+            pull = math.sqrt(pull)
+        size = pull - strength.lam * weight  # Right for nearly all groups of a wide problem.
+        if squares != 0.0 or not is_plain:
+            own = slice(bounds[j], bounds[j + 1])
+            ridge = strength.lam * strength.ridge * (side == 0 and weight > 0.0)
+            for i in range(first, last):
+                room[i] = smooth[i]
+            radius = math.sqrt(squares)
+            size = group_residual(strength, weight, ridge, radius, z[own], signs[own], room[own])
         out[j] = max(out[j], size / (weight or 1.0)) if size < math.inf else math.inf
 
 

@@ -62,6 +62,9 @@ class Problem(ABC):
     ridge_unit: float = 1.0  # s, which frees the ridge of the response's unit. From all rows.
     projected_df: int = 0  # What the unpenalised terms add to df, if they have no coordinates.
     few_coordinates: int  # The most with which a working set saves no time.
+    # A group is admitted once its entry is expected at this share of λ. Early is better where each
+    # new working set needs new Gram matrices.
+    foresight: float = 0.97
     can_separate: bool  # Whether a fit can run to infinity.
 
     @property

@@ -23,6 +23,7 @@ from grpgmc.standardize.whitening import Whitening
 Columns = DenseColumns | BasisColumns
 
 DENSE_ENTRIES = 2 * CHUNK  # A sparse working set with no more is made dense, which is faster.
+ALIKE = 0.2  # Where no row's weight differs by more of their mean, H(β) stands in for H(v).
 
 
 class Likelihood(Problem):
@@ -39,6 +40,7 @@ class Likelihood(Problem):
         self._all = BasisColumns(self._basis, self._lead)
         self._fits: dict[tuple[bytes, bool], Unpenalised] = {}
         self.forget()
+        self.foresight = 0.6 if sample.count > 10 * self._all.count else self.foresight
         n_free = whitening.n_free + self._lead
         self.norm = widened(whitening.norm, loss.width, n_free)
         self.variances = np.repeat(np.append(np.ones(n_free), whitening.variances), loss.width)
@@ -175,7 +177,8 @@ class Likelihood(Problem):
 
 
 class _Restricted:
-    """A likelihood on a working set. With dense columns and one predictor it runs compiled."""
+    """A likelihood on a working set. On dense columns it runs compiled, unless BLAS is faster,
+    as it is for several predictors on columns that leave the cache."""
 
     def __init__(
         self, problem: Likelihood, coordinates: Indices, theta: float, factored: int
@@ -183,13 +186,14 @@ class _Restricted:
         self._problem, self._coordinates, self.theta = problem, coordinates, theta
         self._columns = columns = problem.columns(coordinates)
         self.curvature = problem.variances[coordinates] * problem.null_curvature
-        self.jacobian_cost = 1.0 + factored / 25  # BLAS forms it that much faster, per product.
+        # BLAS forms it ten times faster for each product, but Python has its overhead.
+        self.jacobian_cost = 1 + factored / 10 + 300_000 / problem.evaluation_cost(len(coordinates))
         self._factored, count, self.compiled = factored, factored // problem.width, Compiled()
         self._leading: Columns
         if isinstance(columns, DenseColumns):
             self._leading, loss = DenseColumns(columns.values[:count]), problem.loss
-            if problem.width == 1:
-                rows = np.empty((4, problem.sample.count))
+            if problem.width == 1 or columns.values.size * problem.width <= CHUNK:
+                rows = np.empty((4 * problem.width, problem.sample.count))
                 self.compiled = Compiled(
                     columns=columns.values, data=loss.data, rows=rows, kernel=loss.kernel
                 )
@@ -204,13 +208,22 @@ class _Restricted:
     def jacobian(self, z: Matrix) -> tuple[Jacobian, Matrix | float]:
         problem, factored = self._problem, self._factored
         hessians = problem.hessians(self._columns, z)
-        grams = [
-            np.ascontiguousarray(each.gram(self._leading)) if factored else np.empty((0, 0))
-            for each in hessians
-        ]
-        jacobian = Jacobian.of(self.theta, grams[0], grams[-1])
+        at_beta = at_v = self._gram(hessians[0])
+        if len(hessians) == 2:
+            first, second = hessians[0].diagonal, hessians[1].diagonal
+            # The copy is what tells the factor that it will not always be symmetric.
+            is_alike = np.abs(first - second).max() <= ALIKE * first.mean()
+            at_v = at_beta.copy() if is_alike else self._gram(hessians[1])
+        jacobian = Jacobian.of(self.theta, at_beta, at_v)
         if factored == len(self._coordinates):
             return jacobian, 1.0
         operators = (problem.operator(h, self._columns, self._coordinates) for h in hessians)
         diagonals = np.array([operator.diagonal() for operator in operators]) / self.curvature
         return jacobian, diagonals[:, factored:]
+
+    def _gram(self, hessian: Hessian) -> Matrix:
+        return (
+            np.ascontiguousarray(hessian.gram(self._leading))
+            if self._factored
+            else np.empty((0, 0))
+        )

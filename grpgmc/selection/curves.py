@@ -36,6 +36,7 @@ class Errors:
                 "This metric needs both classes, or events, in at least two held-out folds. Use "
                 'fewer folds, or metric="deviance".'
             )
+        self._rows = sum(fold.count for fold in self._folds) / repeats
         weights = np.array([fold.weight for fold in self._folds])
         self._shares = weights / weights.sum()
         self.plain, self._squares, self._worst = np.stack([f.scores for f in self._folds], axis=1)
@@ -74,6 +75,12 @@ class Errors:
         is_falling = excess[-1] < excess[-1 - stretch]
         return not is_falling and bool(np.all((excess > bound)[-stretch:]))
 
+    def least_rise(self, rule: str, stretch: int) -> float:
+        """Return the least excess of the error over the last stretch of λ, in rows' worth of it."""
+        best, excess, _ = self.excess(self.capped if rule == "cv_robust" else self.plain)
+        excess = excess[-stretch:].min() - (2 * self._row_se[best] if rule == "cv_grouped" else 0)
+        return float(excess * self._rows / (self.scale(best) or np.inf))
+
     def scale(self, row: int) -> float:
         """Return the size of the error at a row, where that has a meaning, or else its cap's."""
         scale = self._folds[0].cap_scale
@@ -100,8 +107,7 @@ class Errors:
     @cached_property
     def _row_se(self) -> Vector:
         variance = np.maximum(self._shares @ self._squares - (self._shares @ self.plain) ** 2, 0.0)
-        rows = sum(fold.count for fold in self._folds) / self._repeats
-        return np.sqrt(variance / max(rows - 1, 1.0))
+        return np.sqrt(variance / max(self._rows - 1, 1.0))
 
     def _robust(self, errors: Matrix) -> int:
         _, excess, se = self.excess(errors)

@@ -21,6 +21,7 @@ FEWEST_LAMBDAS = 20  # A shorter grid is too coarse to tell that its minimum is 
 # Where a gradient takes fewer multiplications, a round's overhead costs more than its λ do.
 CHEAP_GRADIENT = 100_000
 LEAST_RISE = 0.03  # Of the error, before a path with no known end counts as past its minimum.
+SAFETY = 4.0  # In units of the noise: GMC's curve dips by about this as a group settles in.
 NEGLIGIBLE = 0.5  # A gain in deviance, in units of the noise, that λ = 0 stands in for.
 
 
@@ -81,9 +82,9 @@ class Rounds:
         if end < FEWEST_LAMBDAS:
             return end
         is_cheap = problem.evaluation_cost(len(problem.variances)) < CHEAP_GRADIENT
-        if is_cheap and stretch == 1:
-            return end
-        step = stretch * (7 if is_cheap or not self.validation.keeps_problems else 2)
+        if is_cheap:  # Two rounds at most, and one on a coarse grid.
+            return 11 * stretch if stretch > 1 and not trace.scored else end
+        step = stretch * (2 if self.validation.is_quick_to_resume else 6)
         stop = trace.scored + step if trace.scored else step + 3 * stretch
         return end if stop + stretch > end else stop
 
@@ -95,11 +96,14 @@ class Rounds:
         if not trace.scored or not all(fold.converged.all() for fold in trace.folds):
             return False
         errors, stretch = self.errors(trace), self._stretch(trace)
-        if not errors.is_past_minimum(rule, stretch, 0.0):
-            return False
         if (remainder := self.tracer.remainder(trace, trace.scored - 1)) is None:
             return errors.is_past_minimum(rule, stretch, LEAST_RISE)
-        return not remainder[1]
+        gain, is_signal = remainder
+        # Held-out deviance cannot fall by much more than the training deviance has left to give.
+        is_beyond_reach = errors.least_rise(rule, stretch) > gain + 2 * np.sqrt(gain) + SAFETY
+        if is_beyond_reach and self.validation.metric == "deviance":
+            return True
+        return not is_signal and errors.is_past_minimum(rule, stretch, 0.0)
 
     def _extended(self, traces: Sequence[Trace], rule: str) -> dict[int, Trace]:
         """Return, on a longer grid, the best trace if a better λ may lie beyond its end."""

@@ -74,6 +74,14 @@ class Validation:
         entries = problem.whitening.map.main.size + (2 * p * p if X is None else 12 * n + 8 * p)
         return entries * len(self.folds) <= max(KEPT_ENTRIES, (n * p if X is None else X.size) / 2)
 
+    @property
+    def is_quick_to_resume(self) -> bool:
+        """Whether a fold's problem is kept, or costs no more to make than a few passes over X."""
+        problem = self.setup.problem
+        return self.keeps_problems or (
+            problem.can_separate and problem.whitening.map.main.size < problem.sample.count * 100
+        )
+
     def advance(
         self,
         tasks: Sequence[tuple[Penalty, np.ndarray, Sequence[FoldScores]]],

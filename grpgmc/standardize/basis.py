@@ -108,11 +108,19 @@ class Kept:
 
     def __init__(self) -> None:
         self.which, self.values = np.empty(0, np.int64), np.empty((0, 0))
+        self._room = self.values
 
     def grow(self, which: Indices, make: Callable[[Indices], Matrix]) -> int:
         """Hold these columns, making those that are new. Return how many were there already."""
         known = len(self.which) if begins_with(which, self.which) else 0
         if known < len(which) or not known:
             new = make(which[known:])
-            self.which, self.values = which, np.vstack([self.values, new]) if known else new
+            if not known:
+                self._room = new
+            elif len(which) > len(self._room):  # With room to spare, it is seldom copied.
+                self._room = np.empty((len(which) * 5 // 4, new.shape[1]))
+                self._room[:known] = self.values
+            if known:
+                self._room[known : len(which)] = new
+            self.which, self.values = which, self._room[: len(which)]
         return known

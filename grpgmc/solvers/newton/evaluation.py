@@ -6,8 +6,8 @@ import numpy as np
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import gradient_kernel, inner
-from grpgmc.solvers.dense import BAND, add_band, assign, clear, project_pair
-from grpgmc.solvers.newton.state import SMOOTH, SPARE, Z
+from grpgmc.solvers.dense import BAND, add_band, add_multiple, clear, project_pair
+from grpgmc.solvers.newton.state import RHS, SMOOTH, SPARE, Z
 
 NONE = np.empty((0, 0))
 
@@ -54,16 +54,24 @@ def on_columns(
     s: Any, vectors: Matrix, columns: Matrix, kernel: Any, data: Matrix, rows: Matrix
 ) -> None:
     """Set the loss, its gradient at β, and the gap between its gradients at v and at β."""
-    for side in range(s.sides):
-        clear(rows[side])
-    for start in range(0, s.n_beta, BAND):
+    width, count, first, second = s.width, len(columns), vectors[SPARE], vectors[RHS]
+    for k in range(width):
         for side in range(s.sides):
-            add_band(rows[side], vectors[Z, side * s.n_beta :], columns, start)
+            clear(rows[side * width + k])
+            for j in range(count):
+                (second if side else first)[j] = vectors[Z, side * s.n_beta + j * width + k]
+        for start in range(0, count, BAND):
+            for side in range(s.sides):
+                add_band(rows[side * width + k], second if side else first, columns, start)
     for side in range(s.sides):  # With v there is no objective, and so no use for the value.
-        s.loss = kernel(rows[side : side + 1], data, rows[side + 2 : side + 3], s.sides == 1)
-    if s.sides == 2:
-        for i in range(rows.shape[1]):
-            rows[3, i] -= rows[2, i]
-    project_pair(columns, rows[2], rows[1 + s.sides], vectors[SMOOTH], vectors[SPARE])
-    assign(vectors[SMOOTH, s.n_beta : s.sides * s.n_beta], 1.0, vectors[SPARE])
-    s.work += s.sides * rows.shape[1] * (2 * s.n_beta + 50)
+        eta, out = rows[side * width : (side + 1) * width], rows[(side + 2) * width :][:width]
+        s.loss = kernel(eta, data, out, s.sides == 1)
+    for k in range(width):
+        at_beta, gap = rows[2 * width + k], rows[(1 + s.sides) * width + k]
+        if s.sides == 2:
+            add_multiple(gap, -1.0, at_beta)
+        project_pair(columns, at_beta, gap, first, second)
+        for side in range(s.sides):
+            for j in range(count):
+                vectors[SMOOTH, side * s.n_beta + j * width + k] = (second if side else first)[j]
+    s.work += s.sides * width * rows.shape[1] * (2 * count + 50)
