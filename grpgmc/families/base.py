@@ -66,6 +66,10 @@ class Hessian(Protocol):
     def gram(self, columns: Columns) -> Matrix:
         """Return the Hessian in the coefficients, which run through a column's outputs first."""
 
+    def rough_gram(self, columns: Columns) -> Matrix:
+        """Return `gram`, or something near it that costs much less, to precondition a solver."""
+        return self.gram(columns)
+
 
 class HeldOut(ABC):
     """Scores one training fold's fits. Lower is better."""
@@ -115,13 +119,16 @@ class Loss(ABC):
     def take(self, rows: Indices) -> Self:
         """Return the loss on some of the rows, of which one given twice counts twice."""
 
-    def gradients(self, eta: Matrix) -> tuple[Matrix, Vector]:
-        """Return ∂ℓ/∂η and ℓ for each of several predictors, shaped (fits, width, rows)."""
+    def gradients(self, eta: Matrix, valued: int = 1) -> tuple[Matrix, Vector]:
+        """Return ∂ℓ/∂η and ℓ for each of several predictors, shaped (fits, width, rows).
+
+        ℓ costs logarithms, and is right only for every ``valued``-th of them: for none with 0.
+        """
         if eta.shape[1:] != (self.width, len(self.shares)):  # Kernels check no bounds.
             raise ValueError(f"eta has shape {eta.shape}, which does not match the response.")
         eta = np.require(eta, np.float64, ["C", "W"])
         out, values = np.empty(eta.shape), np.empty(len(eta))
-        evaluate_each(self.kernel, eta, self.data, out, values)
+        evaluate_each(self.kernel, eta, self.data, out, values, valued)
         return out, np.maximum(values, 0.0)
 
     @abstractmethod
@@ -166,6 +173,10 @@ class Loss(ABC):
     def working_dispersion(self, estimate: float, residual_df: float) -> float:
         """Return the dispersion that the criteria should use, given Pearson's estimate."""
         return estimate
+
+    def fastest_order(self) -> Indices | None:
+        """Return the order of rows in which the kernel reads memory in sequence, if it has one."""
+        return None
 
     def baseline(self, eta: Matrix) -> Baseline | None:
         """Return the baseline hazards at one predictor, for a family that has them."""

@@ -137,7 +137,7 @@ class _CoxLoss(Loss):
         return type(self)(self._spans.take(rows), *arrays, self._ties)
 
     def hessian(self, eta: Matrix) -> partial_likelihood.RiskSetHessian:
-        self.gradients(eta[None])
+        self.gradients(eta[None], valued=0)
         return partial_likelihood.hessian_at(self.data, len(self.shares))
 
     def scores(self, eta: Matrix, directions: Matrix) -> Matrix:
@@ -162,6 +162,9 @@ class _CoxLoss(Loss):
         if metric == "concordance":
             return Discordance(test, self._spans.take(test), self._weights[test], self.offset[test])
         return _AddedDeviance(self, train, test)
+
+    def fastest_order(self) -> Indices:
+        return np.lexsort((self._stop, self._strata))
 
     def fold_strata(self) -> Indices:
         return self._spans.event.astype(np.int64)

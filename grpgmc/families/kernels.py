@@ -62,7 +62,9 @@ def exps(x: Matrix) -> Matrix:
 
 
 @kernel
-def evaluate_each(gradient: Any, eta: Matrix, data: Matrix, out: Matrix, values: Vector) -> None:
+def evaluate_each(
+    gradient: Any, eta: Matrix, data: Matrix, out: Matrix, values: Vector, valued: int
+) -> None:
     """Run a loss's kernel on each of several predictors."""
     for fit in range(len(eta)):
-        values[fit] = gradient(eta[fit], data, out[fit], True)
+        values[fit] = gradient(eta[fit], data, out[fit], valued > 0 and fit % valued == 0)

@@ -149,6 +149,11 @@ class RiskSetHessian(Hessian):
             gram[run] = columns.transposed_times(self.times(block[:, None])[:, 0])
         return (gram + gram.T) / 2
 
+    def rough_gram(self, columns: Columns) -> Matrix:
+        """All risk sets are given one mean, which spares two sweeps for each column."""
+        mean = columns.transposed_times(self.expected[None])[0]
+        return columns.gram(self.expected) - np.outer(mean, mean) / (self.expected.sum() or 1.0)
+
     @property
     def _block(self) -> int:
         return max(_BLOCK, CHUNK // len(self.parts))

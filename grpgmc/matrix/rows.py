@@ -25,9 +25,9 @@ def check_size(rows: int, columns: int) -> None:
 
 
 def centred(
-    X: Matrix | sparse.sparray, weights: Vector, intercept: bool
+    X: Matrix | sparse.sparray, weights: Vector, intercept: bool, order: Indices | None = None
 ) -> tuple[Matrix | sparse.csr_array, Vector]:
-    """Return a copy of Xᵀ with a shift taken from each column, and the shift.
+    """Return a copy of Xᵀ with a shift taken from each column and its rows in order, and the shift.
 
     It keeps a column near 1e9 from cancelling later. A sparse column is shifted only if
     it needs that, and it then has few zeros to lose.
@@ -37,10 +37,12 @@ def centred(
         columns = sparse.csr_array(X.T)
         shift *= shift**2 > 0.99 * (columns.power(2) @ weights) / weights.sum()
         ones = sparse.csr_array(np.ones((1, X.shape[0])))
-        return columns - sparse.csr_array(shift[:, None]) @ ones, shift
+        columns = columns - sparse.csr_array(shift[:, None]) @ ones
+        return columns if order is None else columns[:, order], shift
     columns = np.empty(X.shape[::-1])
     for start in range(0, len(X), 512):  # In pieces, a transposition stays in the cache.
-        np.subtract(X[start : start + 512].T, shift[:, None], out=columns[:, start : start + 512])
+        run = slice(start, start + 512)
+        np.subtract(X[run if order is None else order[run]].T, shift[:, None], out=columns[:, run])
     return columns, shift
 
 
@@ -144,7 +146,10 @@ class Rows:
                 part = self.X[columns[start : start + batch]]
                 part -= self.mean[columns[start : start + batch], None]
                 part *= root
-                result[start : start + batch] = part @ part.transpose(0, 2, 1)
+                if len(part) == 1:  # A symmetric product, at half the cost.
+                    result[start] = part[0] @ part[0].T
+                else:
+                    result[start : start + batch] = part @ part.transpose(0, 2, 1)
         elif n_blocks < size * size:
             for k, block in enumerate(columns):
                 result[k] = self.cross(block, block, self.shares)

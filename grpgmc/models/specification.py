@@ -50,7 +50,8 @@ def fitted(specification: Specification, design: Design | Partitions) -> Search:
         specification = replace(specification, family=_settled(specification, design))
     search, rule = _search(specification, design).begun(specification.tunings), specification.rule
     if rule is None:
-        return search.whole().at_row(0, 0) if specification.is_point else search.whole()
+        search = search.whole()
+        return search.at_row(0, 0) if specification.is_point else search
     search = search if rule in CV_RULES else with_scale(search)
     return search.chosen_by(rule, range(len(specification.tunings)))
 

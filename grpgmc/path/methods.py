@@ -22,7 +22,8 @@ from grpgmc.solvers.newton import Newton
 
 FACTOR_LIMIT = 4_000  # The most coordinates in the Newton matrix, whose factor then takes 250 MB.
 FACTOR_STEPS = 40  # About the steps that one λ takes without a factor. A costlier one is put off.
-UNFACTORED_STEPS = 200  # The least that a λ may take without it, before the factor is made.
+SMALL_GROUP = 16  # In coordinates, on average.
+UNFACTORED_STEPS = 120  # The least that a λ may take without it, before the factor is made.
 NEWTON_STEPS = 1_000  # At one λ, before PDHG is tried.
 LONE_NEWTON_STEPS = 10_000  # Where there is no other method, before the λ is given up.
 
@@ -56,11 +57,13 @@ class Task(NamedTuple):
         """Return what a factor of so many coordinates costs at each λ, in steps without one."""
         sides, size = 2 if self.theta else 1, len(self.at)
         step = sides * (self.problem.evaluation_cost(size) + 200 * size) + 100_000
-        factor = (sides * count) ** 3 / 6
+        work = (sides * count) ** 3 / 6
         if self.problem.can_separate:  # There are two triangles, and a Gram matrix for each side.
-            return sides * (factor + count**2 * self.problem.sample.count / 8) / 2 / step
-        # With single coordinates and a constant Hessian, one factor serves many λ.
-        return factor / step / (2 if len(self.norm.weights) < size else 10)
+            work = sides * (work + count**2 * self.problem.sample.count / 8)
+        # Only the groups that are in are factored, and a factor serves several λ. It serves many
+        # where the Hessian is constant, and small groups without it take very many steps.
+        has_small_groups = size < SMALL_GROUP * len(self.norm.weights)
+        return work / step / (4 if self.problem.can_separate else 300 if has_small_groups else 8)
 
 
 class Chain:

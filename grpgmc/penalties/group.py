@@ -102,6 +102,9 @@ class GroupNorm(NamedTuple):
         def excess(lam: float) -> float:
             return float(self.excess(gradient[None], lam)[self.weights > 0].max(initial=-lam))
 
+        if self.is_plain:
+            penalised = np.where(self.weights > 0, self.weights, np.inf)
+            return float(np.max(self.norms(gradient) / penalised, initial=0.0))
         bound = excess(0.0)
         if self.within == 0 or bound == 0:
             return bound

@@ -24,12 +24,12 @@ Columns = DenseColumns | BasisColumns
 
 DENSE_ENTRIES = 2 * CHUNK  # A sparse working set with no more is made dense, which is faster.
 ALIKE = 0.2  # Where no row's weight differs by more of their mean, H(β) stands in for H(v).
+TALL = 50  # Rows for each coordinate, from which a rough Hessian costs less than its extra steps.
 
 
 class Likelihood(Problem):
     """A family's mean loss on the working coordinates."""
 
-    few_coordinates = 64
     can_separate = True
     sample: Rows
     _sparse: tuple[Indices, BasisColumns] | None  # The last working set that was not made dense.
@@ -40,6 +40,7 @@ class Likelihood(Problem):
         self._all = BasisColumns(self._basis, self._lead)
         self._fits: dict[tuple[bytes, bool], Unpenalised] = {}
         self.forget()
+        self.few_coordinates = min(64 * loss.width, CHUNK // sample.count)
         self.foresight = 0.6 if sample.count > 10 * self._all.count else self.foresight
         n_free = whitening.n_free + self._lead
         self.norm = widened(whitening.norm, loss.width, n_free)
@@ -58,16 +59,20 @@ class Likelihood(Problem):
         """Return g(β) and any gap on all coordinates, and the deviance, for several fits."""
         batch = max(1, 8 * CHUNK // (2 * self.width * self.sample.count))
         runs = (z[k : k + batch] for k in range(0, len(z), batch))
-        parts = [self.evaluate(self.columns(coordinates), self._all, run) for run in runs]
+        parts = [
+            self.evaluate(self.columns(coordinates), self._all, run, z.shape[1]) for run in runs
+        ]
         gradients, values = (
             parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         )
         return gradients, 2 * values
 
-    def evaluate(self, columns: Columns, against: Columns, z: Matrix) -> tuple[Matrix, Vector]:
+    def evaluate(
+        self, columns: Columns, against: Columns, z: Matrix, valued: int
+    ) -> tuple[Matrix, Vector]:
         """Return g(β) and any gap on the columns ``against``, and the loss, for several fits."""
         fits, sides = z.shape[:2]
-        residuals, values = self.loss.gradients(self._predictors(columns, z))
+        residuals, values = self.loss.gradients(self._predictors(columns, z), valued)
         if sides == 2:
             residuals[1::2] -= residuals[::2]
         products = against.transposed_times(residuals.reshape(-1, self.sample.count))
@@ -178,7 +183,7 @@ class Likelihood(Problem):
 
 class _Restricted:
     """A likelihood on a working set. On dense columns it runs compiled, unless BLAS is faster,
-    as it is for several predictors on columns that leave the cache."""
+    as it is for many predictors on columns that leave the cache."""
 
     def __init__(
         self, problem: Likelihood, coordinates: Indices, theta: float, factored: int
@@ -192,7 +197,7 @@ class _Restricted:
         self._leading: Columns
         if isinstance(columns, DenseColumns):
             self._leading, loss = DenseColumns(columns.values[:count]), problem.loss
-            if problem.width == 1 or columns.values.size * problem.width <= CHUNK:
+            if problem.width <= 3 or columns.values.size * problem.width <= CHUNK:
                 rows = np.empty((4 * problem.width, problem.sample.count))
                 self.compiled = Compiled(
                     columns=columns.values, data=loss.data, rows=rows, kernel=loss.kernel
@@ -202,7 +207,8 @@ class _Restricted:
             self._leading = BasisColumns(columns.basis.only(np.arange(count - lead)), lead)
 
     def gradients(self, z: Matrix) -> tuple[Matrix, float]:
-        gradients, values = self._problem.evaluate(self._columns, self._columns, z[None])
+        valued = int(len(z) == 1)  # With v there is no objective.
+        gradients, values = self._problem.evaluate(self._columns, self._columns, z[None], valued)
         return gradients[0], values[0]
 
     def jacobian(self, z: Matrix) -> tuple[Jacobian, Matrix | float]:
@@ -222,8 +228,9 @@ class _Restricted:
         return jacobian, diagonals[:, factored:]
 
     def _gram(self, hessian: Hessian) -> Matrix:
-        return (
-            np.ascontiguousarray(hessian.gram(self._leading))
-            if self._factored
-            else np.empty((0, 0))
+        if not self._factored:
+            return np.empty((0, 0))
+        is_tall = self._problem.sample.count > TALL * self._factored
+        return np.ascontiguousarray(
+            (hessian.rough_gram if is_tall else hessian.gram)(self._leading)
         )

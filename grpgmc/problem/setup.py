@@ -111,8 +111,7 @@ class Setup:
         source, intercept = self.source, self.layout.intercept
         if isinstance(source, Table) and not source.loss.is_quadratic:
             assert isinstance(sample, Rows)
-            loss = source.loss if sample.keep is None else source.loss.take(sample.keep)
-            return Likelihood(sample, whitening, loss, intercept)
+            return Likelihood(sample, whitening, source.loss_on(sample), intercept)
         spread = np.where(whitening.spread > 0, whitening.spread, np.inf)
         squares = LeastSquares.of(sample, whitening, float(np.max(self._noise / spread)))
         problem = self._shaped(squares, strict=is_whole)

@@ -9,15 +9,16 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Design, Partitions
-from grpgmc.families.base import Loss
+from grpgmc.families.base import HeldOut, Loss
 from grpgmc.families.gaussian import SquaredError, response_scales
 from grpgmc.matrix.moments import Moments
-from grpgmc.matrix.rows import GRAM_LIMIT, Rows, Sample, centred
+from grpgmc.matrix.rows import GRAM_LIMIT, Rows, Sample, centred, dense
 from grpgmc.standardize.blocks import Blocks
 from grpgmc.standardize.recoding import Recoding, recode
 from grpgmc.standardize.whitening import MANY_LEVELS
 
 FEW_COLUMNS = 1_000  # With no more than these, XᵀX is small whatever the size of X.
+FILLED = 0.1  # The share of full columns from which dense products are the faster.
 
 
 class Fold(NamedTuple):
@@ -28,46 +29,67 @@ class Fold(NamedTuple):
 
 
 class Table:
-    """A design in memory. It holds the only copy of X that a fit makes."""
+    """A design in memory. It holds the only copy of X that a fit makes.
+
+    It keeps the rows in the loss's fastest order. Its callers give positions in the design.
+    """
 
     def __init__(self, design: Design, loss: Loss, blocks: Blocks) -> None:
         self.loss, self.index = loss, design.index
         self.outputs, self.total = loss.outputs, loss.total
         self._target = loss.target if isinstance(loss, SquaredError) else None
         self._is_centred = design.layout.intercept or loss.ignores_constants
-        self._X, self.shift = centred(design.X, loss.shares, self._is_centred)
-        self.is_sparse = not isinstance(self._X, np.ndarray)
-        n, p = len(loss.shares), max(len(self.shift), blocks.size)
+        order = loss.fastest_order()
+        self._X, self.shift = centred(design.X, loss.shares, self._is_centred, order)
+        self._held = loss if order is None else loss.take(order)
+        self._places = None if order is None else np.argsort(order)
+        self._size = max(len(self.shift), blocks.size)
+        self._widest = max((batch.columns.shape[1] for batch in blocks.batches), default=0)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the columns are held sparse."""
+        return not isinstance(self._X, np.ndarray)
+
+    @property
+    def _by_moments(self) -> bool:
+        n, p = len(self.loss.shares), self._size
         if self.is_sparse:  # A factor of many levels costs less in closed form.
-            widest = max((batch.columns.shape[1] for batch in blocks.batches), default=0)
-            roomy = p <= FEW_COLUMNS and widest < MANY_LEVELS
+            roomy = p <= FEW_COLUMNS and self._widest < MANY_LEVELS
         else:
             roomy = p <= max(FEW_COLUMNS, min(n / 4, GRAM_LIMIT))
-        self._by_moments = loss.is_quadratic and n > p and roomy
+        return self.loss.is_quadratic and n > p and roomy
 
-    def rows(self, keep: Indices | None = None) -> Rows:
-        """Return some rows, or all."""
-        return Rows(self._X, self.loss.shares, self._is_centred, keep, self._target)
+    def rows(self, positions: Indices | None = None) -> Rows:
+        """Return some rows, or all, in the order given."""
+        if self._places is None or positions is None:
+            return self._rows(self._places if positions is None else positions)
+        return self._rows(self._places[positions])
 
     @cached_property
     def whole(self) -> Sample:
         """All rows, in the form in which they are fitted."""
-        return self.rows().moments() if self._by_moments else self.rows()
+        return self._rows(None).moments() if self._by_moments else self._rows(None)
+
+    def loss_on(self, sample: Rows) -> Loss:
+        """Return the loss on a sample's rows."""
+        return self._held if sample.keep is None else self._held.take(sample.keep)
+
+    def held_out(self, fold: Fold, metric: str) -> tuple[HeldOut, Rows]:
+        """Return what scores a fold's fits, and the rows on which it needs their predictors."""
+        held = self._held.held_out(self._train(fold), self._sorted(fold.test), metric)
+        return held, self._rows(held.rows)
 
     def recode(self, recodings: Sequence[Recoding]) -> None:
-        """Change the columns."""
+        """Change the columns. Where that fills much of a sparse matrix, it becomes dense."""
+        if self.is_sparse and sum(len(r.targets) for r in recodings) > FILLED * len(self.shift):
+            self._X = dense(self._X)
         self._X = recode(self._X, recodings)
         self.__dict__.pop("whole", None)
 
     def likelihood_constant(self, dispersion: float) -> float:
         """Return what −2 log L has beside the deviance's part."""
         return self.loss.likelihood_constant(dispersion)
-
-    def train_rows(self, fold: Fold) -> Indices:
-        """Return the positions of a fold's training rows."""
-        if fold.train is not None:
-            return fold.train
-        return np.delete(np.arange(len(self.loss.shares)), fold.test)
 
     def training(self, fold: Fold) -> Sample:
         """Return a fold's training sample."""
@@ -81,7 +103,18 @@ class Table:
         return rows.moments() if self._by_moments else rows
 
     def _training_rows(self, fold: Fold) -> Rows:
-        return self.rows(self.train_rows(fold))
+        return self._rows(self._train(fold))
+
+    def _rows(self, keep: Indices | None) -> Rows:
+        return Rows(self._X, self._held.shares, self._is_centred, keep, self._target)
+
+    def _train(self, fold: Fold) -> Indices:
+        if fold.train is not None:
+            return self._sorted(fold.train)
+        return np.delete(np.arange(len(self.loss.shares)), self._sorted(fold.test))
+
+    def _sorted(self, positions: Indices) -> Indices:
+        return positions if self._places is None else np.sort(self._places[positions])
 
 
 class Stream:

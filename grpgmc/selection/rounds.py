@@ -39,15 +39,13 @@ class Rounds:
         """Return traces with their first so many λ solved and scored."""
         started = time.perf_counter()
         traces = [self.tracer.solve(t, n, control) for t, n in zip(traces, counts, strict=True)]
-        if not self.validation.keeps_problems or time.perf_counter() - started > SLOW_ROUND:
-            n_jobs = self.n_jobs or -1
-        else:
-            n_jobs = self.n_jobs or 1
+        is_slow = time.perf_counter() - started > SLOW_ROUND
         wanted = {k: t.lambdas[t.scored : counts[k]] for k, t in enumerate(traces)}
         tasks = {
             k: (traces[k].penalty, rest, traces[k].folds) for k, rest in wanted.items() if len(rest)
         }
         if tasks:
+            n_jobs = self.n_jobs or (-1 if is_slow or not self.validation.keeps_problems else 1)
             results = self.validation.advance(list(tasks.values()), control, n_jobs)
             for k, folds in zip(tasks, results, strict=True):
                 traces[k] = replace(traces[k], folds=folds)

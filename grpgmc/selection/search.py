@@ -71,6 +71,9 @@ class Search:
     def whole(self, with_folds: bool = False) -> Self:
         """Return the search with every λ solved, and if asked every curve carried to the end."""
         scoring = [k for k, t in enumerate(self.traces) if with_folds and t.folds]
+        done = (t.scored if k in scoring else t.solved for k, t in enumerate(self.traces))
+        if all(count == len(t.lambdas) for count, t in zip(done, self.traces, strict=True)):
+            return self
         with self.running() as control:
             traces = dict(enumerate(self.traces))
             traces |= self._scored({k: len(traces[k].lambdas) for k in scoring}, control)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from grpgmc.arrays import Mask, Matrix
-from grpgmc.families.base import HeldOut
 from grpgmc.matrix.dense import CHUNK
 from grpgmc.parallel import spread
 from grpgmc.path.driver import RECENT, null
@@ -158,11 +157,8 @@ class _Scorer:
         self._setup, source = setup, setup.source
         self.cap_scale: float | None = None
         if isinstance(source, Table):
-            self._held: HeldOut = source.loss.held_out(source.train_rows(fold), fold.test, metric)
-            self._rows, self.size = (
-                source.rows(self._held.rows),
-                (self._held.weight, self._held.count),
-            )
+            self._held, self._rows = source.held_out(fold, metric)
+            self.size = self._held.weight, self._held.count
             self.cap_scale = np.inf if self._held.is_bounded else self._held.cap_scale
         else:
             self._moments = source.folds[fold]

@@ -76,3 +76,28 @@ def project_pair(rows: Matrix, x: Vector, y: Vector, on_x: Vector, on_y: Vector)
             yd += y[t] * d[t]
         on_x[i], on_x[j], on_x[k], on_x[m] = xa, xb, xc, xd
         on_y[i], on_y[j], on_y[k], on_y[m] = ya, yb, yc, yd
+
+
+@inner
+def combine_pair(rows: Matrix, x: Vector, y: Vector, by_x: Vector, by_y: Vector) -> None:
+    """Set by_x to x @ rows and by_y to y @ rows, reading once each row that either uses."""
+    clear(by_x)
+    clear(by_y)
+    i = j = k = held = 0
+    for m in range(len(rows)):
+        if x[m] == 0.0 and y[m] == 0.0:
+            continue
+        held += 1
+        if held < 4:
+            i, j, k = m, i, j
+            continue
+        a, b, c, d, held = rows[i], rows[j], rows[k], rows[m], 0
+        xa, xb, xc, xd, ya, yb, yc, yd = x[i], x[j], x[k], x[m], y[i], y[j], y[k], y[m]
+        for t in range(len(a)):
+            at, bt, ct, dt = a[t], b[t], c[t], d[t]
+            by_x[t] += xa * at + xb * bt + xc * ct + xd * dt
+            by_y[t] += ya * at + yb * bt + yc * ct + yd * dt
+    for _ in range(held):
+        add_multiple(by_x, x[i], rows[i])
+        add_multiple(by_y, y[i], rows[i])
+        i, j = j, k

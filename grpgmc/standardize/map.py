@@ -1,11 +1,14 @@
 """The matrix T that turns columns into working coordinates: Q = (X − mean)Tᵀ."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, runs
+
+BAND = 128  # Rows of a large dense map that are multiplied together: enough for BLAS.
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,23 @@ class Map:
 
     def forward(self, x: Matrix) -> Matrix:
         """Return T @ x."""
+        if isinstance(self.main, np.ndarray) and len(self.main) > 2 * BAND:
+            product = np.concatenate([band @ x[used] for band, used in self._bands])
+        else:
+            product = self.main @ x
         if self.low_rank is None:
-            return self.main @ x
-        return self.main @ x + self.low_rank[0] @ (self.low_rank[1] @ x)
+            return product
+        return product + self.low_rank[0] @ (self.low_rank[1] @ x)
+
+    @cached_property
+    def _bands(self) -> list[tuple[Matrix, slice]]:
+        """Runs of rows, each with the columns it spans: blocks and triangles leave most out."""
+        bands = []
+        for band in np.split(self.main, range(BAND, len(self.main), BAND)):
+            used = band.any(axis=0)
+            span = slice(int(used.argmax()), len(used) - int(used[::-1].argmax()))
+            bands.append((band[:, span], span))
+        return bands
 
     def backward(self, z: Matrix) -> Matrix:
         """Return z @ T: coefficients on the columns, from rows of working coefficients."""

@@ -13,7 +13,7 @@ from grpgmc.solvers.newton import state
 from grpgmc.solvers.newton.evaluation import Compiled
 from grpgmc.solvers.newton.iteration import iterate
 
-FIRST_ROWS = 500  # The factor's room at the start. It grows by half whenever it is full.
+FIRST_ROWS = 800  # The factor's room at the start. It grows by half whenever it is full.
 
 
 class Restricted(Protocol):
@@ -113,7 +113,9 @@ class Newton:
             elif wanted == state.JACOBIAN_WANTED:
                 self._renew(z)
             elif wanted == state.ROOM_WANTED:
-                self._packed = np.pad(self._packed, ((0, 0), (0, self._packed.shape[1] // 2)))
+                old = self._packed
+                self._packed = np.empty((len(old), old.shape[1] * 3 // 2))
+                self._packed[:, : old.shape[1]] = old
             elif s["step"] == state.DONE:
                 return
             self._pause()

@@ -6,7 +6,7 @@ import numpy as np
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import gradient_kernel, inner
-from grpgmc.solvers.dense import BAND, add_band, add_multiple, clear, project_pair
+from grpgmc.solvers.dense import BAND, add_band, add_multiple, clear, combine_pair, project_pair
 from grpgmc.solvers.newton.state import RHS, SMOOTH, SPARE, Z
 
 NONE = np.empty((0, 0))
@@ -56,13 +56,10 @@ def on_columns(
     """Set the loss, its gradient at β, and the gap between its gradients at v and at β."""
     width, count, first, second = s.width, len(columns), vectors[SPARE], vectors[RHS]
     for k in range(width):
-        for side in range(s.sides):
-            clear(rows[side * width + k])
-            for j in range(count):
-                (second if side else first)[j] = vectors[Z, side * s.n_beta + j * width + k]
-        for start in range(0, count, BAND):
-            for side in range(s.sides):
-                add_band(rows[side * width + k], second if side else first, columns, start)
+        for j in range(count):
+            first[j] = vectors[Z, j * width + k]
+            second[j] = vectors[Z, (s.sides - 1) * s.n_beta + j * width + k]
+        combine_pair(columns, first, second, rows[k], rows[width + k])
     for side in range(s.sides):  # With v there is no objective, and so no use for the value.
         eta, out = rows[side * width : (side + 1) * width], rows[(side + 2) * width :][:width]
         s.loss = kernel(eta, data, out, s.sides == 1)
