@@ -16,7 +16,7 @@ from benchmarks.problems import FAMILIES, sparse_columns
 from grpgmc import datasets
 
 PATIENCE = 25  # Seconds after which either side is stopped.
-LONG_PATIENCE = 70  # The same for the largest jobs.
+LONG_PATIENCE = 120  # The same for the largest jobs.
 # Rows, columns, and the correlation of neighbouring columns.
 SHAPES = (200, 30, 0.5), (20_000, 100, 0.5), (1_000, 300, 0.9), (300, 5_000, 0.5)
 
@@ -88,6 +88,10 @@ def _weak_sparse(n: int) -> Job:
     return partial(_fit, rng.logistic(size=n) < X[:, :200].sum(axis=1), X, family="binomial")
 
 
+def _within(job: Job) -> str:
+    return seconds_within(_time(job, LONG_PATIENCE), LONG_PATIENCE)
+
+
 def growth() -> Table:
     jobs = {
         "`y ~ f*x + z`: levels": (partial(_factor_fit, "y ~ f*x + z"), (100, 400, 1_000)),
@@ -98,13 +102,13 @@ def growth() -> Table:
     }
     table = Table("job, and what varies", "small", "larger", "largest")
     for label, (make, values) in jobs.items():
-        table.add(label, *(f"{v:,}: {seconds_within(_time(make(v)), PATIENCE)}" for v in values))
+        table.add(label, *(f"{v:,}: {_within(make(v))}" for v in values))
     return table
 
 
 def _long_cox(n: int, p: int) -> Job:
     data = datasets.correlated(n, p, family="cox")
-    return partial(_fit, data.y, data.X, data.groups, family="cox")
+    return partial(grpgmc.GroupGMC(data.y, data.X, data.groups, family="cox").fit, select=None)
 
 
 def _many_classes(n: int, p: int, classes: int) -> Job:
@@ -117,7 +121,7 @@ def _many_classes(n: int, p: int, classes: int) -> Job:
 def _overlapping(n: int, p: int, count: int) -> Job:
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(n, p))).add_prefix("x")
-    sizes = np.geomspace(10, 200, count).round().astype(int)
+    sizes = np.linspace(10, 200, count).round().astype(int)
     sets = {f"set {k}": [*rng.choice(X.columns, size, False)] for k, size in enumerate(sizes)}
     signal = X[sets["set 0"] + sets["set 1"] + sets["set 2"]].sum(axis=1)
     return partial(_fit, signal + signal.std() / 2 * rng.normal(size=n), X, sets)
@@ -125,8 +129,8 @@ def _overlapping(n: int, p: int, count: int) -> Job:
 
 def sizes() -> Table:
     jobs = {
-        "Cox, 100,000 × 50": partial(_long_cox, 100_000, 50),
-        "Cox, 1,000,000 × 50": partial(_long_cox, 1_000_000, 50),
+        "Cox, the path alone, 100,000 × 50": partial(_long_cox, 100_000, 50),
+        "Cox, the path alone, 1,000,000 × 50": partial(_long_cox, 1_000_000, 50),
         "20 classes, 500 × 5,000": partial(_many_classes, 500, 5_000, 20),
         "2,000 overlapping sets of 10 to 200, 300 × 20,000": partial(
             _overlapping, 300, 20_000, 2_000
@@ -134,7 +138,7 @@ def sizes() -> Table:
     }
     table = Table("job", "time")
     for label, make in jobs.items():
-        table.add(label, seconds_within(_time(make(), LONG_PATIENCE), LONG_PATIENCE))
+        table.add(label, _within(make()))
     return table
 
 

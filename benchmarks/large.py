@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -31,10 +32,10 @@ def scaling() -> Table:
 
 
 def memory() -> Table:
-    table = Table("n × p", *FAMILIES)
-    for n, p in ((20_000, 100), (200, 10_000)):
-        found = (_memory(_dense_model(n, p, family), 8 * n * p) for family in FAMILIES)
-        table.add(f"{n:,} × {p:,}", *(f"{share:.1f} X" for share in found))
+    table = Table("n × p", "`n_jobs`", *FAMILIES)
+    for (n, p), n_jobs in product(((20_000, 100), (200, 10_000)), (1, 2)):
+        found = (_memory(_dense_model(n, p, family), 8 * n * p, n_jobs) for family in FAMILIES)
+        table.add(f"{n:,} × {p:,}", n_jobs, *(f"{share:.1f} X" for share in found))
     return table
 
 
@@ -43,11 +44,11 @@ def _dense_model(n: int, p: int, family: str = "gaussian") -> grpgmc.GroupGMC:
     return grpgmc.GroupGMC(data.y, data.X, data.groups, family=family)
 
 
-def _memory(model: grpgmc.GroupGMC, unit: int) -> float:
+def _memory(model: grpgmc.GroupGMC, unit: int, n_jobs: int | None = None) -> float:
     """Return the peak of a fit's allocations, in units of some bytes."""
     model.fit(n_lambdas=3, lambda_min_ratio=0.5, folds=2)  # Loading the kernels is not counted.
     tracemalloc.start()
-    model.fit()
+    model.fit(n_jobs=n_jobs)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / unit

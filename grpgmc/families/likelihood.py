@@ -19,7 +19,7 @@ from scipy.optimize import lsq_linear
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.families.base import Columns, Loss
 from grpgmc.linalg import SINGULAR
-from grpgmc.matrix.dense import DenseColumns
+from grpgmc.matrix.dense import CHUNK, DenseColumns
 
 _MOST_STEPS = 200  # A finite fit takes about 6, and a separated one about 30.
 _SETTLED = (
@@ -112,13 +112,17 @@ def _combined(columns: Columns, weights: Matrix) -> Columns:
 def _basis(loss: Loss, columns: Columns) -> _Basis:
     if not columns.count:
         return _Basis(columns, np.ones(0), np.eye(0), np.eye(0))
-    if loss.ignores_constants and (values := columns.dense()) is not None:
+    values = columns.dense() if loss.ignores_constants else None
+    if values is not None and np.any(np.abs(values @ loss.shares) > 1e-9 * np.ptp(values, axis=1)):
         values = values - values[:, :1]  # A constant column becomes exactly 0.
-        columns = DenseColumns(values - (values @ loss.shares)[:, None])
+        values -= (values @ loss.shares)[:, None]
+        columns = DenseColumns(values)
     gram = columns.gram(loss.shares)
     lengths = np.sqrt(np.where(np.diagonal(gram) > 0, np.diagonal(gram), 1.0))
     gram = gram / lengths / lengths[:, None]
-    if (into := _cholesky(gram, _WELL_CONDITIONED)) is not None:
+    into = _cholesky(gram, _WELL_CONDITIONED)
+    is_conditioned = into is not None
+    if into is not None:
         back = lapack.dtrtri(into)[0]
     else:
         if (values := columns.dense()) is None:
@@ -130,7 +134,9 @@ def _basis(loss: Loss, columns: Columns) -> _Basis:
             kept = roots > _DEPENDENT * roots[0]
             roots, right = roots[kept], right[kept]
         into, back = roots[:, None] * right, right.T / roots
-    columns = _combined(columns, back / lengths[:, None])
+    weights = back / lengths[:, None]
+    is_large = is_conditioned and columns.count * len(loss.shares) > CHUNK  # Spare it a copy.
+    columns = _Combined(columns, weights) if is_large else _combined(columns, weights)
     if loss.ignores_constants and columns.count:
         hessian = loss.hessian(-loss.offset[None])
         gram, least = hessian.gram(columns), SINGULAR * hessian.diagonal.sum()

@@ -30,7 +30,7 @@ class DenseColumns:
 
     def gram(self, weights: Vector) -> Matrix:
         """Return Σ w·xxᵀ by symmetric products, which cost half of general ones."""
-        gram, length = np.zeros((self.count,) * 2), max(1024, CHUNK // max(self.count, 1))
+        gram, length = np.zeros((self.count,) * 2), max(1024, CHUNK // max(2 * self.count, 1))
         for start in range(0, len(weights), length):
             run, part = weights[start : start + length], self.values[:, start : start + length]
             if run.min() < 0:

@@ -94,10 +94,22 @@ class Rows:
             values = values.take(self.keep, axis=1)
         return values - self.mean[columns, None]
 
+    def runs_of(self, columns: Indices) -> Iterator[tuple[slice, Matrix]]:
+        """Yield runs of rows, with some centred columns on them, in little memory."""
+        if not self.is_dense or len(columns) * self.count <= CHUNK:
+            yield slice(None), self.columns(columns)
+            return
+        for run, rows in self._runs(2 * len(columns)):
+            if isinstance(rows, slice):
+                yield run, self.X[columns, rows] - self.mean[columns, None]
+            else:  # Slicing and then taking is twice as fast as two indices.
+                part = self.X[columns, rows.min() : rows.max() + 1].take(rows - rows.min(), axis=1)
+                yield run, np.subtract(part, self.mean[columns, None], out=part)
+
     def predictor(self, columns: Indices) -> Callable[[Matrix], Matrix]:
         """Return the function from rows b of coefficients on some columns to the uncentred Xb."""
         X = self.X
-        if not self.is_dense or len(columns) * self.count <= 8 * CHUNK:
+        if not self.is_dense or len(columns) * self.count <= CHUNK:
             part = _gather(X, columns, self._keep) if self.is_dense else X[columns][:, self._keep]
             return lambda coef: coef @ part
         runs = [rows for _, rows in self._runs(len(columns))]

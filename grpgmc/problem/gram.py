@@ -125,7 +125,7 @@ class RowGram:
         self._product: tuple[Indices, Callable[[Matrix], Matrix]] | None = None
 
     def _columns(self, coordinates: Indices) -> Matrix:
-        if not self._kept.grow(coordinates, self._projected):
+        if not self._kept.grow(coordinates, len(self._shares), self._projected):
             self._block = np.empty((0, 0))
         return self._kept.values
 
@@ -140,9 +140,9 @@ class RowGram:
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_product": None}
 
-    def _projected(self, coordinates: Indices) -> Matrix:
+    def _projected(self, coordinates: Indices, out: Matrix | None = None) -> Matrix:
         """Return projected working columns in rows, scaled so that their products give G."""
-        columns = self._basis.columns(coordinates + len(self._free))
+        columns = self._basis.columns(coordinates + len(self._free), out)
         if len(self._free):
             free = self._basis.columns(self._free)
             columns -= (columns @ (free * self._shares).T) @ free

@@ -57,7 +57,9 @@ class Likelihood(Problem):
 
     def gradients(self, coordinates: Indices, z: Matrix) -> tuple[Matrix, Vector]:
         """Return g(β) and any gap on all coordinates, and the deviance, for several fits."""
-        batch = max(1, 8 * CHUNK // (2 * self.width * self.sample.count))
+        # Each fit takes several vectors of rows. Together they stay well below the size of X.
+        room = max(CHUNK, self.sample.X.size // 10)
+        batch = max(1, room // (2 * self.width * self.sample.count))
         runs = (z[k : k + batch] for k in range(0, len(z), batch))
         parts = [
             self.evaluate(self.columns(coordinates), self._all, run, z.shape[1]) for run in runs
@@ -120,7 +122,7 @@ class Likelihood(Problem):
         """Return the working columns of some coordinates, of which the intercept's come first."""
         which = self.columns_of(coordinates)
         if self.sample.is_dense or len(which) * self.sample.count <= DENSE_ENTRIES:
-            self._kept.grow(which, self._dense_columns)
+            self._kept.grow(which, self.sample.count, self._dense_columns)
             return DenseColumns(self._kept.values)
         if self._sparse is None or not np.array_equal(self._sparse[0], which):
             lead = int(which[0] < self._lead)
@@ -171,10 +173,10 @@ class Likelihood(Problem):
         found = self.unpenalised_on(free, to_limit=True)
         return found.beta, found.is_finite
 
-    def _dense_columns(self, which: Indices) -> Matrix:
-        if not len(which) or which[0] >= self._lead:
-            return self._basis.columns(which - self._lead)
-        return np.vstack([np.ones(self.sample.count), self._basis.columns(which[1:] - 1)])
+    def _dense_columns(self, which: Indices, out: Matrix) -> None:
+        ones = int(which[0] < self._lead)
+        out[:ones] = 1.0
+        self._basis.columns(which[ones:] - self._lead, out[ones:])
 
     def _predictors(self, columns: Columns, z: Matrix) -> Matrix:
         """Return the linear predictor of each vector of coordinates: (vectors, width, rows)."""

@@ -23,6 +23,7 @@ from grpgmc.selection.validation import FoldScores
 CAP_SHARE, CAP_ROWS = 0.3, 5.0
 NOISE = 0.5  # In standard errors of the differences. A whole one costs 20% at a weak signal.
 CLEARLY = 2.0  # Standard errors of the differences by which a curve is clearly past its minimum.
+FALLING = 0.05  # The share of its excess that a curve loses in a stretch if it is coming down.
 
 
 class Errors:
@@ -72,7 +73,7 @@ class Errors:
         bound = np.maximum(CLEARLY * se, least_rise * self.scale(best))
         if rule == "cv_grouped":  # It looks at every fit within the rows' standard error.
             bound = np.maximum(bound, 2 * self._row_se[best])
-        is_falling = excess[-1] < excess[-1 - stretch]
+        is_falling = excess[-1] < (1 - FALLING) * excess[-1 - stretch]
         return not is_falling and bool(np.all((excess > bound)[-stretch:]))
 
     def least_rise(self, rule: str, stretch: int) -> float:

@@ -26,12 +26,15 @@ class Basis:
             return None
         return np.ascontiguousarray(self.map.forward(self.rows.columns(slice(None))))
 
-    def columns(self, which: Indices) -> Matrix:
+    def columns(self, which: Indices, out: Matrix | None = None) -> Matrix:
         """Return some columns of Q, one in each row."""
+        out = np.empty((len(which), self.rows.count)) if out is None else out
         if self._formed is not None:
-            return self._formed[which]
+            return self._formed.take(which, axis=0, out=out, mode="clip")
         used, part = self.map.restrict(which)
-        return np.ascontiguousarray(part.forward(self.rows.columns(used)))
+        for run, values in self.rows.runs_of(used):
+            out[:, run] = part.forward(values)
+        return out
 
     def only(self, which: Indices) -> "Basis":
         """Return the basis of some columns, on its own copy of the data, for many products."""
@@ -110,17 +113,18 @@ class Kept:
         self.which, self.values = np.empty(0, np.int64), np.empty((0, 0))
         self._room = self.values
 
-    def grow(self, which: Indices, make: Callable[[Indices], Matrix]) -> int:
-        """Hold these columns, making those that are new. Return how many were there already."""
+    def grow(self, which: Indices, rows: int, make: Callable[[Indices, Matrix], object]) -> int:
+        """Hold these columns, and return how many were there. ``make`` writes the new ones."""
         known = len(self.which) if begins_with(which, self.which) else 0
-        if known < len(which) or not known:
-            new = make(which[known:])
-            if not known:
-                self._room = new
-            elif len(which) > len(self._room):  # With room to spare, it is seldom copied.
-                self._room = np.empty((len(which) * 5 // 4, new.shape[1]))
-                self._room[:known] = self.values
-            if known:
-                self._room[known : len(which)] = new
-            self.which, self.values = which, self._room[: len(which)]
+        if len(which) > len(self._room) or not known:
+            if known * rows > CHUNK:  # Making them again costs less memory than a copy does.
+                self.values = self._room = np.empty((0, rows))
+            kept = self.values[:known].reshape(-1, rows)
+            self._room = np.empty((len(which) + known // 8, rows))  # With some room to spare.
+            self._room[: len(kept)] = kept
+        else:
+            kept = self.values
+        if len(kept) < len(which):
+            make(which[len(kept) :], self._room[len(kept) : len(which)])
+        self.which, self.values = which, self._room[: len(which)]
         return known
