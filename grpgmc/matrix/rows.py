@@ -144,7 +144,10 @@ class Rows:
         if self.is_dense:
             return (self.columns(left) * weights) @ self.columns(right).T
         spread, a, b = self._spread(weights), self.X[left], self.X[right]
-        product = dense(a @ sparse.diags_array(spread) @ b.T)
+        if 4 * a.size > a.shape[0] * a.shape[1]:  # Filled columns, which sparse products crawl on.
+            a = dense(a)
+            b = a if right is left else b
+        product = dense((a * spread) @ b.T)
         product -= np.outer(self.mean[left], b @ spread - weights.sum() * self.mean[right])
         return product - np.outer(a @ spread, self.mean[right])
 

@@ -1,6 +1,6 @@
 """What all models share: taking data, and fitting."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -167,7 +167,7 @@ class Model:
             kind.grid_for(lam, n_lambdas, lambda_min_ratio),
             rule,
             is_point,
-            folds,
+            list(folds) if isinstance(folds, Iterator) else folds,  # A pilot fit reads it too.
             checks.count("seed", seed, 0),
             kind.settings(family, metric, solver, tol, max_iter, n_jobs, progress),
         )

@@ -18,7 +18,7 @@ from grpgmc.standardize.recoding import Recoding, recode
 from grpgmc.standardize.whitening import MANY_LEVELS
 
 FEW_COLUMNS = 1_000  # With no more than these, XᵀX is small whatever the size of X.
-FILLED = 0.1  # The share of full columns from which dense products are the faster.
+FILLED = 0.25  # The share of full columns from which dense products are the faster.
 
 
 class Fold(NamedTuple):

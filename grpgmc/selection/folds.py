@@ -2,7 +2,7 @@
 
 import numbers
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,7 +23,7 @@ def table_folds(design: Design, loss: Loss, folds: Any, seed: int) -> Callable[[
         return partial(_random, loss, design.row_groups, checks.count("folds", folds, 2), seed)
     if hasattr(folds, "get_n_splits"):
         given = _from_splits(design, _split(design, loss, folds))
-    elif isinstance(folds, Iterator) or _holds_splits(folds):
+    elif _holds_splits(folds):
         given = _from_splits(design, folds)
     elif isinstance(folds, tuple) and _holds_splits([folds]):
         given = _from_splits(design, [folds])

@@ -77,8 +77,10 @@ class Newton:
         s["theta"], s["share"], s["rounding"] = loss.theta, self._jacobian.share, ROUNDING / 2
         s["by_column"], s["signed"] = not norm.is_plain, len(norm.signs) > 0
         s["jacobian_cost"] = loss.jacobian_cost
-        # At θ = 1 the block of β has no curvature of its own. Nor have collinear groups once
-        # MCP or SCAD is flat, and rounding must not send a step far along them.
+        # At θ = 1 without a ridge the block of β has no curvature of its own, and the path jumps.
+        # Nor have collinear groups any once MCP or SCAD is flat, and rounding must not send a step
+        # far along them.
+        s["jumps"] = loss.theta > 0.999 and not strength.ridge
         s["least_pivot"] = 1e-7 if loss.theta > 0.999 else 1e-9 if strength.rate else 1e-13
 
     def solve(

@@ -193,7 +193,9 @@ def limit_step(state: State) -> None:
             inward -= step[i] * u[i]
             if s.by_column and s.width == 1 and u[i] * step[i] < 0.0:
                 s.crossing = min(s.crossing, -PAST * u[i] / step[i])
-        scale = REACH * (math.sqrt(size) + math.sqrt(block.step * (s.merit + RIVAL * largest)))
+        scale = REACH * (
+            math.sqrt(size) + math.sqrt(block.step * (s.merit + RIVAL * largest * (not s.jumps)))
+        )
         s.length = min(s.length, scale / max(math.sqrt(stride), 1e-300))
         if inward > 0.0 and block.radius > 0.0 and block.weight > 0.0:
             s.crossing = min(s.crossing, PAST * block.radius * math.sqrt(size) / inward)

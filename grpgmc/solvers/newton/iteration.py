@@ -23,7 +23,7 @@ proximal-point steps (Rockafellar, 1976), whose damping rises until they are sol
 import math
 from typing import Any
 
-from grpgmc.compiling import inner, kernel
+from grpgmc.compiling import inlined, inner, kernel
 from grpgmc.penalties.gmc import smooth_parts
 from grpgmc.solvers.dense import assign, clear
 from grpgmc.solvers.newton import evaluation
@@ -185,7 +185,7 @@ def falls_back(state: State, course: Course) -> bool:
             if s.reason == PREDICTION and s.kkt > 1.0:
                 return to_last_solution(state)
         s.best = math.inf
-    elif s.reason == TRIAL and s.length > s.crossing and s.merit > OVERSHOT * s.base_merit:
+    elif s.reason == TRIAL and is_overshot(s):
         s.length = s.crossing
         return True
     if s.merit < 0.9 * s.best:
@@ -198,13 +198,19 @@ def falls_back(state: State, course: Course) -> bool:
     if s.stalled <= PATIENCE and s.merit < math.inf:
         return False
     is_near = s.best < 1e-3 * s.lam * s.lam * blocks[0].step
-    if s.damping == 0.0 and s.stride > SHORTEST_STRIDE and s.factored == s.n_beta:
+    if s.damping == 0.0 and s.stride > SHORTEST_STRIDE and not s.jumps and s.factored == s.n_beta:
         s.stride, s.overdue = s.stride / 4.0, math.inf
         aim(state, course)
         return True
     is_lost = s.damping == 0.0 and not is_near
     s.damping = max(8.0 * s.damping, FIRST_DAMPING)
     return to_last_solution(state) if is_lost else to_best(state)
+
+
+@inlined
+def is_overshot(s: Any) -> bool:
+    """Tell whether a step took a block through zero, and made the residual far worse."""
+    return s.length > s.crossing and s.merit > OVERSHOT * s.base_merit and not s.jumps
 
 
 @inner

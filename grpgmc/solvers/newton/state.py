@@ -38,7 +38,7 @@ SCALARS = _record(
     "base_objective base_merit best length crossing "  # What the step must beat, and its length.
     "jacobian_cost overdue work",  # In steps, as is what an old factor has lost; multiplications.
     "width n_beta factored sides "  # Coordinates of a column, of β and of the Jacobian; 1 or 2.
-    "by_column signed "  # Whether single coordinates are held at zero, and by signs.
+    "by_column signed jumps "  # Whether single coordinates are held, and by signs; see `Newton`.
     "max_iter gives_up "  # The steps at one λ, and whether to stop at the first that fails.
     "step reason index known "  # Where to resume; the λ in hand; the solutions that predict it.
     "spent stalled remembered changed "  # Steps at this λ, without gain, in the history; blocks.
