@@ -52,7 +52,7 @@ def oscar() -> Table:
 def lme() -> Table:
     table = Table("job", "time")
     x = np.random.default_rng(0).standard_normal(1_000_000)
-    time = best_time(lambda: penalties.lme_oscar_prox(x, 0.1, 1e-7))[0]
+    time = best_time(lambda: penalties.lme_oscar_prox(x, 0.1, 1e-7), least=3)[0]
     sort = best_time(lambda: np.argsort(x))[0]
     table.add(
         "proximal map, p = 1,000,000", f"{seconds(time)}, {ratio(time, sort)} `numpy.argsort`"

@@ -7,10 +7,10 @@ from grpgmc import datasets, families
 from grpgmc.api import fit, load
 from grpgmc.comparison import compare
 from grpgmc.errors import ConvergenceWarning, DataWarning
-from grpgmc.inference.stability import stability
 from grpgmc.models.concave import GroupMCP, GroupSCAD
 from grpgmc.models.gmc import GroupGMC, GroupLasso
 from grpgmc.models.oscar import LMEOSCAR, OSCAR
+from grpgmc.resampling import stability
 from grpgmc.results import Results
 
 __version__ = "0.2.0"

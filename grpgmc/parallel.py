@@ -25,7 +25,8 @@ def one_blas_thread() -> Iterator[None]:
     """Keep BLAS to one thread, which is faster on small problems and rounds reproducibly."""
     with _lock:
         _holders.append(_holders[0] if _holders else _blas().limit(limits=1))
-        _give_up_control()
+        if len(_holders) == 1:
+            _give_up_control()
     try:
         yield
     finally:

@@ -1,1 +1,1 @@
-"""Uncertainty after selection: refits, tests, intervals and stability."""
+"""Uncertainty after selection: refits, tests and intervals."""

@@ -12,6 +12,7 @@ from grpgmc.families import Family
 from grpgmc.models.options import Kind
 from grpgmc.models.remarks import check_setup, notes_on
 from grpgmc.models.structure import Structure
+from grpgmc.parallel import one_blas_thread
 from grpgmc.problem.setup import Setup
 from grpgmc.problem.sources import Source, Stream, Table
 from grpgmc.record import Record
@@ -48,12 +49,14 @@ def fitted(specification: Specification, design: Design | Partitions) -> Search:
     if specification.family.pilot() is not None:
         assert isinstance(design, Design)
         specification = replace(specification, family=_settled(specification, design))
-    search, rule = _search(specification, design).begun(specification.tunings), specification.rule
-    if rule is None:
-        search = search.whole()
-        return search.at_row(0, 0) if specification.is_point else search
-    search = search if rule in CV_RULES else with_scale(search)
-    return search.chosen_by(rule, range(len(specification.tunings)))
+    search, rule = _search(specification, design), specification.rule
+    with one_blas_thread():  # Each step would otherwise set the limit and lift it again.
+        search = search.begun(specification.tunings)
+        if rule is None:
+            search = search.whole()
+            return search.at_row(0, 0) if specification.is_point else search
+        search = search if rule in CV_RULES else with_scale(search)
+        return search.chosen_by(rule, range(len(specification.tunings)))
 
 
 def _settled(specification: Specification, design: Design) -> Family:

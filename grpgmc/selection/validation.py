@@ -9,6 +9,8 @@ import numpy as np
 
 from grpgmc.arrays import Mask, Matrix
 from grpgmc.matrix.dense import CHUNK
+from grpgmc.matrix.moments import Moments
+from grpgmc.matrix.rows import Rows
 from grpgmc.parallel import spread
 from grpgmc.path.driver import RECENT, null
 from grpgmc.path.penalty import Penalty
@@ -68,17 +70,20 @@ class Validation:
     def keeps_problems(self) -> bool:
         """Whether the folds' problems are small enough to be kept from one round to the next."""
         problem = self.setup.problem
-        n, p = problem.sample.count, problem.whitening.map.shape[1]
-        X = getattr(problem.sample, "X", None)
-        entries = problem.whitening.map.main.size + (2 * p * p if X is None else 12 * n + 8 * p)
-        return entries * len(self.folds) <= max(KEPT_ENTRIES, (n * p if X is None else X.size) / 2)
+        (n, p), sample = (problem.sample.count, problem.whitening.map.shape[1]), problem.sample
+        # A fold holds its moments and G, or some vectors of rows and of columns.
+        own, size = (
+            (2 * p * p, n * p) if isinstance(sample, Moments) else (12 * n + 8 * p, sample.X.size)
+        )
+        entries = (problem.whitening.map.main.size + own) * len(self.folds)
+        return entries <= max(KEPT_ENTRIES, size / 2)
 
     @property
     def is_quick_to_resume(self) -> bool:
         """Whether a fold's problem is kept, or costs no more to make than a few passes over X."""
-        problem = self.setup.problem
+        sample, transform = self.setup.problem.sample, self.setup.problem.whitening.map
         return self.keeps_problems or (
-            problem.can_separate and problem.whitening.map.main.size < problem.sample.count * 100
+            isinstance(sample, Rows) and transform.main.size < sample.X.size
         )
 
     def advance(

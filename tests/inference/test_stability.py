@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 
 import grpgmc
 from grpgmc.api import MODELS
-from grpgmc.inference.stability import half_sample
+from grpgmc.resampling import half_sample
 
 DATA = grpgmc.datasets.birthwt().assign(
     low=lambda data: (data["bwt"] < 2.5).astype(int), pounds=lambda data: round(data["bwt"] * 2.2)
