@@ -53,13 +53,14 @@ class Task(NamedTuple):
         stopping = self.stopping._replace(max_iter=self.stopping.max_iter - spent)
         return pdhg_path(quadratic, self.norm, lambdas, start, stopping)
 
-    def factor_cost(self, count: int) -> float:
-        """Return what a factor of so many coordinates costs at each λ, in steps without one."""
+    def factor_cost(self, count: int, share: float = 1.0) -> float:
+        """Return what a factor of so many coordinates costs at each λ, in steps without one.
+        For a likelihood, ``share`` is that of the coordinates that are in."""
         sides, size = 2 if self.theta else 1, len(self.at)
         step = sides * (self.problem.evaluation_cost(size) + 200 * size) + 100_000
         work = (sides * count) ** 3 / 6
         if self.problem.can_separate:  # There are two triangles, and a Gram matrix for each side.
-            work = sides * (work + count**2 * self.problem.sample.count / 8)
+            work = sides * (share**3 * work + count**2 * self.problem.sample.count / 8)
         # Only the groups that are in are factored, and a factor serves several λ. It serves many
         # where the Hessian is constant, and small groups without it take very many steps.
         has_small_groups = size < SMALL_GROUP * len(self.norm.weights)
@@ -78,15 +79,15 @@ class Chain:
             is_cheap = small <= self._most and task.factor_cost(small) <= FACTOR_STEPS
             self._factored = int(min(small if is_cheap else free, self._most))
         self._newton = task.newton(self._factored, past.lambdas, past.z)
+        self._share = min(1.0, 1.25 * float(np.mean(past.z[-1, 0] != 0)))  # More will enter.
 
     def solve(self, lambdas: Vector) -> tuple[Matrix, Indices]:
         """Return (β, v) and the steps taken at each λ."""
         if self._factored == self._most:
             return self._with_factor(lambdas)
         task = self._task
-        steps = int(
-            min(max(UNFACTORED_STEPS, 2 * task.factor_cost(self._most)), task.stopping.max_iter)
-        )
+        cost = task.factor_cost(self._most, self._share)
+        steps = int(min(max(UNFACTORED_STEPS, 2 * cost), task.stopping.max_iter))
         brief = task.stopping._replace(max_iter=steps)
         z, iterations = self._newton.solve(lambdas, brief, gives_up=True)
         if iterations[-1] < steps:
