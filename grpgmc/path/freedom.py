@@ -31,7 +31,7 @@ class PenaltyCurvature:
             self.moving &= (x != 0) | (norm.signs == 0)
         level = level * (1 - norm.within)
         eased = np.clip(strength.rate * (radius - strength.onset * level), 0.0, level)
-        along = -strength.rate * ((eased > 0) & (eased < level))
+        along = np.where((eased > 0) & (eased < level), -strength.rate, 0.0)
         self._parts = [_radial(x, norm.bounds, radius, level - eased, along)]
         if norm.within:
             bounds = np.arange(0, len(x) + 1, norm.width)

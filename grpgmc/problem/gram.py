@@ -4,12 +4,14 @@ It is held whole where there are few columns, and is otherwise applied through t
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix
+from grpgmc.compiling import kernel
 from grpgmc.matrix.rows import check_size
+from grpgmc.solvers.dense import combine_pair, project_pair
 from grpgmc.standardize.basis import Basis, Kept
 
 
@@ -106,7 +108,7 @@ class RowGram:
         if not self._basis.rows.is_dense:
             return lambda z: self.times(coordinates, z)[:, coordinates]
         columns = self._columns(coordinates)
-        return lambda z: (columns @ (z @ columns).T).T
+        return partial(_through, columns)
 
     def absorbed(self, coordinates: Indices, z: Matrix) -> Matrix:
         """Return the unpenalised coefficients that best imitate each row z."""
@@ -159,6 +161,21 @@ class RowGram:
 
 
 Gram = WholeGram | RowGram
+
+
+def _through(columns: Matrix, z: Matrix) -> Matrix:
+    """Return z @ columns @ columnsᵀ. For one or two rows z, BLAS would take three times as long."""
+    if len(z) > 2:
+        return (z @ columns) @ columns.T
+    out = np.empty((2, len(columns)))
+    _pair_through(columns, np.ascontiguousarray(z), np.empty((2, columns.shape[1])), out)
+    return out[: len(z)]
+
+
+@kernel
+def _pair_through(columns: Matrix, z: Matrix, rows: Matrix, out: Matrix) -> None:
+    combine_pair(columns, z[0], z[len(z) - 1], rows[0], rows[1])
+    project_pair(columns, rows[0], rows[1], out[0], out[1])
 
 
 def _is_all(coordinates: Indices, matrix: Matrix) -> bool:

@@ -63,9 +63,11 @@ class Errors:
         excess, se = self.mean_and_se(errors - errors[:, best, None])
         return best, excess - tie, np.nan_to_num(se)
 
-    def is_past_minimum(self, rule: str, stretch: int, least_rise: float) -> bool:
+    def is_past_minimum(
+        self, rule: str, stretch: int, least_rise: float, falling: float = FALLING
+    ) -> bool:
         """Tell whether the error has been clearly above its least over the last stretch of λ,
-        by a share ``least_rise`` of it or more, and is not coming down."""
+        by a share ``least_rise`` of it or more, and has not lost a share ``falling`` of that."""
         errors = self.capped if rule == "cv_robust" else self.plain
         best, excess, se = self.excess(errors)
         if best + 2 * stretch >= len(excess):
@@ -73,7 +75,7 @@ class Errors:
         bound = np.maximum(CLEARLY * se, least_rise * self.scale(best))
         if rule == "cv_grouped":  # It looks at every fit within the rows' standard error.
             bound = np.maximum(bound, 2 * self._row_se[best])
-        is_falling = excess[-1] < (1 - FALLING) * excess[-1 - stretch]
+        is_falling = excess[-1] < (1 - falling) * excess[-1 - stretch]
         return not is_falling and bool(np.all((excess > bound)[-stretch:]))
 
     def least_rise(self, rule: str, stretch: int) -> float:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from grpgmc.path.solutions import Control
-from grpgmc.selection.curves import Errors
+from grpgmc.selection.curves import FALLING, Errors
 from grpgmc.selection.tracing import Trace, Tracer
 from grpgmc.selection.validation import Validation
 
@@ -61,8 +61,9 @@ class Rounds:
                     return traces
                 traces = [longer.get(k, trace) for k, trace in enumerate(traces)]
                 going = list(longer)
-            moving = [traces[k] for k in going]
-            counts = [self._next_stop(trace) for trace in moving]
+            moving, counts = zip(
+                *(self._next_round(traces[k], control) for k in going), strict=True
+            )
             for k, trace in zip(going, self.scored(moving, counts, control), strict=True):
                 traces[k] = trace
 
@@ -75,16 +76,33 @@ class Rounds:
         grid = self.tracer.grid
         return max(1, (grid.count if grid.given is None else len(grid.given)) // 20)
 
-    def _next_stop(self, trace: Trace) -> int:
+    def _next_round(self, trace: Trace, control: Control) -> tuple[Trace, int]:
+        """Return a trace, perhaps solved further on all rows, and where its next round ends."""
         problem, stretch, end = self.tracer.setup.problem, self._stretch(trace), len(trace.lambdas)
         if end < FEWEST_LAMBDAS:
-            return end
-        is_cheap = problem.evaluation_cost(len(problem.variances)) < CHEAP_GRADIENT
-        if is_cheap:  # Two rounds at most, and one on a coarse grid.
-            return 11 * stretch if stretch > 1 and not trace.scored else end
-        step = stretch * (2 if self.validation.is_quick_to_resume else 6)
-        stop = trace.scored + step if trace.scored else step + 3 * stretch
-        return end if stop + stretch > end else stop
+            return trace, end
+        if problem.evaluation_cost(len(problem.variances)) < CHEAP_GRADIENT:
+            return trace, 11 * stretch if stretch > 1 and not trace.scored else end
+        stop = max(trace.scored, stretch) + 2 * stretch
+        if not self.validation.is_quick_to_resume:
+            # Each round sets every fold up again. So the first goes on until the fit to all rows
+            # has twice as many coefficients as rows, or is near its limit, and a little further.
+            while not trace.scored and stop < len(trace.lambdas):
+                trace = self.tracer.solve(trace, stop, control)
+                if self._is_spent(trace):
+                    break
+                stop += stretch
+            stop += 2 * stretch
+        return trace, end if stop + stretch > end else stop
+
+    def _is_spent(self, trace: Trace) -> bool:
+        assert trace.found is not None
+        if (remainder := self.tracer.remainder(trace, trace.solved - 1)) is not None:
+            return remainder[0] < SAFETY
+        problem = self.tracer.setup.problem
+        return bool(
+            np.count_nonzero(trace.found.z[-1, 0]) > 2 * problem.sample.count * problem.width
+        )
 
     def _is_done(self, trace: Trace, rule: str) -> bool:
         return trace.scored == len(trace.lambdas) or self._is_past(trace, rule)
@@ -95,7 +113,10 @@ class Rounds:
             return False
         errors, stretch = self.errors(trace), self._stretch(trace)
         if (remainder := self.tracer.remainder(trace, trace.scored - 1)) is None:
-            return errors.is_past_minimum(rule, stretch, LEAST_RISE)
+            # A costly round needs a fall that would reach the least error by the grid's end.
+            pace = stretch / (len(trace.lambdas) - trace.scored)
+            falling = FALLING if self.validation.is_quick_to_resume else max(FALLING, pace)
+            return errors.is_past_minimum(rule, stretch, LEAST_RISE, falling)
         gain, is_signal = remainder
         # Held-out deviance cannot fall by much more than the training deviance has left to give.
         is_beyond_reach = errors.least_rise(rule, stretch) > gain + 2 * np.sqrt(gain) + SAFETY
