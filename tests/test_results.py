@@ -82,6 +82,7 @@ def test_ctrl_c_stops_the_folds(monkeypatch):
         return training(self, sample)
 
     monkeypatch.setattr(Setup, "training", interrupt)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     data = grpgmc.datasets.correlated(200, 1000)
     with pytest.raises(KeyboardInterrupt):
         grpgmc.GroupGMC(data.y, data.X, data.groups).fit(folds=100, n_jobs=2)

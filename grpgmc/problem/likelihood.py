@@ -193,8 +193,10 @@ class _Restricted:
         self._problem, self._coordinates, self.theta = problem, coordinates, theta
         self._columns = columns = problem.columns(coordinates)
         self.curvature = problem.variances[coordinates] * problem.null_curvature
-        # BLAS forms it ten times faster for each product, but Python has its overhead.
-        self.jacobian_cost = 1 + factored / 10 + 300_000 / problem.evaluation_cost(len(coordinates))
+        # BLAS forms it ten times faster for each product, but Python has its overhead. So has a
+        # step, however few the rows.
+        step = max(problem.evaluation_cost(len(coordinates)), 20_000)
+        self.jacobian_cost = 1 + factored / 10 + 300_000 / step
         self._factored, count, self.compiled = factored, factored // problem.width, Compiled()
         self._leading: Columns
         if isinstance(columns, DenseColumns):
