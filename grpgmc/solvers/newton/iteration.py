@@ -65,6 +65,7 @@ PATIENCE = 6  # Steps without a smaller residual that count as a stall.
 OVERSHOT = 100.0  # The rise in the merit from which a step is cut back to its first zero.
 PIVOTS = 200  # Steps at one λ within which those so cut are not held to be stalls.
 SHORTEST_STRIDE = 2.0**-10  # Of the way to the next λ. A path that needs less has a jump.
+FRESH_ROWS = 800  # The largest factor that is made anew at every step: it takes some 20 ms.
 FIRST_DAMPING = 0.01  # Over the mean curvature. It rises eightfold at a stall, and falls fourfold.
 
 
@@ -195,6 +196,7 @@ def falls_back(state: State, course: Course) -> bool:
             assign(vectors[ANCHOR], 1.0, vectors[Z])
         return False
     s.stalled += s.length != s.crossing or s.length == 1.0 or s.spent > PIVOTS
+    s.has_stalled |= s.stalled > PATIENCE or (s.reason == TRIAL and s.merit > OVERSHOT * s.best)
     if s.stalled <= PATIENCE and s.merit < math.inf:
         return False
     is_near = s.best < 1e-3 * s.lam * s.lam * blocks[0].step
@@ -263,7 +265,12 @@ def accept(state: State) -> bool:
         s.overdue += 0.2 * lag if s.changed and s.stalled <= 1 else lag
     else:
         s.remembered = 0
-    return s.reason == RETURN or is_overdue(s)
+    # Among collinear groups the penalty's curvature steers the step, and an old one misleads it.
+    # Where the path jumps, stalls have another cause.
+    has_groups = len(state.blocks) < s.sides * s.n_beta
+    is_cheap = s.jacobian_cost == 0.0 and s.n_rows <= FRESH_ROWS
+    is_wary = s.has_stalled and has_groups and is_cheap and not s.jumps
+    return s.reason == RETURN or is_wary or is_overdue(s)
 
 
 @inner

@@ -42,7 +42,8 @@ SCALARS = _record(
     "max_iter gives_up "  # The steps at one λ, and whether to stop at the first that fails.
     "step reason index known "  # Where to resume; the λ in hand; the solutions that predict it.
     "spent stalled remembered changed "  # Steps at this λ, without gain, in the history; blocks.
-    "n_blocks n_rows age indefinite",  # The factor.
+    "n_blocks n_rows age indefinite "  # The factor.
+    "has_stalled",  # Or gone far astray, at any λ on this working set.
 )
 BLOCK = _record(
     "weight step "  # K_j, which is 0 if unpenalised; t_j, the reciprocal of the mean curvature.
