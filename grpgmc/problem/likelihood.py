@@ -87,9 +87,11 @@ class Likelihood(Problem):
 
     def evaluation_cost(self, count: int) -> float:
         """Return about the multiplications in one gradient on so many coordinates."""
-        X = self.sample.X
-        per_column = self.sample.count if self.sample.is_dense else 10 * X.size / X.shape[0]
-        return 2.0 * count * per_column + 50.0 * self.sample.count * self.width
+        X, rows = self.sample.X, self.sample.count
+        per_column = rows if self.sample.is_dense else 10 * X.size / X.shape[0]
+        if count // self.width * rows <= DENSE_ENTRIES:
+            per_column = min(per_column, rows)
+        return 2.0 * count * per_column + 50.0 * rows * self.width
 
     def hessians(self, columns: Columns, z: Matrix) -> list[Hessian]:
         """Return the loss's Hessian in the linear predictor at each row of z."""
