@@ -177,7 +177,9 @@ class _Scorer:
         if isinstance(self._setup.source, Stream):
             scores[0] = self._moments.squared_error(fits.columns, fits.values, fits.intercept)
             return scores
-        batch = max(1, CHUNK // (self._rows.count * problem.width))
+        # Each batch gathers the held-out rows again, so its room grows with X.
+        room = max(CHUNK, self._rows.X.size // 30)
+        batch = max(1, room // (self._rows.count * problem.width))
         for run in (slice(k, k + batch) for k in range(0, len(found), batch)):
             part = Coefficients(fits.intercept[run], fits.columns, fits.values[run])
             scores[0, run], losses = self._held(part.predictors(self._rows))
