@@ -9,9 +9,11 @@ from scipy import sparse
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.matrix.dense import CHUNK
 from grpgmc.matrix.moments import Moments
+from grpgmc.matrix.sparse import SparseColumns
 from grpgmc.matrix.thin import times_few
 
 GRAM_LIMIT = 5_000  # The most columns for which a whole XᵀX is formed unasked: 200 MB.
+LONG = 500  # Rows from which gathering a column takes longer than a call from Python does.
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -46,6 +48,11 @@ def centred(
     return columns, shift
 
 
+def held(X: Matrix | sparse.csr_array) -> Matrix | SparseColumns:
+    """Return columns in the form that `Rows` takes."""
+    return X if isinstance(X, np.ndarray) else SparseColumns(X)
+
+
 def dense(matrix: Matrix | sparse.sparray) -> Matrix:
     """Return a matrix as an ndarray."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
@@ -60,14 +67,16 @@ class Rows:
 
     def __init__(
         self,
-        X: Matrix | sparse.csr_array,
+        X: Matrix | SparseColumns,
         weights: Vector,
         is_centred: bool,
         keep: Indices | None = None,
         target: Matrix | None = None,
     ) -> None:
-        self.X, self.is_centred, self.keep, self._target = X, is_centred, keep, target
-        self.is_dense = isinstance(X, np.ndarray)
+        self.is_centred, self.keep, self._target = is_centred, keep, target
+        self._sparse = X if isinstance(X, SparseColumns) else None
+        self.X = X.values if isinstance(X, SparseColumns) else X
+        self.is_dense = self._sparse is None
         self._keep = slice(None) if keep is None else keep
         self.weight = float(weights[self._keep].sum())
         self.shares = weights[self._keep] / self.weight
@@ -85,7 +94,7 @@ class Rows:
 
     def only(self, columns: Indices) -> "Rows":
         """Return a copy of these rows of some columns, for many products."""
-        return Rows(self.X[columns][:, self._keep], self.shares, self.is_centred)
+        return Rows(held(self._part(columns)), self.shares, self.is_centred)
 
     def columns(self, columns: Indices | slice) -> Matrix:
         """Return some centred columns, one in each row."""
@@ -100,43 +109,41 @@ class Rows:
             yield slice(None), self.columns(columns)
             return
         for run, rows in self._runs(2 * len(columns)):
-            if isinstance(rows, slice):
-                yield run, self.X[columns, rows] - self.mean[columns, None]
-            else:  # Slicing and then taking is twice as fast as two indices.
-                part = self.X[columns, rows.min() : rows.max() + 1].take(rows - rows.min(), axis=1)
-                yield run, np.subtract(part, self.mean[columns, None], out=part)
+            part = _gather(self.X, columns, rows)
+            yield run, np.subtract(part, self.mean[columns, None], out=part)
 
-    def predictor(self, columns: Indices) -> Callable[[Matrix], Matrix]:
-        """Return the function from rows b of coefficients on some columns to the uncentred Xb."""
-        X = self.X
+    def predictor(self, columns: Indices | None, coef: Matrix) -> Matrix:
+        """Return the uncentred Xb for each row b of coefficients on some columns, or on all."""
+        if columns is None:
+            return (self._sparse.times(coef) if self._sparse else coef @ self.X)[:, self._keep]
         if not self.is_dense or len(columns) * self.count <= CHUNK:
-            part = _gather(X, columns, self._keep) if self.is_dense else X[columns][:, self._keep]
-            return lambda coef: coef @ part
-        runs = [rows for _, rows in self._runs(len(columns))]
-        return lambda coef: np.hstack([coef @ _gather(X, columns, rows) for rows in runs])
+            return coef @ self._part(columns)
+        product = np.empty((len(coef), self.count))
+        for run, rows in self._runs(len(columns)):
+            np.matmul(coef, _gather(self.X, columns, rows), out=product[:, run])
+        return product
 
     def times(self, columns: Indices | None, coef: Matrix) -> Matrix:
         """Return the centred Xb for each row b of coefficients on some columns, or on all."""
-        if columns is None:
-            return (coef @ self.X)[:, self._keep] - (coef @ self.mean)[:, None]
-        return self.predictor(columns)(coef) - (coef @ self.mean[columns])[:, None]
+        product = self.predictor(columns, coef)
+        product -= (coef @ (self.mean if columns is None else self.mean[columns]))[:, None]
+        return product
 
     def transposed_times(self, values: Matrix) -> Matrix:
         """Return the centred Xᵀr for each row r of values, as the columns of the result."""
-        if self.is_centred:  # Centring r has the effect of centring X, and costs far less.
+        # Centring r has the effect of centring X, and costs far less.
+        if self.is_centred:
             values = values - values.sum(axis=1, keepdims=True) * self.shares
         values = self._spread(values)
-        return times_few(self.X, values) if self.is_dense else self.X @ values.T
+        if self._sparse:
+            return self._sparse.transposed_times(values).T
+        return times_few(self.X, values)
 
     def covariance_with(self, columns: Indices) -> Callable[[Matrix], Matrix]:
         """Return the function from rows of coefficients on some columns to Cov(X, Xb)."""
-        if not isinstance(self.X, np.ndarray):
-            part = self.X[columns]
-            in_all, in_part = (np.bincount(M.indices, minlength=M.shape[1]) for M in (self.X, part))
-            if in_all @ in_part <= 4 * self.X.nnz:  # The cross-products stay sparse.
-                products = self.X @ (part * self._spread(self.shares)).T
-                mean = self.mean[:, None]
-                return lambda coef: products @ coef.T - mean @ (coef @ mean[columns]).T
+        shares, mean = self._spread(self.shares), self.mean[:, None]
+        if self._sparse and (products := self._sparse.cross_products(columns, shares)) is not None:
+            return lambda coef: (coef @ products).T - mean @ (coef @ mean[columns]).T
         return lambda coef: self.transposed_times(self.times(columns, coef) * self.shares)
 
     def cross(self, left: Indices, right: Indices, weights: Vector) -> Matrix:
@@ -155,7 +162,7 @@ class Rows:
         """Return the covariance matrix of the columns in each row of ``columns``."""
         (n_blocks, size), shares = columns.shape, self._spread(self.shares)
         result = np.empty((n_blocks, size, size))
-        if self.is_dense:
+        if self._sparse is None:
             root, batch = np.sqrt(shares), max(1, CHUNK // (8 * size * len(shares)))
             for start in range(0, n_blocks, batch):
                 part = self.X[columns[start : start + batch]]
@@ -165,6 +172,8 @@ class Rows:
                     result[start] = part[0] @ part[0].T
                 else:
                     result[start : start + batch] = part @ part.transpose(0, 2, 1)
+        elif size == 1 and 2 * n_blocks > len(self.mean):  # Picking them out would cost more.
+            result[:, 0] = (self._sparse.squares(shares[None])[0] - self.mean**2)[columns]
         elif n_blocks < size * size:
             for k, block in enumerate(columns):
                 result[k] = self.cross(block, block, self.shares)
@@ -180,8 +189,9 @@ class Rows:
 
     def mean_weights(self, weights: Matrix) -> Matrix:
         """Return, for each row w of weights, Σ w·x² over Σ shares·x² of each column."""
-        sums = (self.X * self.X) @ self._spread(np.vstack([self.shares, weights])).T
-        return (sums[:, 1:] / np.maximum(sums[:, :1], 1e-300)).T
+        assert self._sparse is not None
+        sums = self._sparse.squares(self._spread(np.vstack([self.shares, weights])))
+        return sums[1:] / np.maximum(sums[:1], 1e-300)
 
     def is_factor(self, columns: Indices) -> bool:
         """Tell whether the columns are known to be the indicators of one factor."""
@@ -224,6 +234,12 @@ class Rows:
         mean += (target - mean[:, None]) @ self.shares  # Twice, so that a constant leaves zeros.
         return mean, target - mean[:, None]
 
+    def _part(self, columns: Indices) -> Matrix | sparse.csr_array:
+        """Return a copy of some columns on these rows."""
+        if self.is_dense:
+            return _gather(self.X, columns, self._keep)
+        return self.X[columns] if self.keep is None else self.X[columns][:, self.keep]
+
     def _runs(self, width: int) -> Iterator[tuple[slice, slice | Indices]]:
         """Yield runs of the sample's rows, with their places in the table."""
         length = max(64, CHUNK // max(width, 1))
@@ -244,7 +260,15 @@ class Rows:
 
 
 def _gather(X: Matrix, columns: Indices, rows: slice | Indices) -> Matrix:
-    return X[columns, rows] if isinstance(rows, slice) else X[columns[:, None], rows]
+    """Return a copy of some rows of some columns. Two indices at once are slow for many rows."""
+    if isinstance(rows, slice):
+        return X[columns, rows]
+    if len(rows) < LONG:
+        return X[columns[:, None], rows]
+    part = np.empty((len(columns), len(rows)))
+    for column, out in zip(columns, part, strict=True):
+        X[column].take(rows, out=out, mode="clip")
+    return part
 
 
 Sample = Rows | Moments

@@ -3,6 +3,7 @@
 With several classes or responses each working column has ``width`` coordinates in a row.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -145,7 +146,7 @@ class Problem(ABC):
 
     def by_output(self, z: Matrix) -> Matrix:
         """Turn vectors of coordinates into a row of coefficients for each vector and output."""
-        count, columns = int(np.prod(z.shape[:-1])), z.shape[-1] // self.width
+        count, columns = math.prod(z.shape[:-1]), z.shape[-1] // self.width
         return z.reshape(count, columns, self.width).swapaxes(1, 2).reshape(count * self.width, -1)
 
     def by_coordinate(self, rows: Matrix) -> Matrix:

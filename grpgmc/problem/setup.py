@@ -35,7 +35,7 @@ class Coefficients(NamedTuple):
     def predictors(self, rows: Rows) -> Matrix:
         """Return the linear predictors without the offset, shaped (fits, outputs, rows)."""
         flat = self.values.reshape(self.intercept.size, len(self.columns))
-        eta = rows.predictor(self.columns)(flat).reshape(*self.intercept.shape, rows.count)
+        eta = rows.predictor(self.columns, flat).reshape(*self.intercept.shape, rows.count)
         eta += self.intercept[:, :, None]
         return eta
 

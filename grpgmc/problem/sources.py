@@ -12,7 +12,7 @@ from grpgmc.design import Design, Partitions
 from grpgmc.families.base import HeldOut, Loss
 from grpgmc.families.gaussian import SquaredError, response_scales
 from grpgmc.matrix.moments import Moments
-from grpgmc.matrix.rows import GRAM_LIMIT, Rows, Sample, centred, dense
+from grpgmc.matrix.rows import GRAM_LIMIT, Rows, Sample, centred, dense, held
 from grpgmc.standardize.blocks import Blocks
 from grpgmc.standardize.recoding import Recoding, recode
 from grpgmc.standardize.whitening import MANY_LEVELS
@@ -40,7 +40,8 @@ class Table:
         self._target = loss.target if isinstance(loss, SquaredError) else None
         self._is_centred = design.layout.intercept or loss.ignores_constants
         order = loss.fastest_order()
-        self._X, self.shift = centred(design.X, loss.shares, self._is_centred, order)
+        X, self.shift = centred(design.X, loss.shares, self._is_centred, order)
+        self._X = held(X)
         self._held = loss if order is None else loss.take(order)
         self._places = None if order is None else np.argsort(order)
         self._size = max(len(self.shift), blocks.size)
@@ -77,14 +78,14 @@ class Table:
 
     def held_out(self, fold: Fold, metric: str) -> tuple[HeldOut, Rows]:
         """Return what scores a fold's fits, and the rows on which it needs their predictors."""
-        held = self._held.held_out(self._train(fold), self._sorted(fold.test), metric)
-        return held, self._rows(held.rows)
+        scorer = self._held.held_out(self._train(fold), self._sorted(fold.test), metric)
+        return scorer, self._rows(scorer.rows)
 
     def recode(self, recodings: Sequence[Recoding]) -> None:
         """Change the columns. Where that fills much of a sparse matrix, it becomes dense."""
-        if self.is_sparse and sum(len(r.targets) for r in recodings) > FILLED * len(self.shift):
-            self._X = dense(self._X)
-        self._X = recode(self._X, recodings)
+        X = self._rows(None).X
+        is_filled = sum(len(r.targets) for r in recodings) > FILLED * len(self.shift)
+        self._X = held(recode(dense(X) if is_filled else X, recodings))
         self.__dict__.pop("whole", None)
 
     def likelihood_constant(self, dispersion: float) -> float:
@@ -209,7 +210,7 @@ def _fold_moments(
     folds = {}
     for code, name in enumerate(labels.tolist()):
         keep = (codes == code).nonzero()[0]
-        part = Rows(X, weights, design.layout.intercept, keep, target).moments()
+        part = Rows(held(X), weights, design.layout.intercept, keep, target).moments()
         centre = part.centre + np.append(gap, np.zeros(len(target)))
         folds[name] = replace(part, centre=centre, source=None)
     return folds, float(np.log(weights).sum())

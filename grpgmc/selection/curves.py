@@ -50,6 +50,10 @@ class Errors:
         caps = nulls + np.maximum(CAP_SHARE, CAP_ROWS / counts) * scale
         return np.minimum(self.plain, caps[:, None])
 
+    def seen_by(self, rule: str) -> Matrix:
+        """Return each fold's errors as a rule takes them."""
+        return self.capped if rule == "cv_robust" else self.plain
+
     def mean_and_se(self, errors: Matrix) -> tuple[Vector, Vector]:
         """Return the mean over the folds, and its standard error."""
         return fold_mean(errors, self._shares, self._repeats)
@@ -68,8 +72,7 @@ class Errors:
     ) -> bool:
         """Tell whether the error has been clearly above its least over the last stretch of λ,
         by a share ``least_rise`` of it or more, and has not lost a share ``falling`` of that."""
-        errors = self.capped if rule == "cv_robust" else self.plain
-        best, excess, se = self.excess(errors)
+        best, excess, se = self.excess(self.seen_by(rule))
         if best + 2 * stretch >= len(excess):
             return False
         bound = np.maximum(CLEARLY * se, least_rise * self.scale(best))
@@ -80,7 +83,7 @@ class Errors:
 
     def least_rise(self, rule: str, stretch: int) -> float:
         """Return the least excess of the error over the last stretch of λ, in rows' worth of it."""
-        best, excess, _ = self.excess(self.capped if rule == "cv_robust" else self.plain)
+        best, excess, _ = self.excess(self.seen_by(rule))
         excess = excess[-stretch:].min() - (2 * self._row_se[best] if rule == "cv_grouped" else 0)
         return float(excess * self._rows / (self.scale(best) or np.inf))
 

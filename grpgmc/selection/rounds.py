@@ -93,16 +93,20 @@ class Rounds:
                     break
                 stop += stretch
             stop += 2 * stretch
+        # The curve does not turn while no term enters, and setting the folds up again has a cost.
+        while trace.scored and not self.validation.keeps_problems and stop < len(trace.lambdas):
+            trace = self.tracer.solve(trace, stop, control)
+            if not trace.is_resting(stop - 2 * stretch - 1, min(stop, trace.solved) - 1):
+                break
+            stop += 2 * stretch
+        end = len(trace.lambdas)
         return trace, end if stop + stretch > end else stop
 
     def _is_spent(self, trace: Trace) -> bool:
-        assert trace.found is not None
         if (remainder := self.tracer.remainder(trace, trace.solved - 1)) is not None:
             return remainder[0] < SAFETY
         problem = self.tracer.setup.problem
-        return bool(
-            np.count_nonzero(trace.found.z[-1, 0]) > 2 * problem.sample.count * problem.width
-        )
+        return trace.used(-1) > 2 * problem.sample.count * problem.width
 
     def _is_done(self, trace: Trace, rule: str) -> bool:
         return trace.scored == len(trace.lambdas) or self._is_past(trace, rule)
@@ -127,12 +131,11 @@ class Rounds:
     def _extended(self, traces: Sequence[Trace], rule: str) -> dict[int, Trace]:
         """Return, on a longer grid, the best trace if a better λ may lie beyond its end."""
         errors = [self.errors(trace) for trace in traces]
-        tables = [each.capped if rule == "cv_robust" else each.plain for each in errors]
+        tables = [each.seen_by(rule) for each in errors]
         k = int(np.argmin([e.mean_and_se(t)[0].min() for e, t in zip(errors, tables, strict=True)]))
         trace, count = traces[k], int(np.count_nonzero(traces[k].lambdas))
         if trace.scored < len(trace.lambdas) or count < 2:
             return {}
-        assert trace.found is not None
         table, before = tables[k][:, :count], max(count - 1 - 2 * self._stretch(trace), 0)
         best, excess, se = errors[k].excess(table)
         if (remainder := self.tracer.remainder(trace, count - 1)) is not None:
@@ -140,8 +143,8 @@ class Rounds:
         else:
             # Fits near interpolation are slow and seldom chosen. But while no group enters, the
             # curve is flat because one large effect hides the rest.
-            used = np.count_nonzero(trace.found.z[[before, count - 1], 0], axis=1)
-            is_resting = used[0] == used[1] < len(self.tracer.setup.problem.variances)
+            is_full = trace.used(count - 1) == len(self.tracer.setup.problem.variances)
+            is_resting = trace.is_resting(before, count - 1) and not is_full
             is_level = excess[-1] <= max(se[-1], LEAST_RISE * errors[k].scale(best))
             goes_on = (excess[-1] <= 0 and excess[before] > se[before]) or (is_resting and is_level)
         longer = self.tracer.extended(trace) if goes_on else None

@@ -17,7 +17,7 @@ from grpgmc.problem.sources import Fold, Table
 from grpgmc.progress import Progress
 from grpgmc.record import Path, Record
 from grpgmc.selection import folds
-from grpgmc.selection.rounds import NEGLIGIBLE, Rounds
+from grpgmc.selection.rounds import CHEAP_GRADIENT, NEGLIGIBLE, Rounds
 from grpgmc.selection.rules import CV_RULES, best, choose, ends_at_best
 from grpgmc.selection.tracing import Trace, Tracer
 from grpgmc.selection.validation import Validation
@@ -163,7 +163,7 @@ class Search:
     def spread(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Return a task's result for each item, side by side unless the problem is small."""
         problem = self.tracer.setup.problem
-        is_large = problem.evaluation_cost(len(problem.variances)) > 100_000
+        is_large = problem.evaluation_cost(len(problem.variances)) > CHEAP_GRADIENT
         return spread(task, items, self.settings.n_jobs or (-1 if is_large else 1))
 
     @property

@@ -54,6 +54,15 @@ class Trace:
         """The number of λ solved in the folds."""
         return len(self.folds[0].converged) if self.folds else 0
 
+    def used(self, row: int) -> int:
+        """Return the number of working coefficients that are not zero at a solved λ."""
+        assert self.found is not None
+        return int(np.count_nonzero(self.found.z[row, 0]))
+
+    def is_resting(self, first: int, last: int) -> bool:
+        """Tell whether the fit has as many coefficients at one solved λ as at another."""
+        return self.used(first) == self.used(last)
+
 
 @dataclass(frozen=True)
 class Tracer:
@@ -116,7 +125,7 @@ class Tracer:
             return None
         assert trace.found is not None
         problem, found = self.setup.problem, trace.found
-        size, used = len(problem.variances), int(np.count_nonzero(found.z[row, 0]))
+        size, used = len(problem.variances), trace.used(row)
         residual_df = max(problem.sample.count * problem.width - size - problem.projected_df, 1)
         noise = max(limit.deviance, 1e-14 * problem.null_deviance) / residual_df
         gain, left = max(found.deviance[row] - limit.deviance, 0.0) / noise, max(size - used, 1)

@@ -177,12 +177,16 @@ class _Scorer:
         if isinstance(self._setup.source, Stream):
             scores[0] = self._moments.squared_error(fits.columns, fits.values, fits.intercept)
             return scores
-        # Each batch gathers the held-out rows again, so its room grows with X.
-        room = max(CHUNK, self._rows.X.size // 30)
-        batch = max(1, room // (self._rows.count * problem.width))
+        room = max(CHUNK, self._rows.X.size // 30)  # Each batch reads the held-out rows again.
+        batch, rows = max(1, room // (self._rows.count * problem.width)), self._rows
+        if batch < len(found) and 4 * rows.count <= rows.X.shape[1]:  # Gather them only once.
+            rows, fits = (
+                rows.only(fits.columns),
+                fits._replace(columns=np.arange(len(fits.columns))),
+            )
         for run in (slice(k, k + batch) for k in range(0, len(found), batch)):
             part = Coefficients(fits.intercept[run], fits.columns, fits.values[run])
-            scores[0, run], losses = self._held(part.predictors(self._rows))
+            scores[0, run], losses = self._held(part.predictors(rows))
             if losses is not None:
                 scores[1, run] = losses**2 @ self._rows.shares
                 scores[2, run] = self._held.rows[losses.argmax(axis=1)]

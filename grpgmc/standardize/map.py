@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, runs
+from grpgmc.matrix.sparse import SparseColumns
 
 BAND = 128  # Rows of a large dense map that are multiplied together: enough for BLAS.
 
@@ -48,9 +49,14 @@ class Map:
 
     def backward(self, z: Matrix) -> Matrix:
         """Return z @ T: coefficients on the columns, from rows of working coefficients."""
+        product = z @ self.main if isinstance(self.main, np.ndarray) else self._sparse.times(z)
         if self.low_rank is None:
-            return z @ self.main
-        return z @ self.main + (z @ self.low_rank[0]) @ self.low_rank[1]
+            return product
+        return product + (z @ self.low_rank[0]) @ self.low_rank[1]
+
+    @cached_property
+    def _sparse(self) -> SparseColumns:
+        return SparseColumns(self.main)
 
     def restrict(self, coordinates: Indices) -> tuple[Indices, "Map"]:
         """Return the columns that some coordinates are made of, and the map between the two."""
