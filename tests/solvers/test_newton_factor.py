@@ -7,7 +7,7 @@ import pytest
 from grpgmc.compiling import OPTIONS
 from grpgmc.solvers.newton import factor, state, triangle
 
-SIZES, THETA, LAM = [2, 1, 3, 1, 4, 2], 0.8, 0.3
+SIZES, THETA, LAM = [2, 1, 3, 1, 4, 2] * 4, 0.8, 0.3
 BOUNDS, SIZE = np.cumsum([0, *SIZES, *SIZES]), sum(SIZES)
 
 
@@ -34,8 +34,8 @@ def newton_matrix(at_beta, at_v, z):
 @pytest.mark.parametrize("by_column", [False, True])
 def test_updates_equal_a_fresh_solve(is_symmetric, by_column):
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((40, SIZE))
-    at_beta, at_v = (X.T * rng.uniform(0.2, 1, 40) @ X / 40 for _ in range(2))
+    X = rng.standard_normal((100, SIZE))
+    at_beta, at_v = (X.T * rng.uniform(0.2, 1, 100) @ X / 100 for _ in range(2))
     at_v = at_beta if is_symmetric else at_v
     scalars, blocks = np.zeros(1, state.SCALARS), np.zeros(2 * len(SIZES), state.BLOCK)
     s, vectors = scalars[0], np.zeros((state.N_VECTORS, 2 * SIZE))
@@ -44,7 +44,7 @@ def test_updates_equal_a_fresh_solve(is_symmetric, by_column):
     blocks["start"], blocks["stop"], blocks["position"] = BOUNDS[:-1], BOUNDS[1:], -1
     blocks["weight"] = blocks["step"] = 1.0
     rows = np.empty((4, 4 * SIZE), np.int64)
-    arrays = at_beta, at_beta, at_v, np.empty((2 - is_symmetric, 400)), rows
+    arrays = at_beta, at_beta, at_v, np.empty((2 - is_symmetric, 6000)), rows
     values, is_in = rng.standard_normal(2 * SIZE), np.ones(len(blocks), dtype=bool)
     free, work = np.ones(2 * SIZE, dtype=bool), []
     for _ in range(60):

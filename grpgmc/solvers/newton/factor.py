@@ -13,7 +13,7 @@ may be out of date: it only preconditions, and is renewed when that pays.
 import math
 from typing import Any
 
-from grpgmc.arrays import Matrix, Vector
+from grpgmc.arrays import Matrix
 from grpgmc.compiling import inner
 from grpgmc.penalties import concave
 from grpgmc.penalties.group import length, levels
@@ -29,7 +29,6 @@ from grpgmc.solvers.newton.state import (
     ORDER,
     OUT,
     OWNER,
-    PENDING,
     PIVOT_SIGNS,
     VALID,
     Factor,
@@ -42,6 +41,9 @@ from grpgmc.solvers.newton.triangle import eliminate, finish_row, span
 # The radius at which a group that is entering is taken, over its threshold. Its curvature across
 # is then so large that it enters along its gradient, and small enough to leave the pivots sound.
 SEED = 1e-6
+# So many rows are worked out together, against so many earlier ones at a time, that both stay in
+# the cache. Otherwise a large factor waits on memory, and takes several times as long.
+PANEL, TILE = 32, 8
 
 
 @inner
@@ -156,15 +158,15 @@ def _list_entering(state: State, order: Any) -> tuple[int, int]:
 
 
 @inner
-def load_row(state: State, factor: Factor, t: int, i: int, start: int, y: Vector) -> float:
-    """Put row i in y: that of LS before column start, and the Newton matrix's from there.
+def load_row(state: State, factor: Factor, t: int, i: int, start: int) -> None:
+    """Make row i of L that of LS before column start, and the Newton matrix's from there.
 
-    With t = 1, that of US and of the transpose. Return the least size of its pivot.
+    With t = 1, make that of U that of US and of the transpose.
     """
     s, blocks, vectors = state
-    coordinates, row = factor.rows[COORDINATE], factor.packed[t][span(i)]
+    coordinates, y = factor.rows[COORDINATE], factor.packed[t][span(i)]
     for k in range(start):
-        y[k] = row[k] * vectors[PIVOT_SIGNS, k]
+        y[k] *= vectors[PIVOT_SIGNS, k]
     own, block, size, axis = coordinates[i], blocks[factor.rows[OWNER, i]], s.n_beta, vectors[AXIS]
     if own < size:
         left, right = factor.own[own], factor.at_beta[own] if t else factor.at_v[own]
@@ -183,33 +185,50 @@ def load_row(state: State, factor: Factor, t: int, i: int, start: int, y: Vector
             y[k] -= sign * across * vectors[COLUMN_AXIS, own] * vectors[COLUMN_AXIS, other]
     safeguards = (s.damping + s.least_pivot) / block.step
     y[i] += sign * (block.across + across + ridge_of(s, block) + safeguards)
-    return s.least_pivot / block.step
 
 
 @inner
 def complete(state: State, factor: Factor, budget: float) -> bool:
     """Compute what is missing of the factor. Return False if the budget of work ran out."""
     s, _, vectors = state
-    valid, signs, packed = factor.rows[VALID], vectors[PIVOT_SIGNS], factor.packed
+    valid, signs = factor.rows[VALID], vectors[PIVOT_SIGNS]
     top = 0
     while top < s.n_rows and valid[top] > top:
         top += 1
-    for i in range(top, s.n_rows, 4):
+    for first in range(top, s.n_rows, PANEL):
         if s.work > budget:
             return False
-        count = min(4, s.n_rows - i)
-        start, least = min(valid[i], valid[i + count - 1]), math.inf
-        for t in range(len(packed)):
-            pending = vectors[PENDING + 4 * t : PENDING + 4 * t + 4]
-            for r in range(count):
-                least = min(least, load_row(state, factor, t, i + r, start, pending[r]))
-            eliminate(packed[len(packed) - 1 - t], pending, start, i)
-        for r in range(count):
-            lower, upper = vectors[PENDING + r], vectors[PENDING + 4 + r]
-            finish_row(packed, signs, lower, upper, i + r, i - (i - start) % 2, least)
-            valid[i + r] = i + r + 1
-        s.work += len(packed) * (i * i - start * start)
+        _complete_panel(state, factor, first, min(first + PANEL, s.n_rows))
     s.indefinite = False
     for i in range(s.n_rows if s.sides == 1 else 0):
         s.indefinite |= signs[i] < 0.0
     return True
+
+
+@inner
+def _complete_panel(state: State, factor: Factor, first: int, end: int) -> None:
+    """Compute some rows, in fours: against the rows before the panel, and then within it."""
+    s, blocks, vectors = state
+    valid, packed, last = factor.rows[VALID], factor.packed, len(factor.packed) - 1
+    before = earliest = first - first % 2  # Columns go in pairs.
+    for i in range(first, end, 4):
+        start = before
+        for row in range(i, min(i + 4, end)):
+            start = min(start, valid[row] - valid[row] % 2)
+        for row in range(i, min(i + 4, end)):
+            for t in range(last + 1):
+                load_row(state, factor, t, row, start)
+        valid[i], earliest = start, min(earliest, start)
+        s.work += len(packed) * (i * i - start * start)
+    for t in range(last + 1):
+        for tile in range(earliest, before, TILE):
+            for i in range(first, end, 4):
+                start, stop = max(tile, valid[i]), min(tile + TILE, before)
+                eliminate(packed[last - t], packed[t], i, end, start, stop)
+    for i in range(first, end, 4):
+        for t in range(last + 1):
+            eliminate(packed[last - t], packed[t], i, end, before, i)
+        for row in range(i, min(i + 4, end)):
+            least = s.least_pivot / blocks[factor.rows[OWNER, row]].step
+            finish_row(packed, vectors[PIVOT_SIGNS], row, i - i % 2, least)
+            valid[row] = row + 1

@@ -58,8 +58,8 @@ BASE_U, BASE_RESIDUAL, BEST_U, ANCHOR = range(5, 9)  # Where steps and damping s
 SIGNS, HEADING = 9, 10  # The constraints; the direction in which each column leaves zero.
 AXIS, FREE, COLUMN_AXIS, COLUMN_ACROSS = range(11, 15)  # As factored: see `factor.note_block`.
 AT_BETA, AT_V = 15, 16  # Outside the factor, the Hessians' diagonals in units of 1/t.
-SPARE, RHS, PIVOT_SIGNS, PENDING = range(17, 21)  # PENDING: eight rows on their way into L and U.
-NODES, DIFFERENCES = 28, 29  # The latest λ, and the divided differences of z over them.
+SPARE, RHS, PIVOT_SIGNS = range(17, 20)
+NODES, DIFFERENCES = 20, 21  # The latest λ, and the divided differences of z over them.
 HISTORY = DIFFERENCES + ORDERS  # In pairs: an orthonormal change in the residual, and its step.
 N_VECTORS = HISTORY + 2 * MEMORY
 

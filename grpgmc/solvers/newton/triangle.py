@@ -21,12 +21,14 @@ def span(i: int) -> slice:
 
 
 @inner
-def eliminate(packed: Vector, block: Matrix, start: int, stop: int) -> None:
-    """Carry the forward substitution of four rows from column start towards column stop.
+def eliminate(packed: Vector, own: Vector, first: int, end: int, start: int, stop: int) -> None:
+    """Carry the forward substitution of up to four rows of ``own``, from row ``first`` and before
+    row ``end``, from column start towards column stop.
 
     It goes two columns at a time, so it leaves the last one if their number is odd.
     """
-    y0, y1, y2, y3 = block[0], block[1], block[2], block[3]
+    y0, y1 = own[span(first)], own[span(min(first + 1, end - 1))]
+    y2, y3 = own[span(min(first + 2, end - 1))], own[span(min(first + 3, end - 1))]
     for j in range(start, stop - 1, 2):
         p, q = packed[span(j)], packed[span(j + 1)]
         p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = 0.0
@@ -41,11 +43,10 @@ def eliminate(packed: Vector, block: Matrix, start: int, stop: int) -> None:
             q3 += y3[k] * q[k]
         a, link, b = p[j], q[j], q[j + 1]
         p0, p1, p2, p3 = (y0[j] - p0) * a, (y1[j] - p1) * a, (y2[j] - p2) * a, (y3[j] - p3) * a
+        q0, q1 = (y0[j + 1] - q0 - link * p0) * b, (y1[j + 1] - q1 - link * p1) * b
+        q2, q3 = (y2[j + 1] - q2 - link * p2) * b, (y3[j + 1] - q3 - link * p3) * b
         y0[j], y1[j], y2[j], y3[j] = p0, p1, p2, p3
-        y0[j + 1] = (y0[j + 1] - q0 - link * p0) * b
-        y1[j + 1] = (y1[j + 1] - q1 - link * p1) * b
-        y2[j + 1] = (y2[j + 1] - q2 - link * p2) * b
-        y3[j + 1] = (y3[j + 1] - q3 - link * p3) * b
+        y0[j + 1], y1[j + 1], y2[j + 1], y3[j + 1] = q0, q1, q2, q3
 
 
 @inner
@@ -57,23 +58,24 @@ def substitute(packed: Vector, y: Vector, start: int, stop: int) -> None:
 
 
 @inner
-def finish_row(
-    packed: Matrix, signs: Vector, lower: Vector, upper: Vector, i: int, start: int, least: float
-) -> None:
-    """Complete row i of LS and of US from column start, and store that of L and of U.
+def finish_row(packed: Matrix, signs: Vector, i: int, start: int, least: float) -> None:
+    """Complete row i of LS and of US from column start, and turn them into those of L and of U.
 
     A pivot is at least ``least`` in size.
     """
     last = len(packed) - 1
     for t in range(last + 1):
-        y, row = upper if t else lower, packed[t][span(i)]
-        substitute(packed[last - t], y, start, i)
-        for k in range(i):
-            row[k] = y[k] * signs[k]
-    pivot = lower[i] - dot(packed[last][span(i)][:i], lower)
+        substitute(packed[last - t], packed[t][span(i)], start, i)
+    lower, upper = packed[0][span(i)], packed[last][span(i)]
+    pivot = lower[i]
+    for k in range(i):
+        pivot -= lower[k] * upper[k] * signs[k]
     signs[i] = 1.0 if pivot >= 0.0 else -1.0
     for t in range(last + 1):
-        packed[t][span(i)][i] = 1.0 / math.sqrt(max(abs(pivot), least))
+        row = packed[t][span(i)]
+        for k in range(i):
+            row[k] *= signs[k]
+        row[i] = 1.0 / math.sqrt(max(abs(pivot), least))
 
 
 @inner
