@@ -96,7 +96,7 @@ def measure(state: State) -> float:
     u, z, residual, anchor = vectors[U], vectors[Z], vectors[RESIDUAL], vectors[ANCHOR]
     signs = vectors[SIGNS, : len(z) * s.signed]
     assign(residual, 1.0, vectors[SMOOTH])
-    worst = merit = penalty = damped = noise = squares = 0.0
+    worst = merit = penalty = damped = noise = squares = inside = keenest = count = 0.0
     for block in blocks:
         own, ridge = slice(block.start, block.stop), ridge_of(s, block)
         for i in range(block.start, block.stop if s.damping > 0.0 else 0):
@@ -107,24 +107,47 @@ def measure(state: State) -> float:
             s, block.weight, ridge, block.radius, z[own], signs[own], residual[own]
         )
         if block.radius > 0.0:
+            inside, count = inside + block.step * size * size, count + 1
             noise += block.radius / block.step
             squares += block.radius * block.radius / block.step
             if s.sides == 1:
                 penalty += group_value(s, block.weight, ridge, block.radius, z[own])
         else:
             block.radius = ENTERING if size > 0.0 else OUT
-            s.changed |= size > 0.0
             threshold = block.step * levels(s, block.weight, block.stop - block.start)[0]
             scale = -threshold / length(residual[own]) if size > 0.0 else 0.0
             for i in range(block.start, block.stop):
                 u[i] = scale * residual[i]
             size = 0.0 if size < 0.0 else size  # NaN must stay NaN.
+            keenest = max(keenest, block.step * size * size)
         merit += block.step * size * size
         worst = max(worst, size / (block.weight or 1.0))
+    if keenest > 0.0:
+        _admit(state, min(inside / max(count, 1.0), 0.99 * keenest))
     s.kkt = (worst - s.rounding * noise) / max(s.lam, s.floor) if merit < math.inf else math.inf
     s.merit, s.objective = merit, s.loss + penalty
     s.blur = 1e-13 * (abs(s.objective) + abs(s.loss)) + 4 * s.rounding * squares
     return damped
+
+
+@inner
+def _admit(state: State, least: float) -> None:
+    """Let in the blocks whose part of the merit is above the least, and hold the others out.
+
+    While the blocks that are in have residuals of their own, a smaller one outside is mostly their
+    echo. Hundreds of blocks would enter the factor only to leave it again.
+    """
+    s, blocks, vectors = state
+    for block in blocks:
+        if block.radius != ENTERING:
+            continue
+        residual = vectors[RESIDUAL, block.start : block.stop]
+        if block.step * dot(residual, residual) < least:
+            block.radius = OUT
+            clear(residual)
+            clear(vectors[U, block.start : block.stop])
+        else:
+            s.changed = True
 
 
 @inner
