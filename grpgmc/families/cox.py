@@ -180,10 +180,13 @@ class _CoxLoss(Loss):
         """Return −2 log L at the saturated fit, if the rows' weights add up to ``weight``."""
         return float(2 * weight * (self._saturated + self._dying.sum() * np.log(weight)))
 
-    def summed_misfit(self, eta: Matrix) -> Vector:
-        """Return −2 log L for each predictor, with weights that are the same in any subset."""
-        step = max(1, CHUNK // len(self.shares))
-        values = [self.gradients(eta[k : k + step])[1] for k in range(0, len(eta), step)]
+    def summed_misfit(self, eta: Matrix, rows: Indices | slice = slice(None)) -> Vector:
+        """Return −2 log L for each predictor, with weights that are the same in any subset.
+
+        The loss is on these ``rows`` of the predictors.
+        """
+        step = max(1, CHUNK // (8 * len(self.shares)))  # Each is copied several times.
+        values = [self.gradients(eta[k : k + step, :, rows])[1] for k in range(0, len(eta), step)]
         return 2 * self._weight * np.concatenate(values) + self._least_misfit(self._weight)
 
     def resistance(self, direction: Matrix) -> float:
@@ -233,5 +236,5 @@ class _AddedDeviance(HeldOut):
         if not self.weight:
             return np.full(len(eta), np.nan), None
         training = self._all.take(self._train)  # Kept, it would double each fold's memory.
-        added = self._all.summed_misfit(eta) - training.summed_misfit(eta[..., self._train])
+        added = self._all.summed_misfit(eta) - training.summed_misfit(eta, self._train)
         return added / self.weight, None

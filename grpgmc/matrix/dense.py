@@ -9,6 +9,11 @@ from grpgmc.arrays import Matrix, Vector
 CHUNK = 2**18  # Entries in a temporary array: more leave the cache, fewer cost calls.
 
 
+def run_length(columns: int) -> int:
+    """Return the rows to take at a time for a Gram matrix. Fewer than 1,024 would slow BLAS."""
+    return max(1024, CHUNK // max(2 * columns, 1))
+
+
 @dataclass(frozen=True)
 class DenseColumns:
     """Columns, one in each row of ``values``."""
@@ -30,7 +35,7 @@ class DenseColumns:
 
     def gram(self, weights: Vector) -> Matrix:
         """Return Σ w·xxᵀ by symmetric products, which cost half of general ones."""
-        gram, length = np.zeros((self.count,) * 2), max(1024, CHUNK // max(2 * self.count, 1))
+        gram, length = np.zeros((self.count,) * 2), run_length(self.count)
         for start in range(0, len(weights), length):
             run, part = weights[start : start + length], self.values[:, start : start + length]
             if run.min() < 0:

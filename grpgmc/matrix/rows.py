@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.matrix.dense import CHUNK
+from grpgmc.matrix.dense import CHUNK, DenseColumns, run_length
 from grpgmc.matrix.moments import Moments
 from grpgmc.matrix.sparse import SparseColumns
-from grpgmc.matrix.thin import times_few
+from grpgmc.matrix.thin import FEW, combine, project
 
 GRAM_LIMIT = 5_000  # The most columns for which a whole XᵀX is formed unasked: 200 MB.
 LONG = 500  # Rows from which gathering a column takes longer than a call from Python does.
@@ -118,6 +118,9 @@ class Rows:
             return (self._sparse.times(coef) if self._sparse else coef @ self.X)[:, self._keep]
         if not self.is_dense or len(columns) * self.count <= CHUNK:
             return coef @ self._part(columns)
+        if len(coef) <= FEW and 2 * self.count > self.X.shape[1]:  # Skipping rows would not pay.
+            product = combine(self.X, columns, coef)
+            return product if self.keep is None else product.take(self.keep, axis=1)
         product = np.empty((len(coef), self.count))
         for run, rows in self._runs(len(columns)):
             np.matmul(coef, _gather(self.X, columns, rows), out=product[:, run])
@@ -129,15 +132,19 @@ class Rows:
         product -= (coef @ (self.mean if columns is None else self.mean[columns]))[:, None]
         return product
 
-    def transposed_times(self, values: Matrix) -> Matrix:
-        """Return the centred Xᵀr for each row r of values, as the columns of the result."""
-        # Centring r has the effect of centring X, and costs far less.
-        if self.is_centred:
+    def transposed_times(self, values: Matrix, columns: Indices | None = None) -> Matrix:
+        """Return the centred Xᵀr for each row r of values, as the columns of the result.
+
+        It is on some columns, or on all.
+        """
+        if self.is_centred:  # Centring r has the effect of centring X, and costs far less.
             values = values - values.sum(axis=1, keepdims=True) * self.shares
         values = self._spread(values)
         if self._sparse:
-            return self._sparse.transposed_times(values).T
-        return times_few(self.X, values)
+            return self._sparse.transposed_times(values).T[
+                slice(None) if columns is None else columns
+            ]
+        return project(self.X, columns, values)
 
     def covariance_with(self, columns: Indices) -> Callable[[Matrix], Matrix]:
         """Return the function from rows of coefficients on some columns to Cov(X, Xb)."""
@@ -157,6 +164,15 @@ class Rows:
         product = dense((a * spread) @ b.T)
         product -= np.outer(self.mean[left], b @ spread - weights.sum() * self.mean[right])
         return product - np.outer(a @ spread, self.mean[right])
+
+    def gram(self, columns: Indices, weights: Vector) -> Matrix:
+        """Return Σ w·x·xᵀ among some centred columns."""
+        if not self.is_dense:
+            return self.cross(columns, columns, weights)
+        gram, spread = np.zeros((len(columns),) * 2), self._spread(weights)
+        for part, run in self._centred_runs(columns):
+            gram += DenseColumns(part).gram(spread[run])
+        return gram
 
     def blocks(self, columns: Indices) -> Matrix:
         """Return the covariance matrix of the columns in each row of ``columns``."""
@@ -187,10 +203,14 @@ class Rows:
         variances *= self.is_dense or variances > 1e-13 * self.mean[columns] ** 2
         return result
 
-    def mean_weights(self, weights: Matrix) -> Matrix:
-        """Return, for each row w of weights, Σ w·x² over Σ shares·x² of each column."""
-        assert self._sparse is not None
-        sums = self._sparse.squares(self._spread(np.vstack([self.shares, weights])))
+    def mean_weights(self, columns: Indices, weights: Matrix) -> Matrix:
+        """Return, for each row w of weights, Σ w·x² over Σ shares·x² of some columns."""
+        weights = self._spread(np.vstack([self.shares, weights]))
+        if self._sparse:
+            sums = self._sparse.squares(weights)[:, columns]
+        else:
+            runs = self._centred_runs(columns)
+            sums = np.sum([weights[:, run] @ (part * part).T for part, run in runs], axis=0)
         return sums[1:] / np.maximum(sums[:1], 1e-300)
 
     def is_factor(self, columns: Indices) -> bool:
@@ -240,6 +260,16 @@ class Rows:
             return _gather(self.X, columns, self._keep)
         return self.X[columns] if self.keep is None else self.X[columns][:, self.keep]
 
+    def _centred_runs(self, columns: Indices) -> Iterator[tuple[Matrix, slice]]:
+        """Yield some centred columns on runs of all the table's rows, which need no picking out."""
+        length = run_length(len(columns))
+        for start in range(0, self.X.shape[1], length):
+            part = self.X[columns, start : start + length]
+            yield (
+                np.subtract(part, self.mean[columns, None], out=part),
+                slice(start, start + length),
+            )
+
     def _runs(self, width: int) -> Iterator[tuple[slice, slice | Indices]]:
         """Yield runs of the sample's rows, with their places in the table."""
         length = max(64, CHUNK // max(width, 1))
@@ -252,10 +282,11 @@ class Rows:
         if isinstance(self._keep, slice):
             return values
         spread = np.zeros((*values.shape[:-1], self.X.shape[1]))
-        if self._repeats:
-            np.add.at(spread.T, self._keep, values.T)
-        else:
-            spread[..., self._keep] = values
+        for out, row in zip(np.atleast_2d(spread), np.atleast_2d(values), strict=True):
+            if self._repeats:
+                np.add.at(out, self._keep, row)
+            else:  # Row by row is twice as fast as all at once.
+                out[self._keep] = row
         return spread
 
 

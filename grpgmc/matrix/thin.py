@@ -1,41 +1,75 @@
-"""The product of a large matrix with a few short vectors, which is most of a wide fit's checks."""
+"""Products of some columns of a large matrix with a few vectors.
+
+BLAS would first copy the columns, which for few vectors doubles the time. These kernels read them
+where they are, so that the folds share one X.
+"""
 
 import numpy as np
 
-from grpgmc.arrays import Matrix
+from grpgmc.arrays import Indices, Matrix
 from grpgmc.compiling import kernel
 
-CACHED = 8_000  # Entries of the vectors up to which they stay in the processor's nearest caches.
+FEW = 40  # Vectors. With more, BLAS gains more than its copy costs.
+RUN = 1024  # Rows that are taken together, so that the vectors stay in the nearest cache.
 
 
-def times_few(X: Matrix, vectors: Matrix) -> Matrix:
-    """Return X @ vectors.T. BLAS would first copy X, which for few vectors doubles the time."""
-    count, length = vectors.shape
-    if count < 2 or vectors.size > CACHED:
+def project(X: Matrix, columns: Indices | None, vectors: Matrix) -> Matrix:
+    """Return X[columns] @ vectors.T. None stands for all columns."""
+    if columns is None and not 1 < len(vectors) <= FEW:
         return X @ vectors.T
-    padded = np.zeros((-(-count // 4) * 4, length))
-    padded[:count] = vectors
-    out = np.empty((len(X), len(padded)))
-    _multiply(X, padded, out)
-    return out[:, :count]
+    columns = np.arange(len(X)) if columns is None else columns
+    out = np.zeros((len(columns), len(vectors)))
+    _project(X, columns, np.ascontiguousarray(vectors), out)
+    return out
+
+
+def combine(X: Matrix, columns: Indices, coef: Matrix) -> Matrix:
+    """Return coef @ X[columns]."""
+    used = coef.any(axis=0)
+    out = np.zeros((len(coef), X.shape[1]))
+    _combine(X, columns[used], np.ascontiguousarray(coef[:, used]), out)
+    return out
 
 
 @kernel
-def _multiply(X: Matrix, vectors: Matrix, out: Matrix) -> None:
-    for i in range(0, len(X), 2):
-        k = min(i + 1, len(X) - 1)
-        p, q = X[i], X[k]
-        for j in range(0, len(vectors), 4):
-            a, b, c, d = vectors[j], vectors[j + 1], vectors[j + 2], vectors[j + 3]
-            pa = pb = pc = pd = qa = qb = qc = qd = 0.0
-            for t in range(len(p)):
-                pa += p[t] * a[t]
-                pb += p[t] * b[t]
-                pc += p[t] * c[t]
-                pd += p[t] * d[t]
-                qa += q[t] * a[t]
-                qb += q[t] * b[t]
-                qc += q[t] * c[t]
-                qd += q[t] * d[t]
-            out[i, j], out[i, j + 1], out[i, j + 2], out[i, j + 3] = pa, pb, pc, pd
-            out[k, j], out[k, j + 1], out[k, j + 2], out[k, j + 3] = qa, qb, qc, qd
+def _project(X: Matrix, columns: Indices, vectors: Matrix, out: Matrix) -> None:
+    """Four columns meet two vectors at a time. At the ends, the last one stands in for the rest."""
+    last = len(columns) - 1
+    for start in range(0, X.shape[1], RUN):
+        run = slice(start, start + RUN)
+        for i in range(0, len(columns), 4):
+            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            a, b = X[columns[i]][run], X[columns[j]][run]
+            c, d = X[columns[k]][run], X[columns[m]][run]
+            for u in range(0, len(vectors), 2):
+                v = min(u + 1, len(vectors) - 1)
+                x, y = vectors[u][run], vectors[v][run]
+                xa, xb, xc, xd = out[i, u], out[j, u], out[k, u], out[m, u]
+                ya, yb, yc, yd = out[i, v], out[j, v], out[k, v], out[m, v]
+                for t in range(len(a)):
+                    xa += x[t] * a[t]
+                    xb += x[t] * b[t]
+                    xc += x[t] * c[t]
+                    xd += x[t] * d[t]
+                    ya += y[t] * a[t]
+                    yb += y[t] * b[t]
+                    yc += y[t] * c[t]
+                    yd += y[t] * d[t]
+                out[i, u], out[j, u], out[k, u], out[m, u] = xa, xb, xc, xd
+                out[i, v], out[j, v], out[k, v], out[m, v] = ya, yb, yc, yd
+
+
+@kernel
+def _combine(X: Matrix, columns: Indices, coef: Matrix, out: Matrix) -> None:
+    last = len(columns) - 1
+    for start in range(0, X.shape[1], RUN):
+        run = slice(start, start + RUN)
+        for i in range(0, len(columns), 4):
+            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            a, b = X[columns[i]][run], X[columns[j]][run]
+            c, d = X[columns[k]][run], X[columns[m]][run]
+            for u in range(len(coef)):
+                y, w = out[u][run], coef[u]
+                wa, wb, wc, wd = w[i], w[j] * (j > i), w[k] * (k > j), w[m] * (m > k)
+                for t in range(len(y)):
+                    y[t] += wa * a[t] + wb * b[t] + wc * c[t] + wd * d[t]

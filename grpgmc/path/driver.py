@@ -122,6 +122,7 @@ class _Walk:
             reach = min(reach + growth, furthest) if len(piece) == len(ahead) else max(reach - 2, 3)
             control.progress.advance(round(len(piece) * worth))
             kept = finite_part(self._conditions.problem, piece, smooth, may_run_away, control)
+            del smooth  # It is large, and the next piece has its own.
             if kept is not None:
                 return joined([*pieces, piece[:kept]])
             pieces.append(piece)

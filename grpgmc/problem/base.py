@@ -133,12 +133,11 @@ class Problem(ABC):
 
     def rounding(self, coordinates: Indices, z: Matrix) -> Vector:
         """Return what rounding alone can leave in the smooth parts at each (β, v)."""
-        return np.abs(z).sum(axis=1) @ self._rounding[coordinates]
+        return np.abs(z).sum(axis=1) @ self._rounding[self.norm.owners(coordinates)]
 
     @cached_property
     def _rounding(self) -> Vector:
-        curvature = self.null_curvature / self.norm.steps(self.variances)
-        return ROUNDING * np.repeat(curvature, self.norm.sizes())
+        return ROUNDING * self.null_curvature / self.norm.steps(self.variances)
 
     def columns_of(self, coordinates: Indices) -> Indices:
         """Return the working columns of whole columns' coordinates."""

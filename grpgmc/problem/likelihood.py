@@ -22,7 +22,8 @@ from grpgmc.standardize.whitening import Whitening
 
 Columns = DenseColumns | BasisColumns
 
-DENSE_ENTRIES = 2 * CHUNK  # A sparse working set with no more is made dense, which is faster.
+DENSE_ENTRIES = 2 * CHUNK  # A working set with no more is held as dense columns, which is faster.
+COPIED = 0.25  # So is one of up to this share of a dense X. Each fold at work has its own copy.
 ALIKE = 0.2  # Where no row's weight differs by more of their mean, H(β) stands in for H(v).
 TALL = 50  # Rows for each coordinate, from which a rough Hessian costs less than its extra steps.
 
@@ -32,7 +33,8 @@ class Likelihood(Problem):
 
     can_separate = True
     sample: Rows
-    _sparse: tuple[Indices, BasisColumns] | None  # The last working set that was not made dense.
+    _kept: Kept
+    _implied: tuple[Indices, BasisColumns] | None  # The last working set that was not held dense.
 
     def __init__(self, sample: Rows, whitening: Whitening, loss: Loss, intercept: bool) -> None:
         self.sample, self.whitening, self.loss, self._lead = sample, whitening, loss, int(intercept)
@@ -57,16 +59,12 @@ class Likelihood(Problem):
 
     def gradients(self, coordinates: Indices, z: Matrix) -> tuple[Matrix, Vector]:
         """Return g(β) and any gap on all coordinates, and the deviance, for several fits."""
-        # Each fit takes several vectors of rows. Together they stay well below the size of X.
-        room = max(CHUNK, self.sample.X.size // 10)
-        batch = max(1, room // (2 * self.width * self.sample.count))
-        runs = (z[k : k + batch] for k in range(0, len(z), batch))
-        parts = [
-            self.evaluate(self.columns(coordinates), self._all, run, z.shape[1]) for run in runs
-        ]
-        gradients, values = (
-            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        )
+        # Each fit takes several vectors of rows and of columns. Together they stay well below X.
+        room, columns = max(CHUNK // 2, self.sample.X.size // 20), self.columns(coordinates)
+        batch = max(1, room // (2 * self.width * max(self.sample.count, self._all.count // 3)))
+        gradients, values = np.empty((*z.shape[:2], len(self.variances))), np.empty(len(z))
+        for run in (slice(k, k + batch) for k in range(0, len(z), batch)):
+            gradients[run], values[run] = self.evaluate(columns, self._all, z[run], z.shape[1])
         return gradients, 2 * values
 
     def evaluate(
@@ -99,7 +97,7 @@ class Likelihood(Problem):
 
     def derivatives(self, coordinates: Indices, z: Matrix) -> Derivatives:
         """Return the derivatives at z = (β, v) on some coordinates."""
-        columns = self.columns(coordinates)
+        columns = self.columns(coordinates, may_copy=True)
         at_beta, at_v = eta = self._predictors(columns, z)
         first, second = (self.operator(self.loss.hessian(e), columns, coordinates) for e in eta)
         influences = (self.loss.influence(at_beta, e) for e in (at_beta, at_v))
@@ -120,16 +118,20 @@ class Likelihood(Problem):
 
         return Operator(times, lambda: np.ascontiguousarray(hessian.gram(columns)), diagonal)
 
-    def columns(self, coordinates: Indices) -> Columns:
-        """Return the working columns of some coordinates, of which the intercept's come first."""
-        which = self.columns_of(coordinates)
-        if self.sample.is_dense or len(which) * self.sample.count <= DENSE_ENTRIES:
+    def columns(self, coordinates: Indices, may_copy: bool = False) -> Columns:
+        """Return the working columns of some coordinates, of which the intercept's come first.
+
+        With ``may_copy``, those of a dense X are held as numbers, however many they are.
+        """
+        which, X = self.columns_of(coordinates), self.sample.X
+        room = max(DENSE_ENTRIES, COPIED * X.size * self.sample.is_dense)
+        if len(which) * self.sample.count <= room or (may_copy and self.sample.is_dense):
             self._kept.grow(which, self.sample.count, self._dense_columns)
             return DenseColumns(self._kept.values)
-        if self._sparse is None or not np.array_equal(self._sparse[0], which):
-            lead = int(which[0] < self._lead)
-            self._sparse = which, BasisColumns(self._basis.only(which[lead:] - self._lead), lead)
-        return self._sparse[1]
+        if self._implied is None or not np.array_equal(self._implied[0], which):
+            lead, self._kept = int(which[0] < self._lead), Kept()
+            self._implied = which, BasisColumns(self._basis.only(which[lead:] - self._lead), lead)
+        return self._implied[1]
 
     @cached_property
     def unpenalised(self) -> Unpenalised:
@@ -143,7 +145,8 @@ class Likelihood(Problem):
         if (key := (coordinates.tobytes(), to_limit)) not in self._fits:
             check_size(len(coordinates), len(coordinates))
             signs = self.norm.signs[coordinates[:: self.width]] if len(self.norm.signs) else None
-            found = maximise(self.loss, self.columns(coordinates), signs=signs, to_limit=to_limit)
+            columns = self.columns(coordinates, may_copy=True)  # Collinear ones need a QR.
+            found = maximise(self.loss, columns, signs=signs, to_limit=to_limit)
             self._fits[key] = Unpenalised(found.coef.ravel(), 2 * found.loss, *found[2:])
         return self._fits[key]
 
@@ -161,7 +164,7 @@ class Likelihood(Problem):
     def forget(self) -> None:
         """Free the memory of what was kept for the last working set."""
         self._kept = Kept()
-        self._sparse = None
+        self._implied = None
 
     def _null_fit(self, free: Indices) -> tuple[Vector, bool]:
         """Return the fit of the unpenalised coordinates, and whether it is finite."""

@@ -14,15 +14,20 @@ from grpgmc.standardize.map import Map
 
 @dataclass(frozen=True)
 class Basis:
-    """Q = (X − mean)Tᵀ on a sample's rows."""
+    """Q = (X − mean)Tᵀ on a sample's rows. X is all their columns, or those that are ``used``."""
 
     rows: Rows
     map: Map
+    used: Indices | None = None
 
     @cached_property
     def _formed(self) -> Matrix | None:
         """All of Qᵀ, where it is so small that forming it saves more time than it takes."""
-        if not self.rows.is_dense or max(self.map.shape) * self.rows.count > CHUNK:
+        if (
+            not self.rows.is_dense
+            or self.used is not None
+            or max(self.map.shape) * self.rows.count > CHUNK
+        ):
             return None
         return np.ascontiguousarray(self.map.forward(self.rows.columns(slice(None))))
 
@@ -31,41 +36,58 @@ class Basis:
         out = np.empty((len(which), self.rows.count)) if out is None else out
         if self._formed is not None:
             return self._formed.take(which, axis=0, out=out, mode="clip")
-        used, part = self.map.restrict(which)
+        used, part = self._restrict(which)
         for run, values in self.rows.runs_of(used):
             out[:, run] = part.forward(values)
         return out
 
     def only(self, which: Indices) -> "Basis":
-        """Return the basis of some columns, on its own copy of the data, for many products."""
-        used, part = self.map.restrict(which)
-        return Basis(self.rows.only(used), part)
+        """Return the basis of some columns, for many products. Only sparse columns are copied."""
+        used, part = self._restrict(which)
+        return (
+            Basis(self.rows, part, used)
+            if self.rows.is_dense
+            else Basis(self.rows.only(used), part)
+        )
 
     def times(self, z: Matrix) -> Matrix:
         """Return Qz for each row z of coefficients."""
-        return self.rows.times(None, self.map.backward(z))
+        return self.rows.times(self.used, self.map.backward(z))
 
     def transposed_times(self, values: Matrix) -> Matrix:
         """Return Qᵀr for each row r of values."""
         if self._formed is not None:
             return values @ self._formed.T
-        return np.ascontiguousarray(self.map.forward(self.rows.transposed_times(values)).T)
+        products = self.rows.transposed_times(values, self.used)
+        return np.ascontiguousarray(self.map.forward(products).T)
 
     def gram_with(self, which: Indices) -> Callable[[Matrix], Matrix]:
         """Return the function from rows of coefficients on some columns to rows of Gz."""
-        used, part = self.map.restrict(which)
+        used, part = self._restrict(which)
         covariance = self.rows.covariance_with(used)
         return lambda z: np.ascontiguousarray(self.map.forward(covariance(part.backward(z))).T)
 
     def mean_weights(self, weights: Matrix) -> Matrix:
         """Return roughly how much each row of weights scales the columns' variances."""
         squares = self.map.main * self.map.main
-        return (squares @ self.rows.mean_weights(weights).T).T / squares.sum(axis=1)
+        return (squares @ self.rows.mean_weights(self._columns, weights).T).T / squares.sum(axis=1)
 
     def cross(self, left: Indices, right: Indices, weights: Vector) -> Matrix:
         """Return Qᵀ·diag(weights)·Q between two sets of columns."""
-        (a, left_map), (b, right_map) = self.map.restrict(left), self.map.restrict(right)
+        (a, left_map), (b, right_map) = self._restrict(left), self._restrict(right)
         return left_map.forward(right_map.forward(self.rows.cross(b, a, weights)).T)
+
+    def gram(self, weights: Vector) -> Matrix:
+        """Return Qᵀ·diag(weights)·Q."""
+        return self.map.forward(self.map.forward(self.rows.gram(self._columns, weights)).T)
+
+    @property
+    def _columns(self) -> Indices:
+        return np.arange(self.map.shape[1]) if self.used is None else self.used
+
+    def _restrict(self, which: Indices) -> tuple[Indices, Map]:
+        used, part = self.map.restrict(which)
+        return used if self.used is None else self.used[used], part
 
 
 @dataclass(frozen=True)
@@ -91,9 +113,8 @@ class BasisColumns:
 
     def gram(self, weights: Vector) -> Matrix:
         """Return Xᵀ·diag(weights)·X."""
-        every, lead = np.arange(self.basis.map.shape[0]), self.lead
-        gram = np.pad(self.basis.cross(every, every, weights), (lead, 0))
-        if lead:
+        gram = np.pad(self.basis.gram(weights), (self.lead, 0))
+        if self.lead:
             gram[0] = gram[:, 0] = self.transposed_times(weights[None])[0]
         return gram
 

@@ -12,6 +12,7 @@ from scipy import sparse
 
 import grpgmc
 from grpgmc import GroupGMC, GroupLasso, GroupMCP, GroupSCAD, datasets
+from grpgmc.matrix import rows
 from grpgmc.path import methods
 from grpgmc.problem import likelihood, sources
 
@@ -86,6 +87,24 @@ def test_sparse_equals_dense(model, n, p, family, monkeypatch):
     np.testing.assert_allclose(
         fits[1].predict(sparse.csr_array(X)), fits[0].fittedvalues, rtol=1e-5, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "cox", "multinomial"])
+@pytest.mark.parametrize("factor_limit", [methods.FACTOR_LIMIT, 6])
+def test_folds_that_share_x_equal_folds_that_copy_it(family, factor_limit, monkeypatch):
+    rng, data = np.random.default_rng(0), datasets.correlated(1500, 24, 3, 0.5, family=family)
+    X = data.X + 1e6 * (np.arange(24) == 4)
+    model = GroupGMC(
+        data.y, X, data.groups, family=family, weights=rng.uniform(1, 2, 1500), unpenalized=[2]
+    )
+    folds = [(rng.choice(1000, 1200), np.arange(1000, 1500)), (np.arange(200, 1500), range(200))]
+    options = {"n_lambdas": 8, "lambda_min_ratio": 0.05, "folds": folds, "tol": 1e-9}
+    expected = model.fit(**options)
+    expected.cv  # noqa: B018
+    monkeypatch.setattr(methods, "FACTOR_LIMIT", factor_limit)
+    for module, name in ((likelihood, "DENSE_ENTRIES"), (likelihood, "COPIED"), (rows, "CHUNK")):
+        monkeypatch.setattr(module, name, 0)
+    assert_same_fit(model.fit(**options), expected)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])

@@ -10,7 +10,6 @@ value across z_j and another along it, and ``within`` adds the like for each col
 may be out of date: it only preconditions, and is renewed when that pays.
 """
 
-import math
 from typing import Any
 
 from grpgmc.arrays import Matrix
