@@ -8,6 +8,12 @@ from grpgmc.arrays import Matrix, Vector
 SINGULAR = 1e-11  # An eigenvalue of a correlation matrix that is zero but for rounding.
 
 
+def cholesky(matrix: Matrix, least: float) -> Matrix | None:
+    """Return R with RᵀR the matrix, or None if an eigenvalue is below about ``least``."""
+    factor, failed = linalg.lapack.dpotrf(matrix)
+    return None if failed or not linalg.lapack.dpocon(factor, 1.0)[0] > least else factor
+
+
 def solve_semidefinite(
     matrix: Matrix, rhs: Matrix, variances: Vector | None = None
 ) -> tuple[Matrix, int]:
@@ -20,8 +26,7 @@ def solve_semidefinite(
     variances = np.abs(np.diagonal(matrix)) if variances is None else variances
     scale = 1 / np.sqrt(np.maximum(variances, 1e-300))[:, None]
     scaled, right = matrix * scale * scale.T, scale * rhs.reshape(len(rhs), -1)
-    factor, failed = linalg.lapack.dpotrf(scaled)
-    if not failed and linalg.lapack.dpocon(factor, 1.0)[0] > SINGULAR:
+    if (factor := cholesky(scaled, SINGULAR)) is not None:
         return (scale * linalg.lapack.dpotrs(factor, right)[0]).reshape(rhs.shape), len(rhs)
     values, vectors = np.linalg.eigh(scaled)
     inverse = 1 / np.where(np.abs(values) > SINGULAR, values, np.inf)

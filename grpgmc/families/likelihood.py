@@ -18,7 +18,7 @@ from scipy.optimize import lsq_linear
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.families.base import Columns, Loss
-from grpgmc.linalg import SINGULAR
+from grpgmc.linalg import SINGULAR, cholesky
 from grpgmc.matrix.dense import CHUNK, DenseColumns
 
 _MOST_STEPS = 200  # A finite fit takes about 6, and a separated one about 30.
@@ -120,7 +120,7 @@ def _basis(loss: Loss, columns: Columns) -> _Basis:
     gram = columns.gram(loss.shares)
     lengths = np.sqrt(np.where(np.diagonal(gram) > 0, np.diagonal(gram), 1.0))
     gram = gram / lengths / lengths[:, None]
-    into = _cholesky(gram, _WELL_CONDITIONED)
+    into = cholesky(gram, _WELL_CONDITIONED)
     is_conditioned = into is not None
     if into is not None:
         back = lapack.dtrtri(into)[0]
@@ -140,7 +140,7 @@ def _basis(loss: Loss, columns: Columns) -> _Basis:
     if loss.ignores_constants and columns.count:
         hessian = loss.hessian(-loss.offset[None])
         gram, least = hessian.gram(columns), SINGULAR * hessian.diagonal.sum()
-        if _cholesky(gram, least) is None:
+        if cholesky(gram, least) is None:
             curvatures, vectors = np.linalg.eigh(gram)
             seen = vectors[:, curvatures > least]
             into = seen.T @ into
@@ -149,15 +149,9 @@ def _basis(loss: Loss, columns: Columns) -> _Basis:
     return _Basis(columns, lengths, into, back)
 
 
-def _cholesky(matrix: Matrix, least: float) -> Matrix | None:
-    """Return R with RᵀR the matrix, or None if an eigenvalue is below about ``least``."""
-    factor, failed = lapack.dpotrf(matrix)
-    return None if failed or lapack.dpocon(factor, 1.0)[0] <= least else factor
-
-
 def _newton(hessian: Matrix, gradient: Vector) -> tuple[Matrix, Vector, Vector, bool]:
     """Return R and z of the model ‖R·step − z‖², its minimiser, and whether R is well resolved."""
-    root = _cholesky(hessian, SINGULAR * max(np.diagonal(hessian).max(), 1.0))
+    root = cholesky(hessian, SINGULAR * max(np.diagonal(hessian).max(), 1.0))
     if root is not None:
         pull = lapack.dtrtrs(root, -gradient, trans=1)[0]
         return root, pull, lapack.dtrtrs(root, pull)[0], True

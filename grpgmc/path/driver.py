@@ -70,9 +70,9 @@ def follow(
 @np.errstate(over="ignore")
 def unpenalised(problem: Problem, lambda_max: float) -> Solutions:
     """Return the solution at λ = 0, where v = β. One that is not finite has no limit to miss."""
-    beta, deviance, _, is_finite = problem.unpenalised
+    beta, deviance, _, is_finite, gradient = problem.unpenalised
     z, every, zero = np.stack([beta, beta])[None], np.arange(len(beta)), np.zeros(1)
-    smooth = problem.smooth_parts(every, z, 0.0)[0]
+    smooth = problem.smooth_parts(every, z, 0.0)[0] if gradient is None else gradient[None, None]
     worst = problem.norm.residuals(problem.norm.strength(), zero, every, z, smooth).max(axis=1)
     kkt = np.maximum(worst - problem.rounding(every, z), 0.0) * is_finite / (FLOOR * lambda_max)
     return Solutions(zero, every, z, kkt, np.ones(1, np.int64), np.array([deviance]))

@@ -27,6 +27,7 @@ class Unpenalised(NamedTuple):
     deviance: float
     is_unique: bool
     is_finite: bool = True
+    gradient: Vector | None = None  # Where it is known more exactly than `Problem.gradients` is.
 
 
 class Operator(NamedTuple):

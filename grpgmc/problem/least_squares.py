@@ -115,12 +115,13 @@ class LeastSquares(Problem):
     @cached_property
     def unpenalised(self) -> Unpenalised:
         """The fit at λ = 0, of least norm."""
-        every, c = np.arange(len(self.c)), self.by_output(self.c)
-        beta, is_unique, deviance = least_squares(self, c)
-        beta = self._signed_fit(every) if len(self.norm.signs) else self.by_coordinate(beta)[0]
-        if deviance is None or len(self.norm.signs):
-            deviance = max(self.residual_variance - float(self.c @ beta), 0.0)
-        return Unpenalised(beta, deviance, is_unique)
+        beta, is_unique, deviance, gradient = least_squares(self, self.by_output(self.c))
+        beta = self.by_coordinate(beta)[0]
+        if len(self.norm.signs):
+            beta = self._signed_fit(np.arange(len(self.c)))
+        elif deviance is not None and gradient is not None:
+            return Unpenalised(beta, deviance, is_unique, True, self.by_coordinate(gradient)[0])
+        return Unpenalised(beta, max(self.residual_variance - float(self.c @ beta), 0.0), is_unique)
 
     def whitened(self, coordinates: Indices, beta: Matrix) -> tuple[Matrix, Indices, Matrix]:
         """Return each β as intercepts, and coefficients on some of the whitening's rows."""

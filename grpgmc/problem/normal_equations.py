@@ -1,12 +1,12 @@
 """Least squares without a penalty, for columns that may be collinear or nearly so."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from grpgmc.arrays import Matrix, Vector
-from grpgmc.linalg import SINGULAR
+from grpgmc.linalg import SINGULAR, cholesky
 from grpgmc.matrix.rows import GRAM_LIMIT
 from grpgmc.standardize.basis import Basis
 
@@ -17,43 +17,52 @@ WEAK = 1e-8  # G has lost half of its digits along a direction with a smaller ei
 SHORTEST = 3e-10  # A weak direction that is shorter on the rows is the others' rounding.
 
 
-def least_squares(problem: "LeastSquares", c: Matrix) -> tuple[Matrix, bool, float | None]:
-    """Return the least solution for each row c, whether it is unique, and its deviance if the
-    rows gave that.
+class Solution(NamedTuple):
+    """A row of coefficients for each response. The rest is known if the rows were needed."""
+
+    beta: Matrix
+    is_unique: bool
+    deviance: float | None = None
+    gradient: Matrix | None = None
+
+
+def least_squares(problem: "LeastSquares", c: Matrix) -> Solution:
+    """Return the least solution for each row c.
 
     G squares the columns' condition number, so raw powers of a year look collinear in it. The
     directions in which it is weak are therefore solved on the rows, where there are any.
     """
     scale, sample = 1 / np.sqrt(problem.whitening.variances), problem.sample
+    if not len(scale):
+        return Solution(c, True)
     if len(scale) > sample.count:
         vectors, roots, _ = np.linalg.svd(problem.gram.root * scale[:, None], full_matrices=False)
-        return _along(vectors * scale[:, None], roots**2, c, SINGULAR), False, None
+        return Solution(_along(vectors * scale[:, None], roots**2, c, SINGULAR), False)
     scaled = problem.gram.matrix * scale * scale[:, None]
-    factor, failed = linalg.lapack.dpotrf(scaled)
-    if not len(scale) or (not failed and linalg.lapack.dpocon(factor, 1.0)[0] > WEAK):
-        return (
-            (scale * linalg.cho_solve((factor, False), (c * scale).T).T if c.size else c),
-            True,
-            None,
-        )
+    if (factor := cholesky(scaled, WEAK)) is not None:
+        return Solution(scale * linalg.cho_solve((factor, False), (c * scale).T).T, True)
     values, vectors = np.linalg.eigh(scaled)
     vectors, rows = vectors * scale[:, None], sample.rows()
     weak = vectors[:, values <= WEAK].T
     if rows is None or problem.resolution > 1 or len(weak) * sample.count > GRAM_LIMIT**2:
-        return _along(vectors, values, c, SINGULAR), bool(values[0] > SINGULAR), None
+        return Solution(_along(vectors, values, c, SINGULAR), bool(values[0] > SINGULAR))
     basis, root = Basis(rows, problem.whitening.map), np.sqrt(rows.shares)
 
     def fitted(free: Matrix | float, beta: Matrix) -> Matrix:
         free = free - problem.gram.absorbed(np.arange(len(scale)), beta)
         return basis.times(np.hstack([free, beta])) * root
 
-    beta = _along(vectors, values, c, WEAK)
-    residual = rows.centred_response()[1] * root - fitted(problem.free_fit, beta)
     mixes, lengths, units = np.linalg.svd(fitted(0.0, weak), full_matrices=False)
     kept = lengths > max(SHORTEST, problem.resolution)
-    gains = residual @ units[kept].T
-    beta += (gains / lengths[kept]) @ mixes[:, kept].T @ weak
-    return beta, bool(kept.all()), float(np.sum((residual - gains @ units[kept]) ** 2))
+    beta, pull = np.zeros(c.shape), c
+    for _ in range(2):  # The second round takes out what G's rounding left in the other directions.
+        beta += _along(vectors, values, pull, WEAK)
+        residual = rows.centred_response()[1] * root - fitted(problem.free_fit, beta)
+        gains = residual @ units[kept].T
+        beta += (gains / lengths[kept]) @ mixes[:, kept].T @ weak
+        residual -= gains @ units[kept]
+        pull = basis.transposed_times(residual * root)[:, problem.whitening.n_free :]
+    return Solution(beta, bool(kept.all()), float(np.sum(residual**2)), -pull)
 
 
 def signed_least_squares(gram: Matrix, c: Matrix, signs: Vector) -> Matrix:
