@@ -1,8 +1,10 @@
-"""Names for the kinds of array that pass between modules, and two operations on indices."""
+"""Names for the kinds of array that pass between modules, and a few operations on indices."""
 
+from collections.abc import Hashable, Iterable
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Vector: TypeAlias = NDArray[np.float64]
@@ -20,3 +22,8 @@ def runs(starts: Indices, lengths: Indices) -> Indices:
     """Return the ranges with these starts and lengths, one after another."""
     shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     return shifts + np.arange(len(shifts))
+
+
+def labelled(labels: Iterable[Hashable], name: str | None = None) -> pd.Index:
+    """Return an index in which a tuple is one label."""
+    return pd.Index(list(labels), name=name, tupleize_cols=False)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from grpgmc.arrays import labelled
 from grpgmc.design import Design
 from grpgmc.errors import listed
 from grpgmc.inference.annotated import Annotated
@@ -88,7 +89,7 @@ def compare(fits: Mapping[Any, Results]) -> pd.DataFrame:
             reasons[name] = se
         else:
             rows[name]["cv_diff_se"] = se
-    table = _Comparison(list(rows.values()), pd.Index(list(rows), tupleize_cols=False))
+    table = _Comparison(list(rows.values()), labelled(rows))
     table.attrs["reasons"] = reasons
     return table
 

@@ -12,9 +12,10 @@ from scipy import sparse
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
 
 if TYPE_CHECKING:
-    from grpgmc.families.base import Family
+    from grpgmc.families.base import Family, Loss
 
 Summary = TypeVar("Summary")
+MISSING_LABEL = "(missing)"  # The level that a factor's missing values become.
 _CHECKED_CELLS = 1 << 20  # At a time: a strided matrix is copied in blocks of this size.
 
 
@@ -76,6 +77,10 @@ class Layout:
     notes: tuple[str, ...] = ()  # Remarks for the summary, such as unused levels.
     family: "Family | None" = None  # The one that read the response. Not saved.
 
+    def given_columns(self) -> Indices:
+        """Return the columns that are no indicators of ours."""
+        return np.delete(np.arange(len(self.columns)), list(self.indicators))
+
 
 @dataclass(frozen=True)
 class Design:
@@ -94,6 +99,11 @@ class Design:
     strata: Indices | None = None  # Each row's position in the layout's strata.
     row_groups: Indices | None = None  # Each row's person, clinic or firm, numbered from 0.
     checksum: int | None = None  # Of X, where it is the user's own memory. All else is a copy.
+
+    def loss(self, family: "Family", standardize: bool) -> "Loss":
+        """Return a family's loss on all rows. ``standardize`` is for several responses."""
+        rows, trials = (self.y, self.weights, self.offset), self.layout.trials
+        return family.loss(*rows, strata=self.strata, trials=trials, standardize=standardize)
 
     def checked(self) -> "Design":
         """Return the design, unless the user has since written to the memory that it shares."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from grpgmc import checks
 from grpgmc.arrays import Indices, Mask, Vector
-from grpgmc.design import Layout
+from grpgmc.design import MISSING_LABEL, Layout
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,11 @@ class Grouping:
     def excluded(self) -> Mask:
         """Whether each group is never in the model."""
         return self.weights == math.inf
+
+    @property
+    def penalised(self) -> Mask:
+        """Whether each group is left to the penalty."""
+        return ~self.unpenalized & ~self.excluded
 
     def by_column(self) -> "Grouping":
         """Return the grouping in which every column stands alone."""
@@ -97,7 +102,7 @@ def column_signs(layout: Layout, grouping: Grouping, signs: Any) -> Vector:
     can_take[list(layout.indicators)] = False
     if layout.formula:
         pairs = zip(layout.columns, layout.terms, strict=True)
-        can_take &= [t not in layout.curves and "(missing)]" not in str(c) for c, t in pairs]
+        can_take &= [t not in layout.curves and f"{MISSING_LABEL}]" not in str(c) for c, t in pairs]
     if not isinstance(signs, Mapping | pd.Series):
         result[can_take & ~grouping.covered(grouping.unpenalized)] = _sign("signs", signs)
         return result
@@ -126,7 +131,7 @@ def _column_labels(layout: Layout, groups: Any) -> Sequence[Hashable] | np.ndarr
         return layout.terms
     if isinstance(groups, str | set) or not isinstance(groups, Collection):
         raise TypeError(f"groups must hold one label per column; got {groups!r}.")
-    own = np.delete(np.arange(len(layout.columns)), list(layout.indicators))
+    own = layout.given_columns()
     if len(groups) != len(own):
         raise ValueError(
             f"groups has {len(groups)} labels, but there are {len(own)} columns. "

@@ -1,7 +1,6 @@
 """Predictions from a record, at its chosen λ."""
 
 import math
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from grpgmc import checks
-from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.arrays import Indices, Matrix, Vector, labelled
 from grpgmc.design import NewRows
 from grpgmc.record import Record
 
@@ -103,11 +102,6 @@ def event_times(record: Record) -> Vector:
 def slopes(record: Record) -> Matrix:
     """Return the chosen coefficients without the intercept, a row per column of the design."""
     return record.coefficients(record.chosen())[0, int(record.layout.intercept) :]
-
-
-def labelled(labels: Sequence[Hashable]) -> pd.Index:
-    """Return an index in which a tuple is one label."""
-    return pd.Index(labels, tupleize_cols=False)
 
 
 def by_output(record: Record, names: pd.Index) -> pd.Index:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from grpgmc import checks
-from grpgmc.arrays import Indices, Mask, Matrix, Vector
+from grpgmc.arrays import Indices, Mask, Matrix, Vector, labelled
 from grpgmc.design import Design
 from grpgmc.errors import ConvergenceWarning, listed, warn
 from grpgmc.models.base import Model
@@ -188,7 +188,7 @@ def stability(
         counts.flat[selected] += 1
     counts[:, groups.unpenalized] = count
     _warn_unconverged(record, lambdas, np.array([converged for _, converged in outcomes]))
-    labels = pd.Index(groups.labels, name="group", tupleize_cols=False)
+    labels = labelled(groups.labels, "group")
     path = pd.DataFrame(counts / count, pd.Index(lambdas, name="lam"), labels)
     frequency = path.iloc[np.argmax(lambdas == fit.lam)].copy().rename("frequency")
     stable, bound = _stable(record, [cells for cells, _ in outcomes], counts / count)
@@ -238,7 +238,7 @@ def _stable(
 ) -> tuple[list[Hashable] | str, float]:
     """Return Meinshausen and Bühlmann's stable groups, or why there are none, and their bound."""
     grouping = record.grouping
-    penalised = ~grouping.unpenalized & ~grouping.excluded
+    penalised = grouping.penalised
     m, entered = int(penalised.sum()), np.zeros(len(shares))
     for cells in outcomes:
         at, groups = np.divmod(cells[penalised[cells % len(penalised)]], len(penalised))

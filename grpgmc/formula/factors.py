@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from grpgmc.design import MISSING_LABEL
 from grpgmc.errors import listed
 from grpgmc.formula.chunks import Chunk
 from grpgmc.formula.evaluation import Evaluator, blaming
 from grpgmc.formula.expressions import Expression, called
-from grpgmc.formula.levels import MISSING_LABEL, Contrast, code_levels
+from grpgmc.formula.levels import Contrast, code_levels
 from grpgmc.formula.probing import depends_on_rows
 from grpgmc.formula.summaries import Learner, Query
 from grpgmc.inputs.columns import Column, in_order, show

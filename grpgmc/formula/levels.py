@@ -9,11 +9,11 @@ from patsy import Poly, Treatment
 from patsy.contrasts import code_contrast_matrix
 
 from grpgmc.arrays import Matrix
+from grpgmc.design import MISSING_LABEL
 from grpgmc.errors import listed
 from grpgmc.formula.functions import R_CONTRASTS, Position
 from grpgmc.inputs.columns import plain, show
 
-MISSING_LABEL = "(missing)"
 _MAX_CONTRAST_LEVELS = 500
 
 

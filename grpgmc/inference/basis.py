@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.families.base import Columns
-from grpgmc.linalg import SINGULAR
+from grpgmc.linalg import SINGULAR, cholesky
 from grpgmc.matrix.dense import CHUNK, DenseColumns
 from grpgmc.matrix.rows import dense
 
@@ -218,8 +218,7 @@ def _root(
     scale = np.where(lengths > 0, lengths, 1.0)
     correlation = gram / scale / scale[:, None]
     np.fill_diagonal(correlation, 1.0)  # A column of zeros then stands apart, and spoils nothing.
-    factor, failed = linalg.lapack.dpotrf(correlation)
-    if not failed and linalg.lapack.dpocon(factor, 1.0)[0] > _WELL_CONDITIONED:
+    if (factor := cholesky(correlation, _WELL_CONDITIONED)) is not None:
         return factor * lengths
     if not isinstance(block, np.ndarray):  # Too large for a pass over dense rows.
         values, vectors = np.linalg.eigh(correlation)

@@ -58,8 +58,7 @@ class DoubleSelection(Controls):
         super().__init__(record, members, usable)
         self._grouping = grouping = record.grouping
         self._X, self._most = sample.X, units // _ROWS_PER_CONTROL
-        penalised = ~grouping.unpenalized & ~grouping.excluded
-        self._search = ForwardSearch(sample, members, max(int(penalised.sum()), 1))
+        self._search = ForwardSearch(sample, members, max(int(grouping.penalised.sum()), 1))
         self._always = grouping.covered(grouping.unpenalized)
         selected, free = grouping.covered(record.selected()), self._always.nonzero()[0]
         most = len(response) // _ROWS_PER_CONTROL

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from grpgmc import checks
-from grpgmc.arrays import Indices, Matrix
+from grpgmc.arrays import Indices, Matrix, labelled
 from grpgmc.design import Design
 from grpgmc.inference.annotated import annotated
 from grpgmc.inference.sandwich import RESTS_ON_ONE, Jackknife, Sandwich
@@ -86,11 +86,10 @@ def _estimates(
 
 def _index(record: Record, columns: list[int]) -> pd.Index:
     layout = record.layout
-    names = pd.Index([layout.columns[i] for i in columns], name="column", tupleize_cols=False)
+    names = labelled([layout.columns[i] for i in columns], "column")
     if not layout.outputs:
         return names
-    outputs = pd.Index(layout.outputs, name="output", tupleize_cols=False)
-    return pd.MultiIndex.from_product([names, outputs])
+    return pd.MultiIndex.from_product([names, labelled(layout.outputs, "output")])
 
 
 def _name(study: Study) -> str:

@@ -17,7 +17,7 @@ from grpgmc.errors import listed, warn
 from grpgmc.families.base import Loss
 from grpgmc.families.likelihood import maximise
 from grpgmc.inference.basis import Basis
-from grpgmc.inference.study import FEWEST_ROW_GROUPS, has_relative_weights, loss_of, sample_of
+from grpgmc.inference.study import FEWEST_ROW_GROUPS, has_relative_weights, sample_of
 from grpgmc.matrix.rows import check_size, dense
 from grpgmc.record import Record
 
@@ -50,7 +50,7 @@ def refit(record: Record, design: Design, **options: Any) -> Any:
             f"statsmodels takes no weights for {family.title}, so there is no refit. "
             "test() and conf_int() use the weights, and fit.at(0) is the unpenalised fit."
         )
-    loss = loss_of(record, design)
+    loss = design.loss(record.family, standardize=False)
     found = maximise(loss, basis.values, to_limit=False)
     if found.is_finite:
         start = basis.coefficients(found.coef) @ loss.outputs

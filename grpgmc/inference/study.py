@@ -9,7 +9,6 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Design
-from grpgmc.families.base import Loss
 from grpgmc.families.log_link import LogLinkFamily
 from grpgmc.inference.basis import Basis, Sample
 from grpgmc.inference.controls import Controls, DoubleSelection
@@ -38,18 +37,6 @@ def sample_of(record: Record, design: Design) -> Sample:
     return Sample(design.X, weights / weights.sum(), intercept, strata)
 
 
-def loss_of(record: Record, design: Design) -> Loss:
-    """Return the loss on all rows, with responses in their own units."""
-    return record.family.loss(
-        design.y,
-        design.weights,
-        design.offset,
-        strata=design.strata,
-        trials=record.layout.trials,
-        standardize=False,
-    )
-
-
 def has_relative_weights(design: Design) -> bool:
     """Tell whether rows have unequal weights that are not numbers of trials."""
     weights = None if design.layout.trials else design.weights
@@ -68,8 +55,8 @@ class Study:
         design, family, grouping = design.checked(), record.family, record.grouping
         self.record, self.design = record, design
         self.selected = record.selected()
-        self.penalised = ~grouping.unpenalized & ~grouping.excluded
-        self.loss = loss_of(record, design)
+        self.penalised = grouping.penalised
+        self.loss = design.loss(record.family, standardize=False)
         # A negative binomial's shape is a guess at the variance, so it gets a dispersion too.
         quasi = family.has_dispersion(record.layout.trials) or isinstance(family, LogLinkFamily)
         self.has_dispersion = quasi or family.is_quadratic

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from grpgmc.arrays import Indices
+from grpgmc.arrays import Indices, labelled
 from grpgmc.design import Design
 from grpgmc.inference.annotated import annotated
 from grpgmc.inference.sandwich import Jackknife, Sandwich
@@ -35,7 +35,7 @@ def test(record: Record, design: Design) -> pd.DataFrame:
     q[tested & np.isnan(p)] = np.nan
     table = pd.DataFrame(
         {"selected": study.selected, "df": df, "statistic": statistic, "p": p, "q": q},
-        pd.Index(labels, name="group", tupleize_cols=False),
+        labelled(labels, "group"),
     )
     return annotated(table, study.method(_name(study)), reasons, controls=study.controls.used)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from grpgmc.arrays import Mask, Vector
+from grpgmc.arrays import Mask, Vector, labelled
 from grpgmc.inputs.frames import as_pandas
 
 KINDS = ("number", "boolean", "text", "category", "time")
@@ -78,14 +78,14 @@ class Column:
         return np.array([*(levels.get(level, -1) for level in self.levels), -1])[self.values]
 
     def categorical(self) -> pd.Categorical:
-        return pd.Categorical.from_codes(self.values.copy(), _index(self.levels), self.ordered)
+        return pd.Categorical.from_codes(self.values.copy(), labelled(self.levels), self.ordered)
 
     def array(self, integers: bool = False) -> Any:
         """Return a copy in a dtype that users' code expects. Integers are floats unless asked."""
         if self.kind == "category":
             return self.categorical()
         if self.kind in ("text", "time"):
-            return _index(self.levels).array.take(self.values, allow_fill=True)
+            return labelled(self.levels).array.take(self.values, allow_fill=True)
         if self.kind == "number" and not (integers and self.integers):
             return self.values.astype(np.float32 if self.values.dtype == np.float32 else np.float64)
         gaps = self.missing()
@@ -171,10 +171,6 @@ def in_order(labels: Iterable[Any]) -> list[Any]:
 
 def _as_text(value: Any) -> str | None:
     return None if (label := plain(value)) is None else show(label)
-
-
-def _index(levels: tuple[Any, ...]) -> pd.Index:
-    return pd.Index(list(levels), tupleize_cols=False)
 
 
 def _one_dimensional(values: Any, what: str) -> Any:

@@ -54,7 +54,7 @@ class MatrixEncoder:
         strata: bool = False,
     ) -> NewRows:
         """Return the ``needed`` columns and the offset of new rows."""
-        check_request(needed, len(self.columns) + len(self.filled), unseen)
+        check_width(needed, len(self.columns) + len(self.filled))
         own, marks = np.split(np.asarray(needed, dtype=bool), [len(self.columns)])
         marked = np.array(self.filled, dtype=int)[marks]
         positions = np.union1d(np.flatnonzero(own), marked)
@@ -193,9 +193,8 @@ def matrix_design(
     )
 
 
-def check_request(needed: Mask, width: int, unseen: str) -> None:
-    if unseen not in ("error", "mean"):
-        raise ValueError(f"unseen must be 'error' or 'mean', but is {unseen!r}.")
+def check_width(needed: Mask, width: int) -> None:
+    """Refuse coefficients that are not those of an encoder's columns."""
     if len(needed) != width:
         raise ValueError(
             f"the fit has {len(needed):,} coefficients for {width:,} columns. "

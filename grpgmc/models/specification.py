@@ -130,9 +130,7 @@ def _source(
     """Return where the samples come from, and what gives the folds."""
     folds, seed, metric = specification.folds, specification.seed, specification.settings.metric
     if isinstance(design, Design):
-        rows = design.y, design.weights, design.offset
-        options: Any = {"trials": design.layout.trials, "standardize": blocks.standardize}
-        loss = specification.family.loss(*rows, strata=design.strata, **options)
+        loss = design.loss(specification.family, blocks.standardize)
         make_folds = table_folds(design, loss, folds, seed)
         return Table(design, loss, blocks), make_folds
     if specification.rule == "cv_grouped":

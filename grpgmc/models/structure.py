@@ -67,7 +67,7 @@ def _checked_shape(B: Any, layout: Layout) -> str | Matrix:
         matrix = np.array(B.toarray() if hasattr(B, "toarray") else B, dtype=float)
     except (TypeError, ValueError):
         raise TypeError('B must be "gram", "diagonal" or a matrix of numbers.') from None
-    own = np.delete(np.arange(len(layout.columns)), list(layout.indicators))
+    own = layout.given_columns()
     p = len(own)
     if matrix.ndim != 2 or matrix.shape[1] != p:
         raise ValueError(

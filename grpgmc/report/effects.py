@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from grpgmc.arrays import Indices, Vector
-from grpgmc.design import Design
+from grpgmc.design import MISSING_LABEL, Design
 from grpgmc.formula.encoder import FormulaEncoder
 from grpgmc.inputs.columns import show
 from grpgmc.prediction import slopes
@@ -208,7 +208,7 @@ def _coded(values: pd.Series) -> tuple[Indices, list[str]]:
 
 def _level(value: Any) -> str:
     if pd.isna(value) is True:
-        return "(missing)"
+        return MISSING_LABEL
     return show(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 

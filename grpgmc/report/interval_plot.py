@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from grpgmc.prediction import labelled
+from grpgmc.arrays import labelled
 from grpgmc.record import Record
 from grpgmc.report import style
 from grpgmc.report.ratios import has_ratio, ratio_name

@@ -1,5 +1,6 @@
 """Partial residuals: an effect, plus what the fit leaves on the scale of the linear predictor."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,8 +31,7 @@ class Residuals:
             self._weighted, self._weights = design.y - link, np.ones(len(link))
             return
         # A working residual is the loss's slope over its curvature. The link holds the offset.
-        options: dict[str, Any] = {"strata": design.strata, "trials": design.layout.trials}
-        loss = record.family.loss(design.y, design.weights, **options)
+        loss = replace(design, offset=None).loss(record.family, standardize=False)
         self._weighted = -loss.gradients(link[None, None])[0].ravel()
         self._weights = loss.hessian(link[None]).diagonal.ravel()
 
