@@ -115,7 +115,6 @@ def by_output(record: Record, names: pd.Index) -> pd.Index:
 
 
 def _encoded(record: Record, new: Any, offset: Any, unseen: str, strata: bool = False) -> NewRows:
-    checks.choice("unseen", unseen, ("error", "mean"))
     return record.layout.encoder.encode(new, record.nonzero(), offset, unseen, strata)
 
 

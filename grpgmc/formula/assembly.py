@@ -17,7 +17,7 @@ from grpgmc.formula.terms import Block, Term
 _LIMIT_VARIABLE = "GRPGMC_MAX_DESIGN_GB"
 _DEFAULT_LIMIT_GB = 8
 _MAX_COLUMNS = 2_000_000
-_SPARSE_CELLS = 2_000_000
+_SPARSE_CELLS = 200_000
 _SPARSE_TERM_WIDTH = 100
 _SPARSE_DENSITY = 0.25
 _BYTES_PER_SPARSE_ENTRY = 40  # At the peak, while the triplets are being sorted.

@@ -18,7 +18,7 @@ from grpgmc.formula.format_one import as_in_format_one
 from grpgmc.formula.records import write_encoder
 from grpgmc.formula.strata import Strata
 from grpgmc.formula.terms import Term
-from grpgmc.inputs.matrix import check_width
+from grpgmc.inputs.matrix import check_request
 from grpgmc.inputs.rows import new_offset
 from grpgmc.inputs.table import Table
 
@@ -53,7 +53,7 @@ class FormulaEncoder:
                 f"offset= would be added to the formula's {self.offsets[0].expression.label}, "
                 "which is computed from the new data. Change that column instead."
             )
-        check_width(needed, sum(term.width for term in self.terms))
+        check_request(needed, sum(term.width for term in self.terms), unseen)
         needed = np.asarray(needed, dtype=bool)
         chosen = np.zeros(len(self.terms), dtype=bool)
         chosen[self._term_of_column[needed]] = True

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from grpgmc import families
+from grpgmc import checks, families
 from grpgmc.arrays import Mask, Vector
 from grpgmc.design import Design, Layout, NewRows, checksum
 from grpgmc.inputs.columns import clean
@@ -54,7 +54,7 @@ class MatrixEncoder:
         strata: bool = False,
     ) -> NewRows:
         """Return the ``needed`` columns and the offset of new rows."""
-        check_width(needed, len(self.columns) + len(self.filled))
+        check_request(needed, len(self.columns) + len(self.filled), unseen)
         own, marks = np.split(np.asarray(needed, dtype=bool), [len(self.columns)])
         marked = np.array(self.filled, dtype=int)[marks]
         positions = np.union1d(np.flatnonzero(own), marked)
@@ -193,8 +193,9 @@ def matrix_design(
     )
 
 
-def check_width(needed: Mask, width: int) -> None:
-    """Refuse coefficients that are not those of an encoder's columns."""
+def check_request(needed: Mask, width: int, unseen: str) -> None:
+    """Refuse an unknown option, and coefficients that are not those of an encoder's columns."""
+    checks.choice("unseen", unseen, ("error", "mean"))
     if len(needed) != width:
         raise ValueError(
             f"the fit has {len(needed):,} coefficients for {width:,} columns. "

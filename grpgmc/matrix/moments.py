@@ -36,6 +36,10 @@ class Moments:
         """Return the covariance matrix of the columns in each row of ``columns``."""
         return self.covariance[columns[:, :, None], columns[:, None, :]]
 
+    def covariance_with(self, columns: Indices) -> Callable[[Matrix], Matrix]:
+        """Return the function from rows of coefficients on some columns to Cov(X, Xb)."""
+        return lambda coef: self.covariance[: -self.width, columns] @ coef.T
+
     def is_factor(self, columns: Indices) -> bool:
         """Tell whether the columns are known to be the indicators of one factor."""
         return False

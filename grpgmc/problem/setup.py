@@ -1,5 +1,6 @@
 """From a source of samples to working problems, and from their solutions to coefficients."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -16,8 +17,9 @@ from grpgmc.problem.least_squares import LeastSquares
 from grpgmc.problem.likelihood import Likelihood
 from grpgmc.problem.shapes import largest_shape
 from grpgmc.problem.sources import Source, Table
-from grpgmc.standardize import recoding
+from grpgmc.standardize import recoding, slopes
 from grpgmc.standardize.blocks import FREE, Blocks
+from grpgmc.standardize.many_levels import MANY_LEVELS, Remainder
 from grpgmc.standardize.whitening import Whitening, whiten
 
 FILL_LIMIT = 100_000_000  # Entries that orthogonal interactions may fill in a sparse design.
@@ -51,10 +53,11 @@ class Setup:
         self._noise = LAST_DIGITS * self._rounding
         self._recodings: list[recoding.Recoding] = []
         self._spread: Vector | None = None
-        for stage in recoding.interactions(layout, grouping):
-            self._orthogonalise(stage)
-        whitening = whiten(source.whole, blocks, self._noise, None)
+        self._remainders: dict[int, Remainder] = {}
         copied = grouping.copies[:, 0]
+        for stage in recoding.interactions(layout, grouping):
+            self._orthogonalise([pair for pair in stage if not self._stays_sparse(*pair, copied)])
+        whitening = whiten(source.whole, blocks, self._noise, None, self._remainders)
         if fragile := [
             columns
             for columns in whitening.fragile
@@ -62,7 +65,7 @@ class Setup:
             and not np.isin(columns, copied).any()
         ]:
             self._recode([recoding.rotation(source.whole, c, self._noise) for c in fragile])
-            whitening = whiten(source.whole, blocks, self._noise, None)
+            whitening = whiten(source.whole, blocks, self._noise, None, self._remainders)
         self.problem = self._problem(source.whole, whitening, is_whole=True)
 
     @property
@@ -73,7 +76,7 @@ class Setup:
     def training(self, fold: Any) -> Problem:
         """Return the problem on a training fold, centred and orthonormalised on its own rows."""
         sample = self.source.training(fold)
-        whitening = whiten(sample, self.blocks, self._noise, self.source.whole)
+        whitening = whiten(sample, self.blocks, self._noise, self.source.whole, self._remainders)
         return self._problem(sample, whitening, is_whole=False)
 
     def coefficients(self, problem: Problem, coordinates: Indices, beta: Matrix) -> Coefficients:
@@ -141,6 +144,29 @@ class Setup:
             )
             raise ValueError(f'No theta > 0 keeps this problem convex: {fault}. Use B="gram".')
         return replace(problem, shape=WholeGram.projected(shape, 0))
+
+    def _stays_sparse(self, targets: Indices, parents: Indices, copied: Indices) -> bool:
+        """Take the parents out of a factor's many slopes, if that is what the targets are."""
+        is_block = any(
+            batch.is_rotated and np.array_equal(batch.columns[0], targets)
+            for batch in self.blocks.batches
+        )
+        if not (self.source.is_sparse and len(targets) >= MANY_LEVELS and is_block):
+            return False
+        rows, terms = self.source.whole.rows(), [self.layout.terms[i] for i in parents]
+        widest = Counter(terms).most_common(1)[0][0]
+        factor = parents[[term == widest for term in terms]]
+        factor = factor if rows.is_factor(factor) else factor[:0]
+        others = np.setdiff1d(parents, factor)
+        if len(others) > slopes.FEW_PARENTS or np.isin(targets, copied).any():
+            return False
+        if (levels := slopes.by_level(rows, targets, factor)) is None:
+            return False
+        self._recode([slopes.centred_in_levels(rows, targets, factor, self._rounding)])
+        self._remainders[targets[0]] = slopes.remainder(
+            self.source.whole.rows(), targets, factor, others, levels, self._noise
+        )
+        return True
 
     def _orthogonalise(self, stage: Sequence[tuple[Indices, Indices]]) -> None:
         filled = sum(len(targets) for targets, _ in stage) * self.source.whole.count

@@ -14,8 +14,8 @@ from grpgmc.families.gaussian import SquaredError, response_scales
 from grpgmc.matrix.moments import Moments
 from grpgmc.matrix.rows import GRAM_LIMIT, Rows, Sample, centred, dense, held
 from grpgmc.standardize.blocks import Blocks
+from grpgmc.standardize.many_levels import MANY_LEVELS
 from grpgmc.standardize.recoding import Recoding, recode
-from grpgmc.standardize.whitening import MANY_LEVELS
 
 FEW_COLUMNS = 1_000  # With no more than these, XᵀX is small whatever the size of X.
 FILLED = 0.25  # The share of full columns from which dense products are the faster.
@@ -55,8 +55,8 @@ class Table:
     @property
     def _by_moments(self) -> bool:
         n, p = len(self.loss.shares), self._size
-        if self.is_sparse:  # A factor of many levels costs less in closed form.
-            roomy = p <= FEW_COLUMNS and self._widest < MANY_LEVELS
+        if self.is_sparse:  # Many levels cost less in closed form, unless the rows are very many.
+            roomy = p <= FEW_COLUMNS and (self._widest < MANY_LEVELS or n > p * p)
         else:
             roomy = p <= max(FEW_COLUMNS, min(n / 4, GRAM_LIMIT))
         return self.loss.is_quadratic and n > p and roomy
@@ -84,7 +84,8 @@ class Table:
     def recode(self, recodings: Sequence[Recoding]) -> None:
         """Change the columns. Where that fills much of a sparse matrix, it becomes dense."""
         X = self._rows(None).X
-        is_filled = sum(len(r.targets) for r in recodings) > FILLED * len(self.shift)
+        filled = sum(len(r.targets) for r in recodings if isinstance(r.matrix, np.ndarray))
+        is_filled = filled > FILLED * len(self.shift)
         self._X = held(recode(dense(X) if is_filled else X, recodings))
         self.__dict__.pop("whole", None)
 

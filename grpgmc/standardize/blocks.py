@@ -11,6 +11,7 @@ from grpgmc.grouping import Grouping
 
 # The blocks of the unpenalised columns, which come first. The signed ones cannot be rotated.
 FREE, SIGNED = -2, -1
+NULL = 1e-10  # A direction whose eigenvalue in a block's correlation matrix is smaller has none.
 BATCHED = 32  # Smaller blocks of one size share each numpy call. Larger ones gain nothing by it.
 
 

@@ -16,7 +16,7 @@ BAND = 128  # Rows of a large dense map that are multiplied together: enough for
 class Map:
     """The matrix T = main + left·right, with a row per working coordinate.
 
-    The second part has one rank for each factor of many levels, and is usually absent.
+    The second part has a low rank. It is absent unless a factor has many levels.
     """
 
     main: Matrix | sparse.csr_array

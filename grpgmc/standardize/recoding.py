@@ -13,8 +13,9 @@ from scipy import sparse
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Layout
 from grpgmc.grouping import Grouping
-from grpgmc.matrix.rows import Sample, dense
-from grpgmc.standardize.whitening import NULL, deviations
+from grpgmc.matrix.rows import Sample
+from grpgmc.standardize.blocks import NULL
+from grpgmc.standardize.whitening import deviations
 
 
 class Recoding(NamedTuple):
@@ -22,7 +23,7 @@ class Recoding(NamedTuple):
 
     targets: Indices
     sources: Indices
-    matrix: Matrix
+    matrix: Matrix | sparse.csr_array
     noise: Vector  # The standard deviation that rounding alone can give the new columns.
 
 
@@ -37,7 +38,7 @@ def recode(
         else:
             order = np.arange(X.shape[0])
             order[targets] = X.shape[0] + np.arange(len(targets))
-            X = sparse.vstack([X, sparse.csr_array(dense(values))], format="csr")[order]
+            X = sparse.vstack([X, sparse.csr_array(values)], format="csr")[order]
     return X
 
 

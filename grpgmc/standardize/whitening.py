@@ -1,5 +1,6 @@
 """The reversible step that orthonormalises each group, or scales it: Q = (X − mean)Tᵀ."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,13 +10,18 @@ from scipy import linalg, sparse
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.matrix.rows import Sample
 from grpgmc.penalties.group import NO_SIGNS, GroupNorm
-from grpgmc.standardize.blocks import BATCHED, FREE, Batch, Blocks
+from grpgmc.standardize.blocks import BATCHED, FREE, NULL, Batch, Blocks
+from grpgmc.standardize.many_levels import (
+    MANY_LEVELS,
+    Remainder,
+    Root,
+    factor_root,
+    interaction_root,
+)
 from grpgmc.standardize.map import Map
 
-NULL = 1e-10  # A direction whose eigenvalue in a group's correlation matrix is smaller has none.
 FRAGILE = 1e-5  # Below this eigenvalue, covariances lose digits that the certificate needs.
 MOST_COLUMNS = 10_000  # In a block that is orthonormalised as a dense matrix.
-MANY_LEVELS = 200  # From here a sparse factor is orthonormalised in closed form.
 
 
 @dataclass(frozen=True)
@@ -50,18 +56,28 @@ class _Piece(NamedTuple):
     shortfalls: Vector  # and how much less than that its default weight squared is.
     spread: Matrix
     fragile: Indices
-    low_rank: tuple[Vector, Vector] | None = None
+    low_rank: tuple[Matrix, Matrix] | None = None
 
 
 _NOTHING = _Piece._make([np.empty(0, np.int32)] * 10 + [None])
 
 
-def whiten(sample: Sample, blocks: Blocks, noise: Vector, whole: Sample | None) -> Whitening:
+def whiten(
+    sample: Sample,
+    blocks: Blocks,
+    noise: Vector,
+    whole: Sample | None,
+    remainders: Mapping[int, Remainder],
+) -> Whitening:
     """Find a sample's working columns. ``whole`` is all rows, if it is a training fold.
 
-    ``noise`` is the standard deviation that rounding alone can give each column.
+    ``noise`` is the standard deviation that rounding alone can give each column. A block that
+    has a remainder finds it under its first column.
     """
-    pieces = [_whiten_batch(sample, blocks, batch, noise, whole) for batch in blocks.batches]
+    pieces = [
+        _whiten_batch(sample, blocks, batch, noise, whole, remainders.get(batch.columns[0, 0]))
+        for batch in blocks.batches
+    ]
     spread = np.zeros(len(noise))
     for batch, piece in zip(blocks.batches, pieces, strict=True):
         spread[batch.columns] = piece.spread
@@ -77,18 +93,25 @@ def whiten(sample: Sample, blocks: Blocks, noise: Vector, whole: Sample | None) 
     )
     bounds, signs = np.append(0, np.cumsum(sizes[live], dtype=np.int64)), signs[n_free:]
     norm = GroupNorm(bounds, weights[live], blocks.within, signs if signs.any() else NO_SIGNS)
-    transform = _assemble(main, len(noise), blocks, pieces)
+    transform = _assemble(main, len(noise), pieces)
     fragile = [columns for piece in pieces for columns in piece.fragile]
     groups, variances = blocks.groups[live], 1.0 * variances[n_free:]
     return Whitening(transform, n_free, norm, groups, variances, spread, ranks, fragile)
 
 
 def _whiten_batch(
-    sample: Sample, blocks: Blocks, batch: Batch, noise: Vector, whole: Sample | None
+    sample: Sample,
+    blocks: Blocks,
+    batch: Batch,
+    noise: Vector,
+    whole: Sample | None,
+    rest: Remainder | None,
 ) -> _Piece:
     columns, size = batch.columns, batch.columns.shape[1]
+    if rest is not None:
+        return _in_closed_form(interaction_root(sample, columns[0], noise, rest))
     if size >= MANY_LEVELS and batch.is_rotated and sample.is_factor(columns[0]):
-        return _factor(sample, columns[0])
+        return _in_closed_form(factor_root(sample, columns[0]))
     if size > MOST_COLUMNS:
         raise ValueError(
             f"A group, or the unpenalised part, has {size:,} columns. "
@@ -183,38 +206,24 @@ def _neutral(basis: Matrix, kept: Mask, deviation: Matrix, held: Matrix) -> Matr
     return basis - basis @ held @ null.transpose(0, 2, 1) @ null
 
 
-def _factor(sample: Sample, columns: Indices) -> _Piece:
-    """A factor's indicators with shares m have covariance diag(m) − mmᵀ, whose inverse root
-    is a diagonal matrix plus one of rank one. An absent level gets the training mean."""
-    variance = np.maximum(sample.blocks(columns[:, None])[:, 0, 0], 0.0)
-    mean = sample.mean[columns]
-    root, covered = np.sqrt(variance + mean**2), mean.sum()
-    complete = covered > 1 - NULL  # No row is at a reference level: one direction is null.
-    rank = np.count_nonzero(root) - complete
-    present = root.nonzero()[0][: None if rank else 0]
-    stretch = 0.0 if complete else (1 - covered) ** -0.5
-    right = np.where(root > 0, (stretch - 1) / max(covered, NULL), stretch)
-    ones = np.ones(len(present), np.int64)
-    by_row = 1 / root[present], columns[present].astype(np.int32), ones, 1.0 * ones, 0.0 * ones
-    by_block = np.array([len(present)]), np.array([rank]), np.zeros(1), np.sqrt(variance)[None]
-    return _Piece._make((*by_row, *by_block, ones[:0], (mean[present] / root[present], right)))
+def _in_closed_form(root: Root) -> _Piece:
+    main, ones = root.main, np.ones(len(root.left), np.int64)
+    by_row = main.data, main.indices.astype(np.int32), np.diff(main.indptr), 1.0 * ones, 0.0 * ones
+    by_block = np.array([len(ones)]), np.array([root.rank]), np.zeros(1), root.spread[None]
+    return _Piece._make((*by_row, *by_block, ones[:0], (root.left, root.right)))
 
 
-def _assemble(
-    rows: tuple[Vector, Indices, Indices], width: int, blocks: Blocks, pieces: list[_Piece]
-) -> Map:
+def _assemble(rows: tuple[Vector, Indices, Indices], width: int, pieces: list[_Piece]) -> Map:
     (values, columns, edges), count = rows, len(rows[2]) - 1
     if count * width <= 20_000 or len(values) > count * width / 10:  # Sparse would cost more.
         main = np.zeros((count, width))
         main[np.repeat(np.arange(count), np.diff(edges)), columns] = values
     else:
         main = sparse.csr_array(rows, shape=(count, width))
-    factors = {k: piece.low_rank for k, piece in enumerate(pieces) if piece.low_rank is not None}
-    if not factors:
+    if all(piece.low_rank is None for piece in pieces):
         return Map(main)
-    starts = np.cumsum([0, *(len(piece.lengths) for piece in pieces)])
-    left, right = np.zeros((count, len(factors))), np.zeros((len(factors), width))
-    for place, k in enumerate(factors):
-        own, columns = slice(starts[k], starts[k + 1]), blocks.batches[k].columns[0]
-        left[own, place], right[place, columns] = factors[k]
-    return Map(main, (left, right))
+    lefts, rights = zip(
+        *(p.low_rank or (np.empty((len(p.lengths), 0)), np.empty((0, width))) for p in pieces),
+        strict=True,
+    )
+    return Map(main, (linalg.block_diag(*lefts), np.vstack(rights)))
