@@ -2,12 +2,11 @@
 
 import argparse
 import re
-import shutil
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import defaults, group_paths, interfaces, large, peers, prediction, sorted_paths
+from benchmarks import defaults, group_paths, interfaces, large, prediction, sorted_paths
 
 PAGES = [Path(__file__).parents[1] / "docs" / name for name in ("benchmarks.md", "choosing.md")]
 TABLES = {
@@ -24,13 +23,10 @@ TABLES = {
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}; all by default")
-parser.add_argument("--fresh", action="store_true", help="forget the peers' earlier results")
 arguments = parser.parse_args()
 for name in arguments.tables:
     if name not in TABLES:
         parser.error(f"there is no table {name!r}")
-if arguments.fresh:
-    shutil.rmtree(peers.KEPT, ignore_errors=True)
 for name in arguments.tables or TABLES:
     print(f"\n{name}", flush=True)
     with threadpool_limits(1):

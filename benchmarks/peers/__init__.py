@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import joblib
 import numpy as np
 from scipy import sparse
 
@@ -16,7 +15,6 @@ from benchmarks.problems import Problem
 from grpgmc.families import FAMILIES
 
 HERE = Path(__file__).parent
-KEPT = Path(tempfile.gettempdir(), "grpgmc-benchmarks")
 RSCRIPT = os.environ.get("RSCRIPT", "Rscript")
 ADELIE_PYTHON = os.environ.get("ADELIE_PYTHON", "python")
 PATIENCE = 45  # Seconds after which a peer is stopped.
@@ -90,23 +88,9 @@ def _run(peer: str, command: list, problem: Problem, *arguments: str) -> Run:
 def _call(
     peer: str, command: list, arrays: dict, arguments: Sequence[str], patience: float | None
 ) -> np.ndarray | None:
-    """Return the numbers that a script writes, or [∞] if it is stopped, or None without the peer.
-
-    They are kept in `KEPT`, so that a later run measures only our own side.
-    """
+    """Return the numbers that a script writes; [∞] if it is stopped; None without the peer."""
     if version(peer) is None:
         return None
-    script = (HERE / command[1]).read_bytes()
-    kept = KEPT / f"{peer}-{joblib.hash([version(peer), script, arrays, arguments, patience])}.npy"
-    if not kept.exists():
-        KEPT.mkdir(exist_ok=True)
-        np.save(kept, _execute(command, arrays, arguments, patience))
-    return np.load(kept)
-
-
-def _execute(
-    command: list, arrays: dict, arguments: Sequence[str], patience: float | None
-) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
         for name, values in arrays.items():
             if sparse.issparse(values):
