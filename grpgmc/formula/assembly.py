@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -82,8 +82,9 @@ def _sparse(entries: Iterator[Entries], shape: tuple[int, int]) -> sparse.csc_ar
 
 
 def observed_sums(term: Term, evaluator: Evaluator, chunk: Chunk) -> Vector:
-    """Return the weight of the observed rows, the number of others, and the columns' sums."""
-    values, absent, _ = _read(term, evaluator, chunk)
+    """Return the weight of the rows that can be computed, the number of rows with a gap, and the
+    columns' sums."""
+    values, gaps, absent, _ = _read(term, evaluator, chunk)
     weights, sums = chunk.row_weights(), np.zeros(term.width)
     for rows, columns, entries in _entries(term, values, ~absent, np.arange(term.width)):
         weighted = entries * (weights if rows is None else weights[rows])
@@ -91,20 +92,29 @@ def observed_sums(term: Term, evaluator: Evaluator, chunk: Chunk) -> Vector:
             sums += np.bincount(columns, weighted, len(sums))
         else:
             sums[columns] += weighted.sum()
-    return np.r_[weights[~absent].sum(), absent.sum(), sums]
+    return np.r_[weights[~absent].sum(), gaps.sum(), sums]
 
 
-def _read(term: Term, evaluator: Evaluator, chunk: Chunk) -> tuple[list[np.ndarray], Mask, Mask]:
-    """Return each factor's values, the rows where one is missing, and others with a new level."""
+class _Reading(NamedTuple):
+    values: list[np.ndarray]  # Each factor's.
+    gaps: Mask  # The rows where a factor is missing.
+    absent: Mask  # Those of them in which it has no stand-in.
+    unseen: Mask  # Other rows, with a new level.
+
+
+def _read(term: Term, evaluator: Evaluator, chunk: Chunk) -> _Reading:
     values = [factor.values(evaluator.column(factor.expression, chunk)) for factor in term.factors]
-    absent, unseen = np.zeros((2, chunk.count), dtype=bool)
-    for own in values:
-        if own.ndim == 2:
+    filled, absent, unseen = np.zeros((3, chunk.count), dtype=bool)
+    for position, own in enumerate(values):
+        if own.ndim == 2 and term.stand_ins:
+            filled |= (gaps := np.isnan(own[:, 0]))
+            values[position] = np.where(gaps[:, None], term.stand_ins[position], own)
+        elif own.ndim == 2:
             absent |= np.isnan(own[:, 0])
         elif own.min(initial=0) < 0:
             absent |= own == MISSING
             unseen |= own == UNSEEN
-    return values, absent, unseen & ~absent
+    return _Reading(values, filled | absent, absent, unseen & ~absent)
 
 
 def _all_entries(
@@ -118,7 +128,7 @@ def _all_entries(
     targets, start = np.where(needed, np.cumsum(needed) - 1, -1), 0
     for term in terms:
         own, start = targets[start : start + term.width], start + term.width
-        values, absent, unseen = _read(term, evaluator, chunk)
+        values, gaps, absent, unseen = _read(term, evaluator, chunk)
         yield from _entries(term, values, ~(absent | unseen), own)
         if (rows := np.flatnonzero(absent | unseen if fills else unseen)).size:
             assert term.means is not None
@@ -130,7 +140,7 @@ def _all_entries(
             for column in own[own >= 0][: 1 if is_sparse else None]:
                 yield rows, column, np.nan
         elif term.indicator and own[-1] >= 0:
-            yield rows, own[-1], 1.0
+            yield np.flatnonzero(gaps), own[-1], 1.0
 
 
 def _entries(

@@ -13,12 +13,13 @@ import numpy as np
 from grpgmc.arrays import Matrix
 from grpgmc.design import Design, Layout, Smooth
 from grpgmc.errors import listed
-from grpgmc.formula.assembly import assemble, observed_sums, wants_sparse
+from grpgmc.formula.assembly import assemble, wants_sparse
 from grpgmc.formula.chunks import Chunk, Variable
 from grpgmc.formula.encoder import FormulaEncoder
 from grpgmc.formula.evaluation import Evaluator
 from grpgmc.formula.expressions import Expression, called
-from grpgmc.formula.factors import Factor, Learnt, learn_factor, unwrap
+from grpgmc.formula.factors import Factor, learn_factor, unwrap
+from grpgmc.formula.means import learn_means
 from grpgmc.formula.notes import notes_on_dropping, notes_on_levels
 from grpgmc.formula.probing import depends_on_rows
 from grpgmc.formula.programs import transform_calls
@@ -101,9 +102,7 @@ def draw_up(
     terms = code_terms(written, formula.intercept)
     is_sparse = wants_sparse(terms, source.rows_in_memory)
     fills, by_factor = options.missing == "fill", {id(own.factor): own for own in learnt}
-    means = [
-        _learn_means(term, by_factor, evaluator, fills, term.label in curves) for term in terms
-    ]
+    means = [learn_means(term, by_factor, evaluator, fills, term.label in curves) for term in terms]
     terms = tuple(learn(means, source.ask))
     used, strata = [*factors.values(), *offsets], None
     if formula.strata and source.whole:
@@ -169,24 +168,6 @@ def _learn_curves(
             del evaluator.constants[code]
             notes += [f"{line} has too few different values for a curve."] * (code not in implied)
     return without(dropped), curves, notes
-
-
-def _learn_means(
-    term: Term, learnt: Mapping[int, Learnt], evaluator: Evaluator, fills: bool, is_curve: bool
-) -> Learner[Term]:
-    """Give a term the means that stand in for an unseen level, or for a gap."""
-    first, coding = term.factors[0], term.blocks[0][0][1]
-    if not fills and not any(factor.levels for factor in term.factors):
-        return term
-    if is_curve:  # It is centred, and its line has the indicator.
-        return replace(term, means=(0.0,) * term.width)
-    if len(term.factors) == 1 and first.levels and not first.contrasts:  # This saves a pass.
-        mass = np.array([learnt[id(first)].mass[level] for level in first.levels])
-        columns, means = first.indicator_columns(coding), np.zeros(term.width)
-        means[columns[columns >= 0]] = mass[columns >= 0] / mass.sum()
-        return replace(term, means=tuple(means.tolist()))
-    sums = yield Query(partial(observed_sums, term, evaluator), operator.add)
-    return replace(term, means=tuple((sums[2:] / (sums[0] or 1)).tolist()), indicator=bool(sums[1]))
 
 
 def learn_transforms(

@@ -125,14 +125,17 @@ def _read_contrast(record: Record, n_levels: int) -> Contrast:
 
 
 def _write_term(term: Term, places: Mapping[int, int]) -> Record:
-    return {
+    record: Record = {
         "label": term.label,
         "factors": [places[id(factor)] for factor in term.factors],
         "blocks": [
             [dict(block).get(position) for position in range(len(term.factors))]
             for block in term.blocks
         ],
-    } | ({} if term.means is None else {"means": list(term.means), "indicator": term.indicator})
+    }
+    if term.means is not None:
+        record |= {"means": list(term.means), "indicator": term.indicator}
+    return record | ({"stand_ins": list(map(list, term.stand_ins))} if term.stand_ins else {})
 
 
 def read_term(record: Record, known: Sequence[Factor]) -> Term:
@@ -150,4 +153,7 @@ def read_term(record: Record, known: Sequence[Factor]) -> Term:
     if "means" not in record:
         return term
     means = numbers_from_json(record["means"], term.width)
-    return Term(label, factors, term.blocks, means, expect(record["indicator"], bool))
+    saved = expect(record.get("stand_ins", []), list)
+    widths = [0 if factor.levels else factor.width for factor in factors] if saved else []
+    stand_ins = tuple(numbers_from_json(*pair) for pair in zip(saved, widths, strict=True))
+    return Term(label, factors, term.blocks, means, expect(record["indicator"], bool), stand_ins)

@@ -23,8 +23,10 @@ class Term:
     label: str
     factors: tuple[Factor, ...]
     blocks: tuple[Block, ...]
-    means: tuple[float, ...] | None = None  # Of its columns, where the term was observed.
-    indicator: bool = False  # Whether a last column marks the rows where it was not.
+    means: tuple[float, ...] | None = None  # Of its columns, where they can be computed.
+    indicator: bool = False  # Whether a last column marks the rows that have a gap.
+    # In an interaction that is filled, the means of each numeric factor, which it takes in a gap.
+    stand_ins: tuple[tuple[float, ...], ...] = ()
 
     @cached_property
     def variables(self) -> tuple[Hashable, ...]:

@@ -1,11 +1,13 @@
 """missing="fill", and the means that stand in for unseen levels."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+import grpgmc
 from grpgmc import DataWarning
 from grpgmc.formula import formula_design
 from grpgmc.inputs import matrix_design
@@ -17,7 +19,7 @@ def gappy(frame):
     return frame.assign(x=frame.x.mask(rows % 3 == 0), f=frame.f.mask(rows % 5 == 0))
 
 
-@pytest.mark.parametrize("term", ["x", "ns(x, 3)", "poly(x, 2):z", "x:g", "C(f, Sum)", "exp(x)"])
+@pytest.mark.parametrize("term", ["x", "ns(x, 3)", "C(f, Sum)", "exp(x)"])
 def test_a_term_is_built_where_observed_and_filled_with_its_means(gappy, encode, reload, term):
     design = formula_design(f"y ~ {term}", gappy, missing="fill", weights=gappy.k + 1)
     with pytest.warns(DataWarning):
@@ -30,6 +32,30 @@ def test_a_term_is_built_where_observed_and_filled_with_its_means(gappy, encode,
     assert layout.indicators == (expected.shape[1],)
     assert_allclose(encode(design, gappy[:4], encoder=reload(design)).X, design.X[:4], atol=1e-12)
     assert_allclose(layout.encoder.encode_term(term, design.variables), design.X, atol=1e-12)
+
+
+@pytest.mark.parametrize("term", ["x:z", "x:g", "x:z:g"])
+def test_in_an_interaction_a_missing_factor_takes_its_mean(gappy, encode, reload, term):
+    design = formula_design(f"y ~ {term}", gappy, missing="fill", weights=gappy.k + 1)
+    mean = np.average(gappy.x.dropna(), weights=gappy.k[gappy.x.notna()] + 1)
+    whole = formula_design(f"y ~ {term}", gappy.fillna({"x": mean}))
+    assert_allclose(design.X, np.c_[whole.X, gappy.x.isna()], atol=1e-12)
+    assert design.layout.columns[-1] == f"{term}[missing]"
+    assert_allclose(encode(design, gappy[:4], encoder=reload(design)).X, design.X[:4], atol=1e-12)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x*z", "y ~ x*g*z", "y ~ x*C(f, Sum)", "y ~ poly(x, 2)*z"])
+@pytest.mark.parametrize("partitions", [0, 2])
+def test_shifting_an_incomplete_variable_changes_no_interaction(gappy, formula, partitions):
+    data = gappy.assign(y=gappy.y + 3 * gappy.x.fillna(0) * (gappy.z + (gappy.f == gappy.f[1])))
+    predictions = []
+    for shift in (0, 2000):
+        moved = data.assign(x=data.x + shift)
+        rows = dd.from_pandas(moved, npartitions=partitions) if partitions else moved
+        fit = grpgmc.fit(formula, rows, missing="fill", lam=0.02, tol=1e-10)
+        assert any(":" in term for term in fit.selected)
+        predictions.append(fit.predict(moved.assign(z=moved.z.mask(moved.index % 7 == 0))))
+    assert_allclose(*predictions, atol=1e-6)
 
 
 def test_a_missing_level_is_a_level(gappy, encode, reload):
