@@ -9,9 +9,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix
-from grpgmc.compiling import kernel
 from grpgmc.matrix.rows import check_size
-from grpgmc.solvers.dense import combine_pair, project_pair
+from grpgmc.matrix.thin import combine, project
 from grpgmc.standardize.basis import Basis, Kept
 
 
@@ -167,15 +166,7 @@ def _through(columns: Matrix, z: Matrix) -> Matrix:
     """Return z @ columns @ columnsᵀ. For one or two rows z, BLAS would take three times as long."""
     if len(z) > 2:
         return (z @ columns) @ columns.T
-    out = np.empty((2, len(columns)))
-    _pair_through(columns, np.ascontiguousarray(z), np.empty((2, columns.shape[1])), out)
-    return out[: len(z)]
-
-
-@kernel
-def _pair_through(columns: Matrix, z: Matrix, rows: Matrix, out: Matrix) -> None:
-    combine_pair(columns, z[0], z[len(z) - 1], rows[0], rows[1])
-    project_pair(columns, rows[0], rows[1], out[0], out[1])
+    return project(columns, None, combine(columns, np.arange(len(columns)), z)).T
 
 
 def _is_all(coordinates: Indices, matrix: Matrix) -> bool:

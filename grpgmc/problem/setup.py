@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ class Setup:
             if (not source.is_sparse or source.shift[columns].all())
             and not np.isin(columns, copied).any()
         ]:
-            self._recode([recoding.rotation(source.whole, c, self._noise) for c in fragile])
+            self._rotate([recoding.rotation(source.whole, c, self._noise) for c in fragile])
             whitening = whiten(source.whole, blocks, self._noise, None, self._remainders)
         self.problem = self._problem(source.whole, whitening, is_whole=True)
 
@@ -183,6 +184,11 @@ class Setup:
             stage = [pair for pair, (_, inexact) in zip(stage, found, strict=True) if inexact]
             if found:
                 self._recode([change for change, _ in found])
+
+    def _rotate(self, rotations: Sequence[recoding.Recoding]) -> None:
+        self._recode(rotations)
+        for change, first in product(rotations, self._remainders):
+            self._remainders[first] = self._remainders[first].after(change.targets, change.matrix)
 
     def _recode(self, recodings: Sequence[recoding.Recoding]) -> None:
         if self._spread is None:

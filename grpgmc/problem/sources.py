@@ -6,13 +6,15 @@ from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Design, Partitions
 from grpgmc.families.base import HeldOut, Loss
 from grpgmc.families.gaussian import SquaredError, response_scales
+from grpgmc.matrix.holding import centred, sampler
 from grpgmc.matrix.moments import Moments
-from grpgmc.matrix.rows import GRAM_LIMIT, Rows, Sample, centred, dense, held
+from grpgmc.matrix.rows import GRAM_LIMIT, Rows, Sample, dense
 from grpgmc.standardize.blocks import Blocks
 from grpgmc.standardize.many_levels import MANY_LEVELS
 from grpgmc.standardize.recoding import Recoding, recode
@@ -41,16 +43,11 @@ class Table:
         self._is_centred = design.layout.intercept or loss.ignores_constants
         order = loss.fastest_order()
         X, self.shift = centred(design.X, loss.shares, self._is_centred, order)
-        self._X = held(X)
+        self._hold(X)
         self._held = loss if order is None else loss.take(order)
         self._places = None if order is None else np.argsort(order)
         self._size = max(len(self.shift), blocks.size)
         self._widest = max((batch.columns.shape[1] for batch in blocks.batches), default=0)
-
-    @property
-    def is_sparse(self) -> bool:
-        """Whether the columns are held sparse."""
-        return not isinstance(self._X, np.ndarray)
 
     @property
     def _by_moments(self) -> bool:
@@ -86,7 +83,7 @@ class Table:
         X = self._rows(None).X
         filled = sum(len(r.targets) for r in recodings if isinstance(r.matrix, np.ndarray))
         is_filled = filled > FILLED * len(self.shift)
-        self._X = held(recode(dense(X) if is_filled else X, recodings))
+        self._hold(recode(dense(X) if is_filled else X, recodings))
         self.__dict__.pop("whole", None)
 
     def likelihood_constant(self, dispersion: float) -> float:
@@ -104,11 +101,14 @@ class Table:
         rows = self._training_rows(fold)
         return rows.moments() if self._by_moments else rows
 
+    def _hold(self, X: Matrix | sparse.csr_array) -> None:
+        self._sample, self.is_sparse = sampler(X), not isinstance(X, np.ndarray)
+
     def _training_rows(self, fold: Fold) -> Rows:
         return self._rows(self._train(fold))
 
     def _rows(self, keep: Indices | None) -> Rows:
-        return Rows(self._X, self._held.shares, self._is_centred, keep, self._target)
+        return self._sample(self._held.shares, self._is_centred, keep, self._target)
 
     def _train(self, fold: Fold) -> Indices:
         if fold.train is not None:
@@ -208,10 +208,10 @@ def _fold_moments(
     gap: Matrix = recode((own - shift)[:, None], recodings)
     target = np.atleast_2d(design.y.T if design.offset is None else design.y.T - design.offset)
     labels, codes = np.unique(label(design, positions), return_inverse=True)
-    folds = {}
+    folds, sample = {}, sampler(X)
     for code, name in enumerate(labels.tolist()):
         keep = (codes == code).nonzero()[0]
-        part = Rows(held(X), weights, design.layout.intercept, keep, target).moments()
+        part = sample(weights, design.layout.intercept, keep, target).moments()
         centre = part.centre + np.append(gap, np.zeros(len(target)))
         folds[name] = replace(part, centre=centre, source=None)
     return folds, float(np.log(weights).sum())

@@ -36,6 +36,17 @@ class Remainder(NamedTuple):
     sources: Indices
     levels: Indices  # A row for each level, with the places of its columns, and then −1s.
 
+    def after(self, columns: Indices, rotation: Matrix) -> "Remainder":
+        """Return the same remainder once some columns have become ``rotation`` times themselves."""
+        sources = np.union1d(self.sources, columns)
+        combinations, own = (
+            np.zeros((len(self.combinations), len(sources))),
+            sources.searchsorted(columns),
+        )
+        combinations[:, sources.searchsorted(self.sources)] = self.combinations
+        combinations[:, own] = np.linalg.solve(rotation.T, combinations[:, own].T).T
+        return self._replace(combinations=combinations, sources=sources)
+
 
 def factor_root(sample: Sample, columns: Indices) -> Root:
     """Indicators with shares m have covariance diag(m) − mmᵀ. An absent level gets the mean."""

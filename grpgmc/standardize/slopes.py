@@ -21,8 +21,7 @@ FEW_PARENTS = 16  # Columns beside the factor's. Each adds three to the rank of 
 def by_level(rows: Rows, targets: Indices, factor: Indices) -> Indices | None:
     """Return the places of each level's targets in a row, which −1 pads; or None if a target is in
     several levels, or a level has many. Without a factor, each target must be a level apart."""
-    X: sparse.csr_array = rows.X
-    part, parts = X[targets], X[factor if len(factor) else targets]
+    part, parts = rows.X[targets], rows.X[factor if len(factor) else targets]
     if np.bincount(parts.indices).max(initial=0) > 1:
         return None
     codes = np.zeros(rows.count, np.int64)  # 0 is the reference level.

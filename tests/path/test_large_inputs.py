@@ -12,7 +12,7 @@ from scipy import sparse
 
 import grpgmc
 from grpgmc import GroupGMC, GroupLasso, GroupMCP, GroupSCAD, datasets
-from grpgmc.matrix import rows
+from grpgmc.matrix import dense_rows
 from grpgmc.path import methods
 from grpgmc.problem import likelihood, sources
 
@@ -102,7 +102,11 @@ def test_folds_that_share_x_equal_folds_that_copy_it(family, factor_limit, monke
     expected = model.fit(**options)
     expected.cv  # noqa: B018
     monkeypatch.setattr(methods, "FACTOR_LIMIT", factor_limit)
-    for module, name in ((likelihood, "DENSE_ENTRIES"), (likelihood, "COPIED"), (rows, "CHUNK")):
+    for module, name in (
+        (likelihood, "DENSE_ENTRIES"),
+        (likelihood, "COPIED"),
+        (dense_rows, "CHUNK"),
+    ):
         monkeypatch.setattr(module, name, 0)
     assert_same_fit(model.fit(**options), expected)
 

@@ -44,6 +44,7 @@ def both_ways(monkeypatch, formula, data, **options):
         ("y ~ f*x + z", {}),
         ("y ~ f*x + z", {"weights": "w", "penalty": "lasso"}),
         ("y ~ f*year", {"unpenalized": ["f"]}),
+        ("y ~ f*year + I(year^2)", {"unpenalized": ["year", "I(year^2)"]}),
         ("y ~ f*(x + treated)", {}),
         ("y ~ f*poly(x, 2)", {}),
         ("y ~ f*arm", {}),
