@@ -1,6 +1,8 @@
 """Columns that are held as numbers."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -35,15 +37,9 @@ class DenseColumns:
 
     def gram(self, weights: Vector) -> Matrix:
         """Return Σ w·xxᵀ by symmetric products, which cost half of general ones."""
-        gram, length = np.zeros((self.count,) * 2), run_length(self.count)
-        for start in range(0, len(weights), length):
-            run, part = weights[start : start + length], self.values[:, start : start + length]
-            if run.min() < 0:
-                gram += (part * run) @ part.T
-            else:
-                part = part * np.sqrt(run)
-                gram += part @ part.T
-        return gram
+        length = run_length(self.count)
+        runs = (slice(start, start + length) for start in range(0, len(weights), length))
+        return reduce(iadd, (_gram(self.values[:, run], weights[run]) for run in runs))
 
     def dense(self) -> Matrix:
         """Return the columns, one in each row."""
@@ -52,3 +48,10 @@ class DenseColumns:
     def diagonals(self, weights: Matrix, variances: Vector) -> Matrix:
         """Return the diagonal of the Gram matrix for each row of weights."""
         return weights @ (self.values * self.values).T
+
+
+def _gram(values: Matrix, weights: Vector) -> Matrix:
+    if weights.min() < 0:
+        return (values * weights) @ values.T
+    scaled = values * np.sqrt(weights)
+    return scaled @ scaled.T

@@ -32,6 +32,8 @@ class DenseRows(Rows):
             return (coef @ self.X)[:, self._keep]
         if len(columns) * self.count <= CHUNK:
             return coef @ self._gather(columns, self._keep)
+        if self.keep is None and len(coef) > 4 and np.array_equal(columns, np.arange(len(self.X))):
+            return coef @ self.X  # With nothing to copy, BLAS is faster for more than a few.
         if len(coef) <= FEW and 2 * self.count > self.X.shape[1]:  # Skipping rows would not pay.
             product = combine(self.X, columns, coef)
             return product if self.keep is None else product.take(self.keep, axis=1)

@@ -125,6 +125,7 @@ class Likelihood(Problem):
         """
         which, X = self.columns_of(coordinates), self.sample.X
         room = max(DENSE_ENTRIES, COPIED * X.size * self.sample.is_dense)
+        may_copy |= 4 * len(which) > self.sample.count  # Its Gram matrices are as large.
         if len(which) * self.sample.count <= room or (may_copy and self.sample.is_dense):
             self._kept.grow(which, self.sample.count, self._dense_columns)
             return DenseColumns(self._kept.values)

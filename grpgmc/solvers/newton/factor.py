@@ -42,7 +42,7 @@ from grpgmc.solvers.newton.triangle import eliminate, finish_row, span
 SEED = 1e-6
 # So many rows are worked out together, against so many earlier ones at a time, that both stay in
 # the cache. Otherwise a large factor waits on memory, and takes several times as long.
-PANEL, TILE = 32, 8
+PANEL, TILE = 64, 32
 
 
 @inner
