@@ -18,6 +18,7 @@ from grpgmc.families.base import Loss
 from grpgmc.families.likelihood import maximise
 from grpgmc.inference.basis import Basis
 from grpgmc.inference.study import FEWEST_ROW_GROUPS, has_relative_weights, sample_of
+from grpgmc.inference.weighted import WeightedLikelihood
 from grpgmc.matrix.rows import check_size, dense
 from grpgmc.record import Record
 
@@ -45,11 +46,6 @@ def refit(record: Record, design: Design, **options: Any) -> Any:
             return _least_squares(record, design, X, layout.response, design.y, options)
         named = zip(layout.outputs, design.y.T, strict=True)
         return {name: _least_squares(record, design, X, name, y, options) for name, y in named}
-    if family.name not in _GLM_FAMILIES and has_relative_weights(design):
-        raise ValueError(
-            f"statsmodels takes no weights for {family.title}, so there is no refit. "
-            "test() and conf_int() use the weights, and fit.at(0) is the unpenalised fit."
-        )
     loss = design.loss(record.family, standardize=False)
     found = maximise(loss, basis.values, to_limit=False)
     if found.is_finite:
@@ -66,6 +62,9 @@ def refit(record: Record, design: Design, **options: Any) -> Any:
             y = pd.Series(design.y, design.index, name=layout.response)
             return _glm(record, design, X, y, start, options)
         fit = _multinomial if layout.outputs else _cox
+        fit = _weighted if has_relative_weights(design) else fit
+        if layout.outputs and start is not None:  # Each class is measured against the first.
+            start = start[:, 1:] - start[:, :1]
         return fit(record, design, X, loss, start, options)
 
 
@@ -162,8 +161,23 @@ def _multinomial(
     classes = [str(label) for label in record.layout.outputs]
     codes = design.y.argmax(axis=1)
     y = pd.Series(pd.Categorical.from_codes(codes, classes), X.index, name=record.layout.response)
-    against_first = None if start is None else (start[:, 1:] - start[:, :1]).ravel(order="F")
-    return sm.MNLogit(y, X).fit(**{"start_params": against_first, "disp": False, **options})
+    flat = None if start is None else start.ravel(order="F")
+    return sm.MNLogit(y, X).fit(**{"start_params": flat, "disp": False, **options})
+
+
+def _weighted(
+    record: Record,
+    design: Design,
+    X: pd.DataFrame,
+    loss: Loss,
+    start: Matrix | None,
+    options: dict[str, Any],
+) -> Any:
+    classes = [str(label) for label in record.layout.outputs]
+    y = design.y.argmax(axis=1) if classes else design.y[:, -2]
+    model = WeightedLikelihood(pd.Series(y, X.index, name=record.layout.response), X, loss, classes)
+    flat = np.zeros(model.nparams) if start is None else start.ravel(order="F")
+    return model.fit(**{"start_params": flat, "method": "newton", "disp": False, **options})
 
 
 def _cox(

@@ -4,7 +4,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import grpgmc
-from grpgmc.families import NegativeBinomial, Tweedie
+from grpgmc.families import Cox, NegativeBinomial, Tweedie
 
 DATA = grpgmc.datasets.birthwt().assign(low=lambda data: (data["bwt"] < 2.5).astype(int))
 
@@ -98,5 +98,24 @@ def test_what_cannot_be_trusted_or_done_is_told(births):
         grpgmc.fit("low ~ bwt", births, family="binomial", lam=0.1).refit()
     with pytest.warns(grpgmc.DataWarning, match="5 row groups"):
         grpgmc.fit("bwt ~ lwt", births, row_groups=births.family % 5, lam=0).refit()
-    with pytest.raises(ValueError, match="takes no weights"):
-        grpgmc.fit("Surv(lwt, normal) ~ age", births, weights="w", lam=0).refit()
+    with pytest.warns(grpgmc.DataWarning, match="separate the data"):
+        formula = "pd.cut(bwt, [0, 2, 3, 9]) ~ I(bwt)"
+        grpgmc.fit(formula, births, family="multinomial", weights="w", lam=0.1).refit()
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("race ~ age + lwt", "multinomial"), ("Surv(lwt, low) ~ age + smoke", Cox(ties="breslow"))],
+)
+def test_weights_that_statsmodels_lacks_equal_repeated_rows(formula, family):
+    data = DATA.assign(w=1 + np.arange(len(DATA)) % 3, id=np.arange(len(DATA)))
+    fit = grpgmc.fit(formula, data, family=family, weights="w", lam=0)
+    repeated = grpgmc.fit(formula, data.loc[data.index.repeat(data["w"])], family=family, lam=0)
+    ours, theirs, scale = fit.refit(), repeated.refit(), np.sqrt(data["w"].mean())
+    assert_allclose(ours.params, np.ravel(theirs.params, "F"), rtol=1e-7)
+    assert_allclose(ours.bse, scale * np.ravel(theirs.bse, "F"), rtol=1e-6)
+    by_row = {"groups": data["id"].repeat(data["w"]).to_numpy(), "use_correction": False}
+    robust = repeated.refit(cov_type="cluster", cov_kwds=by_row).bse
+    assert_allclose(fit.refit(cov_type="HC0").bse, np.ravel(robust, "F"), rtol=1e-6)
+    assert ours.aic == pytest.approx(2 * len(ours.params) - 2 * ours.llf)
+    assert "age" in str(ours.summary())

@@ -1,0 +1,52 @@
+"""A statsmodels model for the families whose own take no weights: Cox and several classes."""
+
+import numpy as np
+import pandas as pd
+from statsmodels.base.model import GenericLikelihoodModel
+
+from grpgmc.arrays import Matrix, Vector
+from grpgmc.families.base import Loss
+from grpgmc.matrix.dense import DenseColumns
+
+
+class WeightedLikelihood(GenericLikelihoodModel):
+    """A loss on some columns. Classes are measured against the first, as in MNLogit."""
+
+    def __init__(self, y: pd.Series, X: pd.DataFrame, loss: Loss, classes: list[str]) -> None:
+        names = [f"{label}: {name}" for label in classes[1:] for name in X] or list(X)
+        values = X.to_numpy() - X.to_numpy().mean(axis=0) * loss.ignores_constants
+        super().__init__(y, X, hasconst=not loss.ignores_constants)
+        self.data.xnames, self.nparams = names, len(names)
+        self.df_model = len(names) - self.k_constant
+        self.df_resid = len(X) - len(names)
+        self._loss, self._columns = loss, DenseColumns(np.ascontiguousarray(values.T))
+        # From the predictors of the later classes to those that the loss takes.
+        self._mixing = np.linalg.pinv(loss.outputs.T)[:, -loss.width :]
+
+    def loglike(self, params: Vector) -> float:
+        """Return the log likelihood."""
+        value = self._loss.gradients(self._eta(params))[1][0]
+        return -float(self._loss.total * value + self._loss.likelihood_constant(1.0) / 2)
+
+    def score(self, params: Vector) -> Vector:
+        """Return its gradient."""
+        slopes = self._columns.transposed_times(self._loss.gradients(self._eta(params))[0][0])
+        return -self._loss.total * (self._mixing.T @ slopes).ravel()
+
+    def score_obs(self, params: Vector) -> Matrix:
+        """Return each row's part of the gradient, for a sandwich."""
+        eta, units = self._eta(params)[0], np.eye(len(params))
+        return (
+            -self._loss.total * np.vstack([self._loss.scores(eta, self._eta(u)) for u in units]).T
+        )
+
+    def hessian(self, params: Vector) -> Matrix:
+        """Return its second derivatives."""
+        count, width = self._columns.count, self._loss.width
+        gram = self._loss.hessian(self._eta(params)[0]).gram(self._columns)
+        blocks = gram.reshape(count, width, count, width)
+        mixed = np.einsum("ak,iajb,bl->kilj", self._mixing, blocks, self._mixing, optimize=True)
+        return -self._loss.total * mixed.reshape(len(params), -1)
+
+    def _eta(self, params: Vector) -> Matrix:
+        return self._columns.times(self._mixing @ np.reshape(params, (self._loss.width, -1)))[None]
