@@ -159,6 +159,11 @@ class Scope:
             raise ValueError(
                 f"the formula calls {token}(), which is not defined. Define it, or pass it in env=."
             )
+        if is_call:
+            raise ValueError(
+                f"the formula calls {token}(), but {name!r} is not imported or defined, and the "
+                f"data has no column of that name. {self.table.suggest(name)}"
+            )
         raise ValueError(f"the data has no column {token!r}. {self.table.suggest(token)}")
 
     def _from_caller(self, name: str, value: Any, is_option: bool) -> str:

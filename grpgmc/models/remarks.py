@@ -36,7 +36,10 @@ def notes_on(setup: Setup, grouping: Grouping, units: Grouping) -> tuple[str, ..
     if len(constant := (grouping.covered(~grouping.excluded) & (setup.spread == 0)).nonzero()[0]):
         names = [layout.columns[i] for i in constant]
         notes.append(f"Constant, so with coefficient 0: {listed(names, 8, str)}.")
-    varying = [np.count_nonzero(setup.spread[batch.columns], axis=1) for batch in blocks.batches]
+    spread, indicators = setup.spread.copy(), list(layout.indicators)
+    # An interaction's indicator often repeats a parent's, which is nothing to tell of.
+    spread[indicators] = setup.problem.whitening.spread[indicators]
+    varying = [np.count_nonzero(spread[batch.columns], axis=1) for batch in blocks.batches]
     short = np.sort(blocks.groups[ranks < np.concatenate(varying)])
     labels = grouping.labels if units is grouping else layout.columns
     if names := [labels[j] for j in short[short >= 0]] + ["the unpenalised terms"] * bool(

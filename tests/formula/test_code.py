@@ -248,3 +248,8 @@ def test_a_design_is_its_own_copy():
     arrays = [a for d in designs for a in (d.X, d.y, d.weights, d.offset)]
     theirs = [X, *(data[name].to_numpy() for name in "yxwo")]
     assert not any(np.shares_memory(a, b) for a in arrays for b in theirs)
+
+
+def test_a_module_that_is_not_imported_is_named():
+    with pytest.raises(ValueError, match=r"calls stats\.zscore\(\), but 'stats' is not imported"):
+        formula_design("y ~ stats.zscore(x)", OWN, env={})

@@ -58,6 +58,10 @@ def test_shifting_an_incomplete_variable_changes_no_interaction(gappy, formula, 
     assert_allclose(*predictions, atol=1e-6)
 
 
+def test_an_indicator_that_repeats_a_parents_is_not_called_collinear(gappy):
+    assert "Collinear" not in str(grpgmc.fit("y ~ x*z", gappy, missing="fill", lam=0.01).summary())
+
+
 def test_a_missing_level_is_a_level(gappy, encode, reload):
     design = formula_design("y ~ f*g + I(x > 0)", gappy, missing="fill")
     named = gappy.assign(f=gappy.f.fillna("z"), v=np.select([gappy.x > 0, gappy.x <= 0], [1, 0], 2))
