@@ -99,8 +99,8 @@ def test_what_cannot_be_trusted_or_done_is_told(births):
     with pytest.warns(grpgmc.DataWarning, match="5 row groups"):
         grpgmc.fit("bwt ~ lwt", births, row_groups=births.family % 5, lam=0).refit()
     with pytest.warns(grpgmc.DataWarning, match="separate the data"):
-        formula = "I(round(bwt / 2)) ~ I(bwt)"
-        grpgmc.fit(formula, births, family="multinomial", weights="w", lam=0.1).refit()
+        banded = births.assign(band=(births["bwt"] / 2).round())
+        grpgmc.fit("band ~ bwt", banded, family="multinomial", weights="w", lam=0.1).refit()
 
 
 @pytest.mark.parametrize(
