@@ -10,7 +10,7 @@ from grpgmc.arrays import Indices, Matrix
 from grpgmc.compiling import kernel
 
 FEW = 40  # Vectors. With more, BLAS gains more than its copy costs.
-RUN = 1024  # Rows that are taken together, so that the vectors stay in the nearest cache.
+CACHED = 32_768  # Entries of the vectors that are taken together, so that they stay in the cache.
 
 
 def project(X: Matrix, columns: Indices | None, vectors: Matrix) -> Matrix:
@@ -19,7 +19,7 @@ def project(X: Matrix, columns: Indices | None, vectors: Matrix) -> Matrix:
         return X @ vectors.T
     columns = np.arange(len(X)) if columns is None else columns
     out = np.zeros((len(columns), len(vectors)))
-    _project(X, columns, np.ascontiguousarray(vectors), out)
+    _project(X, columns, np.ascontiguousarray(vectors), _run_length(vectors), out)
     return out
 
 
@@ -27,16 +27,20 @@ def combine(X: Matrix, columns: Indices, coef: Matrix) -> Matrix:
     """Return coef @ X[columns]."""
     used = coef.any(axis=0)
     out = np.zeros((len(coef), X.shape[1]))
-    _combine(X, columns[used], np.ascontiguousarray(coef[:, used]), out)
+    _combine(X, columns[used], np.ascontiguousarray(coef[:, used]), _run_length(coef), out)
     return out
 
 
+def _run_length(vectors: Matrix) -> int:
+    return max(512, CACHED // max(len(vectors), 1))
+
+
 @kernel
-def _project(X: Matrix, columns: Indices, vectors: Matrix, out: Matrix) -> None:
+def _project(X: Matrix, columns: Indices, vectors: Matrix, length: int, out: Matrix) -> None:
     """Four columns meet two vectors at a time. At the ends, the last one stands in for the rest."""
     last = len(columns) - 1
-    for start in range(0, X.shape[1], RUN):
-        run = slice(start, start + RUN)
+    for start in range(0, X.shape[1], length):
+        run = slice(start, start + length)
         for i in range(0, len(columns), 4):
             j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
             a, b = X[columns[i]][run], X[columns[j]][run]
@@ -60,10 +64,10 @@ def _project(X: Matrix, columns: Indices, vectors: Matrix, out: Matrix) -> None:
 
 
 @kernel
-def _combine(X: Matrix, columns: Indices, coef: Matrix, out: Matrix) -> None:
+def _combine(X: Matrix, columns: Indices, coef: Matrix, length: int, out: Matrix) -> None:
     last = len(columns) - 1
-    for start in range(0, X.shape[1], RUN):
-        run = slice(start, start + RUN)
+    for start in range(0, X.shape[1], length):
+        run = slice(start, start + length)
         for i in range(0, len(columns), 4):
             j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
             a, b = X[columns[i]][run], X[columns[j]][run]

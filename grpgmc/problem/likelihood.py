@@ -125,7 +125,8 @@ class Likelihood(Problem):
         """
         which, X = self.columns_of(coordinates), self.sample.X
         room = max(DENSE_ENTRIES, COPIED * X.size * self.sample.is_dense)
-        may_copy |= 4 * len(which) > self.sample.count  # Its Gram matrices are as large.
+        # A copy is also no burden if it is the only one, or if its Gram matrices are as large.
+        may_copy |= self.sample.keep is None or 4 * len(which) > self.sample.count
         if len(which) * self.sample.count <= room or (may_copy and self.sample.is_dense):
             self._kept.grow(which, self.sample.count, self._dense_columns)
             return DenseColumns(self._kept.values)

@@ -99,7 +99,7 @@ def test_what_cannot_be_trusted_or_done_is_told(births):
     with pytest.warns(grpgmc.DataWarning, match="5 row groups"):
         grpgmc.fit("bwt ~ lwt", births, row_groups=births.family % 5, lam=0).refit()
     with pytest.warns(grpgmc.DataWarning, match="separate the data"):
-        banded = births.assign(band=(births["bwt"] / 2000).round())
+        banded = births.assign(band=np.digitize(births["bwt"], [2500, 3300]))
         grpgmc.fit("band ~ bwt", banded, family="multinomial", weights="w", lam=0.1).refit()
 
 
