@@ -164,10 +164,10 @@ class Setup:
         if (levels := slopes.by_level(rows, targets, factor)) is None:
             return False
         self._recode([slopes.centred_in_levels(rows, targets, factor, self._rounding)])
-        self._remainders[targets[0]] = slopes.remainder(
-            self.source.whole.rows(), targets, factor, others, levels, self._noise
-        )
-        return True
+        rows = self.source.whole.rows()
+        if rest := slopes.remainder(rows, targets, factor, others, levels, self._noise):
+            self._remainders[targets[0]] = rest
+        return rest is not None
 
     def _orthogonalise(self, stage: Sequence[tuple[Indices, Indices]]) -> None:
         filled = sum(len(targets) for targets, _ in stage) * self.source.whole.count

@@ -17,6 +17,8 @@ from grpgmc.matrix.rows import Sample
 from grpgmc.standardize.blocks import NULL
 from grpgmc.standardize.whitening import deviations
 
+NEARLY_ALL = 1 - 1e-6  # Taking out so much of a column's variance costs it six digits.
+
 
 class Recoding(NamedTuple):
     """The ``targets`` columns become ``matrix`` times the ``sources``, which include them."""
@@ -93,7 +95,7 @@ def residual(
     slopes *= deviation[:k, None] / np.where(deviation[k:] > 0, deviation[k:], np.inf)
     matrix = np.hstack([np.eye(k), -slopes])
     error = np.abs(matrix) @ (rounding[sources] + 1e-14 * deviation)
-    return Recoding(targets, sources, matrix, error), explained.max() > 1 - 1e-6
+    return Recoding(targets, sources, matrix, error), explained.max() > NEARLY_ALL
 
 
 def rotation(sample: Sample, columns: Indices, noise: Vector) -> Recoding:

@@ -12,7 +12,7 @@ from grpgmc.arrays import Indices, Vector
 from grpgmc.matrix.rows import Rows
 from grpgmc.standardize.blocks import NULL
 from grpgmc.standardize.many_levels import Remainder
-from grpgmc.standardize.recoding import Recoding
+from grpgmc.standardize.recoding import NEARLY_ALL, Recoding
 from grpgmc.standardize.whitening import deviations
 
 FEW_PARENTS = 16  # Columns beside the factor's. Each adds three to the rank of the dense part.
@@ -48,10 +48,11 @@ def centred_in_levels(rows: Rows, targets: Indices, factor: Indices, rounding: V
 
 def remainder(
     rows: Rows, targets: Indices, factor: Indices, others: Indices, levels: Indices, noise: Vector
-) -> Remainder:
+) -> Remainder | None:
     """Return what the parents still explain of columns that are centred in a factor's levels.
 
     It lies in the span of the other parents, so centred, and of the reference level's indicator.
+    None if it is nearly all of a column, whose own digits the products would then lose.
     """
     sources = np.append(others, factor)
     spread = deviations(rows.blocks(others[:, None]), noise[others, None], rows.mean[others, None])
@@ -61,7 +62,12 @@ def remainder(
     covariance = rows.covariance_with(sources)(combinations)
     values, vectors = np.linalg.eigh(combinations @ covariance[sources])
     units = vectors[:, values > NULL] / np.sqrt(values[values > NULL])
-    return Remainder(covariance[targets] @ units, units.T @ combinations, sources, levels)
+    slopes, variances = covariance[targets] @ units, rows.blocks(targets[:, None])[:, 0, 0]
+    if np.any(
+        (np.sum(slopes**2, axis=1) > NEARLY_ALL * variances) & (variances > noise[targets] ** 2)
+    ):
+        return None
+    return Remainder(slopes, units.T @ combinations, sources, levels)
 
 
 def _means(rows: Rows, columns: Indices, factor: Indices) -> sparse.csr_array:

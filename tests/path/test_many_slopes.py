@@ -78,6 +78,13 @@ def test_a_level_of_one_row_has_no_slope_of_its_own(lone, monkeypatch):
     np.testing.assert_allclose(fit.criteria["df"], filled.criteria["df"], rtol=1e-5)
 
 
+def test_slopes_in_a_timestamp_equal_those_in_its_standard_units():
+    """The reference level's column cannot be centred while it is sparse."""
+    data = frame().assign(stamp=lambda data: 1.7e9 + 1e5 * data["x"])
+    fits = [grpgmc.fit(f"y ~ f + f:{x}", data, lam=0.02, tol=1e-8) for x in ("stamp", "x")]
+    np.testing.assert_allclose(fits[0].fittedvalues, fits[1].fittedvalues, atol=1e-6)
+
+
 def test_empty_cells_and_rare_levels(monkeypatch):
     data = frame().sample(frac=0.4, random_state=0)
     data = pd.concat([frame().query("f == 0"), data])
