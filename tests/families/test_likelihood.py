@@ -40,6 +40,8 @@ def test_statsmodels_glm(kind, plain):
     assert_allclose(best.coef[:, 0], theirs.params, atol=1e-9)
     assert 2 * loss.total * best.loss == pytest.approx(theirs.deviance)
     assert loss.pearson(data.columns.times(best.coef.T)) == pytest.approx(theirs.pearson_chi2)
+    if kind == "tweedie":  # Before 0.15, statsmodels gives another value.
+        pytest.importorskip("statsmodels", minversion="0.15")
     assert log_likelihood(data.family, loss, best, theirs.scale) == pytest.approx(theirs.llf)
 
 

@@ -203,7 +203,9 @@ def test_the_estimated_df_of_a_large_fit_is_near_the_exact(family, monkeypatch):
     rng = np.random.default_rng(0)
     codes = np.arange(3000) % 300
     X = sparse.csc_array(np.c_[np.eye(300)[codes, 1:], rng.standard_normal((3000, 2))])
-    y = rng.poisson(np.exp(1 + 0.3 * rng.standard_normal(300)[codes] + 0.1 * X[:, -1].toarray()))
+    y = rng.poisson(
+        np.exp(1 + 0.3 * rng.standard_normal(300)[codes] + 0.1 * X[:, [-1]].sum(axis=1))
+    )
     model = GroupGMC(y, X, [0] * 299 + [1, 2], family=family)
     exact = model.fit([0.05, 0.03, 0.005], select=None).criteria["df"]
     monkeypatch.setattr(freedom, "EXACT_GROUP", 100)

@@ -207,7 +207,7 @@ def test_a_worker_killed_during_a_fit_changes_nothing(frame, tmp_path):
         with open(tmp_path / "reads", "ab") as log:
             log.write(b".")
             count = log.tell()
-        if count == 5:
+        if count >= 5 and not (tmp_path / "killed").exists():  # Two reads can get one count.
             (tmp_path / "killed").touch()
             os._exit(1)
         return frame.iloc[start : start + 300]

@@ -58,7 +58,7 @@ def test_the_path_and_cv_plots_hold_the_tables_numbers(name):
     fit = fitted(name)
     drawn = [line.get_ydata() for line in fit.plot_path(scale="raw").lines]
     for _, column in fit.path.drop(columns="Intercept", errors="ignore").items():
-        assert not column.any() or any(np.array_equal(y, column[: len(y)]) for y in drawn)
+        assert not column.any() or any(np.array_equal(y, column.iloc[: len(y)]) for y in drawn)
     ax = fit.plot_cv()
     assert ax.lines[0].get_ydata().tolist() == fit.cv["error"].tolist()
     marks = {line.get_marker(): line.get_ydata()[0] for line in ax.lines[1:]}
