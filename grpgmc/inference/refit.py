@@ -61,11 +61,14 @@ def refit(record: Record, design: Design, **options: Any) -> Any:
         if family.name in _GLM_FAMILIES:
             y = pd.Series(design.y, design.index, name=layout.response)
             return _glm(record, design, X, y, start, options)
-        fit = _multinomial if layout.outputs else _cox
-        fit = _weighted if has_relative_weights(design) else fit
-        if layout.outputs and start is not None:  # Each class is measured against the first.
-            start = start[:, 1:] - start[:, :1]
-        return fit(record, design, X, loss, start, options)
+        if start is not None:  # Each class is measured against the first.
+            start = (start[:, 1:] - start[:, :1] if layout.outputs else start).ravel(order="F")
+        options = {"start_params": start, **options}
+        if has_relative_weights(design):
+            return _weighted(record, design, X, loss, options)
+        if layout.outputs:
+            return _multinomial(record, design, X, options)
+        return _cox(record, design, X, loss, options)
 
 
 def _basis(record: Record, design: Design) -> Basis:
@@ -149,44 +152,27 @@ def _glm(
         return model.fit(**defaults | options)
 
 
-def _multinomial(
-    record: Record,
-    design: Design,
-    X: pd.DataFrame,
-    loss: Loss,
-    start: Matrix | None,
-    options: dict[str, Any],
-) -> Any:
+def _multinomial(record: Record, design: Design, X: pd.DataFrame, options: dict[str, Any]) -> Any:
     """Fit MNLogit, which measures each class against the first."""
     classes = [str(label) for label in record.layout.outputs]
     codes = design.y.argmax(axis=1)
     y = pd.Series(pd.Categorical.from_codes(codes, classes), X.index, name=record.layout.response)
-    flat = None if start is None else start.ravel(order="F")
-    return sm.MNLogit(y, X).fit(**{"start_params": flat, "disp": False, **options})
+    return sm.MNLogit(y, X).fit(**{"disp": False, **options})
 
 
 def _weighted(
-    record: Record,
-    design: Design,
-    X: pd.DataFrame,
-    loss: Loss,
-    start: Matrix | None,
-    options: dict[str, Any],
+    record: Record, design: Design, X: pd.DataFrame, loss: Loss, options: dict[str, Any]
 ) -> Any:
     classes = [str(label) for label in record.layout.outputs]
     y = design.y.argmax(axis=1) if classes else design.y[:, -2]
     model = WeightedLikelihood(pd.Series(y, X.index, name=record.layout.response), X, loss, classes)
-    flat = np.zeros(model.nparams) if start is None else start.ravel(order="F")
-    return model.fit(**{"start_params": flat, "method": "newton", "disp": False, **options})
+    if options["start_params"] is None:
+        options = options | {"start_params": np.zeros(model.nparams)}
+    return model.fit(**{"method": "newton", "disp": False, **options})
 
 
 def _cox(
-    record: Record,
-    design: Design,
-    X: pd.DataFrame,
-    loss: Loss,
-    start: Matrix | None,
-    options: dict[str, Any],
+    record: Record, design: Design, X: pd.DataFrame, loss: Loss, options: dict[str, Any]
 ) -> Any:
     """Fit PHReg, with a sandwich from our own score residuals, which allow for Efron's ties."""
     options = {k: v for k, v in options.items() if k != "use_t"}
@@ -206,7 +192,7 @@ def _cox(
         design.offset,
         record.family.ties,  # type: ignore[attr-defined]
     )
-    fit = model.fit(**{"start_params": None if start is None else start[:, 0], **options})
+    fit = model.fit(**options)
     if kind == "nonrobust":
         return fit
     model.groups = np.asarray(groups) if kind == "cluster" else np.arange(len(X))

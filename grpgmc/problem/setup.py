@@ -57,7 +57,8 @@ class Setup:
         self._remainders: dict[int, Remainder] = {}
         copied = grouping.copies[:, 0]
         for stage in recoding.interactions(layout, grouping):
-            self._orthogonalise([pair for pair in stage if not self._stays_sparse(*pair, copied)])
+            left = [pair for pair in stage if not self._orthogonalise_sparsely(*pair, copied)]
+            self._orthogonalise(left)
         whitening = whiten(source.whole, blocks, self._noise, None, self._remainders)
         if fragile := [
             columns
@@ -146,13 +147,12 @@ class Setup:
             raise ValueError(f'No theta > 0 keeps this problem convex: {fault}. Use B="gram".')
         return replace(problem, shape=WholeGram.projected(shape, 0))
 
-    def _stays_sparse(self, targets: Indices, parents: Indices, copied: Indices) -> bool:
-        """Take the parents out of a factor's many slopes, if that is what the targets are."""
-        is_block = any(
-            batch.is_rotated and np.array_equal(batch.columns[0], targets)
-            for batch in self.blocks.batches
-        )
-        if not (self.source.is_sparse and len(targets) >= MANY_LEVELS and is_block):
+    def _orthogonalise_sparsely(self, targets: Indices, parents: Indices, copied: Indices) -> bool:
+        """Take the parents out of a factor's many slopes. Return False for any other targets."""
+        if not self.source.is_sparse or len(targets) < MANY_LEVELS:
+            return False
+        rotated = (batch.columns[0] for batch in self.blocks.batches if batch.is_rotated)
+        if not any(np.array_equal(columns, targets) for columns in rotated):
             return False
         rows, terms = self.source.whole.rows(), [self.layout.terms[i] for i in parents]
         widest = Counter(terms).most_common(1)[0][0]
