@@ -101,7 +101,7 @@ def choices() -> Table:
     gaussian = np.array([load(name).family == "gaussian" for name in SETS])
     for label, options in CHOICES.items():
         scores = [_ours(name, **options) for name in SETS]
-        errors, terms = np.array(list(map(_over_glmnet, SETS, scores))).T
+        errors, terms = np.array(list(map(_over_glmnet, SETS, scores, strict=False))).T
         means = map(geometric_mean, (errors, errors[gaussian], errors[~gaussian]))
         cells = (f"{x:.2f}" for x in (*means, errors.max(), geometric_mean(terms)))
         table.add(label, *cells, sum(score.warnings for score in scores))

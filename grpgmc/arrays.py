@@ -1,16 +1,15 @@
 """Names for the kinds of array that pass between modules, and a few operations on indices."""
 
 from collections.abc import Hashable, Iterable
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Vector: TypeAlias = NDArray[np.float64]
-Matrix: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.int64]
-Mask: TypeAlias = NDArray[np.bool_]
+type Vector = NDArray[np.float64]
+type Matrix = NDArray[np.float64]
+type Indices = NDArray[np.int64]
+type Mask = NDArray[np.bool_]
 
 
 def begins_with(indices: Indices, prefix: Indices) -> bool:

@@ -23,13 +23,13 @@ _MATRIX = types.float64[:, ::1]
 _GRADIENT = types.float64(_MATRIX, _MATRIX, _MATRIX, types.boolean)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function with numba, without the GIL, and cache it where a folder is writable."""
     options = {"nogil": True, "no_cfunc_wrapper": True, **OPTIONS}
     return cast(Function, _cached(functools.partial(numba.njit, **options), function))
 
 
-def inner(function: Function, is_inlined: bool = False) -> Function:
+def inner[Function: Callable[..., Any]](function: Function, is_inlined: bool = False) -> Function:
     """Compile a function that only kernels call and that allocates nothing.
 
     Without a Python wrapper and reference counts it compiles and runs faster.
@@ -38,7 +38,7 @@ def inner(function: Function, is_inlined: bool = False) -> Function:
     return cast(Function, numba.njit(**OPTIONS, **bare, forceinline=is_inlined)(function))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile an `inner` function into each caller, whose hot loop a call would slow."""
     return inner(function, is_inlined=True)
 

@@ -71,11 +71,11 @@ class Layout:
     outputs: tuple[Hashable, ...] = ()
     trials: bool = False  # Whether the weights are a binomial response's numbers of trials.
     strata: tuple[Any, ...] = ()  # The labels of a Cox model's strata.
-    curves: Mapping[str, "Smooth"] = field(default_factory=dict)  # By the curve's term, "s(x)".
+    curves: Mapping[str, Smooth] = field(default_factory=dict)  # By the curve's term, "s(x)".
     indicators: tuple[int, ...] = ()  # The columns that mark the rows where a term was filled.
     n_dropped: int = 0  # Rows dropped for missing values.
     notes: tuple[str, ...] = ()  # Remarks for the summary, such as unused levels.
-    family: "Family | None" = None  # The one that read the response. Not saved.
+    family: Family | None = None  # The one that read the response. Not saved.
 
     def given_columns(self) -> Indices:
         """Return the columns that are no indicators of ours."""
@@ -100,12 +100,12 @@ class Design:
     row_groups: Indices | None = None  # Each row's person, clinic or firm, numbered from 0.
     checksum: int | None = None  # Of X, where it is the user's own memory. All else is a copy.
 
-    def loss(self, family: "Family", standardize: bool) -> "Loss":
+    def loss(self, family: Family, standardize: bool) -> Loss:
         """Return a family's loss on all rows. ``standardize`` is for several responses."""
         rows, trials = (self.y, self.weights, self.offset), self.layout.trials
         return family.loss(*rows, strata=self.strata, trials=trials, standardize=standardize)
 
-    def checked(self) -> "Design":
+    def checked(self) -> Design:
         """Return the design, unless the user has since written to the memory that it shares."""
         if self.checksum is not None and checksum(self.X) != self.checksum:
             raise ValueError(

@@ -59,7 +59,7 @@ class Grouping:
         """Whether each group is left to the penalty."""
         return ~self.unpenalized & ~self.excluded
 
-    def by_column(self) -> "Grouping":
+    def by_column(self) -> Grouping:
         """Return the grouping in which every column stands alone."""
         alone = np.arange(len(self.codes))
         return Grouping(tuple(alone.tolist()), alone, self.weights[self.codes])

@@ -44,7 +44,9 @@ def _give_up_control() -> None:
         pass
 
 
-def spread(task: Callable[[Item], Result], items: Sequence[Item], n_jobs: int) -> list[Result]:
+def spread[Item, Result](
+    task: Callable[[Item], Result], items: Sequence[Item], n_jobs: int
+) -> list[Result]:
     """Return the task's result for each item. joblib's backend is threads unless one is set."""
     if n_jobs == 1:
         return [_alone(task, item) for item in items]
@@ -53,6 +55,6 @@ def spread(task: Callable[[Item], Result], items: Sequence[Item], n_jobs: int) -
     return Parallel(n_jobs, prefer="threads")(delayed(_alone)(task, item) for item in items)
 
 
-def _alone(task: Callable[[Item], Result], item: Item) -> Result:
+def _alone[Item, Result](task: Callable[[Item], Result], item: Item) -> Result:
     with one_blas_thread():
         return task(item)

@@ -40,7 +40,7 @@ class Progress:
                     desc="grpgmc", total=self._total, unit=" fits", leave=False, disable=hidden
                 )
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -66,7 +66,7 @@ class Path:
     saturated: bool = False  # Whether the grid stops early, because the fit runs to infinity.
     tied: tuple[tuple[int, ...], ...] = ()  # OSCAR and LME-OSCAR: the columns tied in advance.
 
-    def point(self, i: int) -> "Path":
+    def point(self, i: int) -> Path:
         """Return the fit at the i-th λ, as a path of one row."""
         names = "lambdas intercept coef norms working deviance kkt iterations converged df"
         rows = {name: getattr(self, name) for name in names.split()}

@@ -92,7 +92,7 @@ class Stability:
             lines += textwrap.wrap(f"Stable, with at most one false group expected: {stable}", 80)
         return "\n".join(lines)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Plot the frequency of the 20 groups that are selected most often.
 
         Parameters

@@ -150,7 +150,7 @@ class Results:
             return pd.Series(-gradient / loss.shares, design.index, name="resid")
         return (design.y - fitted).rename("resid") if fitted.ndim == 1 else design.y - fitted
 
-    def at(self, lam: float | str | None = None, **tuning: float) -> "Results":
+    def at(self, lam: float | str | None = None, **tuning: float) -> Results:
         """Return the same fit with another chosen point.
 
         Parameters
@@ -259,7 +259,7 @@ class Results:
 
         return conf_int(self._record, self._rows("conf_int"), level)
 
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """Return a summary that prints as text, and shows as HTML in a notebook."""
         from grpgmc.report.summary import summarise
 
@@ -274,8 +274,8 @@ class Results:
         return tables.glance(self._with_df())
 
     def plot_path(
-        self, *, scale: str | None = None, log: bool | None = None, ax: "Axes | None" = None
-    ) -> "Axes":
+        self, *, scale: str | None = None, log: bool | None = None, ax: Axes | None = None
+    ) -> Axes:
         """Plot the coefficients from λ₀ down, with one colour per group.
 
         Parameters
@@ -297,7 +297,7 @@ class Results:
 
         return plot_path(self._whole(with_folds=False), scale, log, ax)
 
-    def plot_cv(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot_cv(self, *, ax: Axes | None = None) -> Axes:
         """Plot the cross-validation error against λ, with a curve for each tuned value."""
         from grpgmc.report.cv_plot import plot_cv
 
@@ -321,21 +321,21 @@ class Results:
 
         return plot_terms(self._record, self._rows("plot_terms").checked(), self._link, terms, ax)
 
-    def plot_clusters(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot_clusters(self, *, ax: Axes | None = None) -> Axes:
         """Plot each column's coefficient, coloured by its cluster."""
         from grpgmc.report.cluster_plot import plot_clusters
 
         return plot_clusters(self._record, ax)
 
     def plot_survival(
-        self, new: Any, *, offset: Any = None, unseen: str = "error", ax: "Axes | None" = None
-    ) -> "Axes":
+        self, new: Any, *, offset: Any = None, unseen: str = "error", ax: Axes | None = None
+    ) -> Axes:
         """Plot a Cox model's survival curve for each row of ``new``."""
         from grpgmc.report.survival_plot import plot_survival
 
         return plot_survival(self._with(estimates.with_baseline), new, ax, offset, unseen)
 
-    def plot_intervals(self, level: float = 0.95, *, ax: "Axes | None" = None) -> "Axes":
+    def plot_intervals(self, level: float = 0.95, *, ax: Axes | None = None) -> Axes:
         """Plot the intervals of `conf_int` as a forest plot."""
         from grpgmc.report.interval_plot import plot_intervals
 

@@ -52,7 +52,7 @@ def version(peer: str) -> str | None:
         if command is None:
             return metadata.version(peer)
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-    except (OSError, subprocess.CalledProcessError, metadata.PackageNotFoundError):
+    except OSError, subprocess.CalledProcessError, metadata.PackageNotFoundError:
         print(f"Skipping {peer}: {advice}.")
         return None
 

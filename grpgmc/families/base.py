@@ -8,7 +8,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from grpgmc.families.kernels import evaluate_each
 if TYPE_CHECKING:
     from grpgmc.inputs.columns import Column
 
-ResponseColumns: TypeAlias = Mapping[Hashable, "Column"]
+type ResponseColumns = Mapping[Hashable, "Column"]
 
 
 class Response(NamedTuple):
@@ -234,7 +234,7 @@ class Family(ABC):
         """Return the part of −2 log L that depends on the fit."""
         return deviance / dispersion
 
-    def pilot(self) -> "Family | None":
+    def pilot(self) -> Family | None:
         """Return the family whose cross-validated fit `settled` needs, if an option is unknown."""
         return None
 

@@ -87,7 +87,7 @@ class Cox(Family):
             return np.exp(eta)
 
 
-def _events(column: "Column", name: object) -> Vector:
+def _events(column: Column, name: object) -> Vector:
     """Read 0 and 1, False and True, or 1 and 2 as R does. The second is the event."""
     what, advice = f"the event {name!r}", "Say which value is the event, as in status == "
     values = numbers(column, what, f"{advice}'dead'.")

@@ -37,7 +37,7 @@ class Gaussian(Family):
         strata: Indices | None = None,
         trials: bool = False,
         standardize: bool = True,
-    ) -> "SquaredError":
+    ) -> SquaredError:
         return SquaredError(y, weights, offset, standardize)
 
     def mean(self, eta: Matrix) -> Matrix:

@@ -100,7 +100,7 @@ def _pass_maxima(data: Matrix, highest: Vector) -> None:
         highest[target] = max(highest[target], highest[source])
 
 
-def hessian_at(data: Matrix, rows: int) -> "RiskSetHessian":
+def hessian_at(data: Matrix, rows: int) -> RiskSetHessian:
     """Return the Hessian at the predictor that `gradient` last saw."""
     parts = np.empty(data.shape[1])
     _parts(data, parts)

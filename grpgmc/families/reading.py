@@ -19,7 +19,7 @@ def described(name: Any) -> str:
     return f"the response {name!r}"
 
 
-def only_column(columns: ResponseColumns, name: str, family: str) -> "Column":
+def only_column(columns: ResponseColumns, name: str, family: str) -> Column:
     """Return the response of a family that takes one column."""
     if len(columns) != 1:
         raise ValueError(
@@ -30,7 +30,7 @@ def only_column(columns: ResponseColumns, name: str, family: str) -> "Column":
     return next(iter(columns.values()))
 
 
-def numbers(column: "Column", what: str, advice: str = _FOR_LABELS) -> Vector:
+def numbers(column: Column, what: str, advice: str = _FOR_LABELS) -> Vector:
     """Return a copy of a column as finite floats, or say what it holds instead."""
     from grpgmc.inputs.rows import refuse_infinite
     from grpgmc.inputs.text import as_numbers
@@ -51,7 +51,7 @@ def not_negative(columns: ResponseColumns, name: str, family: str, kind: str) ->
     return y
 
 
-def classes_of(column: "Column", what: str) -> tuple[Indices, tuple[Any, ...]]:
+def classes_of(column: Column, what: str) -> tuple[Indices, tuple[Any, ...]]:
     """Return each row's class, and the labels of the classes that have rows."""
     if column.kind == "number":
         numbers(column, what)

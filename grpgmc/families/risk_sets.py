@@ -13,13 +13,13 @@ backwards, the same edges give each row's expected number of events.
 - Efron's denominators for tied events take shares of the tied rows' sum from the risk set's.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from grpgmc.arrays import Indices, Mask, Vector
 
-Edges: TypeAlias = list[tuple[Indices, Indices]]  # Sources and targets, in the order of adding.
+type Edges = list[tuple[Indices, Indices]]  # Sources and targets, in the order of adding.
 _BLOCK = 32  # Times in a block. It exceeds log₂ of any number of times, so chains total O(n).
 
 
@@ -31,7 +31,7 @@ class Spans(NamedTuple):
     stop: Indices
     event: Mask
 
-    def take(self, rows: Indices) -> "Spans":
+    def take(self, rows: Indices) -> Spans:
         """Return those of some rows."""
         return Spans(self.origin[rows], self.start[rows], self.stop[rows], self.event[rows])
 

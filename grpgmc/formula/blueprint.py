@@ -45,7 +45,7 @@ class Source:
     whole: Chunk | None = None  # All the rows, if they are in memory.
 
     @classmethod
-    def of(cls, chunk: Chunk, n_dropped: int = 0) -> "Source":
+    def of(cls, chunk: Chunk, n_dropped: int = 0) -> Source:
         variables = {name: Variable.of(column) for name, column in chunk.columns.items()}
         return cls(lambda query: query.summarise(chunk), variables, n_dropped, chunk.count, chunk)
 

@@ -22,15 +22,15 @@ class Chunk:
     columns: Mapping[Hashable, Column]
     weights: Vector | None = None
     # All the rows as given, on which the code runs, and these rows' positions there.
-    whole: "Chunk | None" = None
+    whole: Chunk | None = None
     rows: Indices | None = None
     evaluated: dict[str, Column] = field(default_factory=dict)
 
-    def alone(self, rows: Indices, names: Iterable[Hashable]) -> "Chunk":
+    def alone(self, rows: Indices, names: Iterable[Hashable]) -> Chunk:
         """Return some rows as if there were no others."""
         return Chunk(len(rows), {name: self.columns[name].take(rows) for name in names})
 
-    def take(self, rows: Indices) -> "Chunk":
+    def take(self, rows: Indices) -> Chunk:
         """Return some rows, which stay part of the whole."""
         among = rows if self.rows is None else self.rows[rows]
         return replace(self.alone(rows, self.columns), whole=self.whole or self, rows=among)
@@ -67,7 +67,7 @@ class Variable:
     integers: bool = False
 
     @classmethod
-    def of(cls, column: Column) -> "Variable":
+    def of(cls, column: Column) -> Variable:
         levels = column.levels if column.kind == "category" else ()
         return cls(column.kind, levels, column.ordered, column.integers)
 

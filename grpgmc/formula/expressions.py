@@ -19,11 +19,11 @@ class Expression:
     variables: tuple[Hashable, ...]
 
     @classmethod
-    def of_column(cls, name: Hashable, label: str) -> "Expression":
+    def of_column(cls, name: Hashable, label: str) -> Expression:
         return cls(label, column_code(name), (name,))
 
     @classmethod
-    def of_tree(cls, tree: ast.expr, label: str) -> "Expression":
+    def of_tree(cls, tree: ast.expr, label: str) -> Expression:
         nodes = [node for node in ast.walk(tree) if called(node) == "Q"]
         return cls(label, ast.unparse(tree), tuple(dict.fromkeys(map(column_name, nodes))))
 
@@ -51,7 +51,7 @@ def column_name(call: Any) -> Hashable:
         (argument,) = call.args
         name = ast.literal_eval(argument)
         hash(name)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise ValueError(f"{ast.unparse(call)} must be given one column name in quotes.") from None
     return name
 

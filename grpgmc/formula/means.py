@@ -50,7 +50,7 @@ def _factor_sums(term: Term, evaluator: Evaluator, chunk: Chunk) -> list[Vector]
 
 
 def _add_each(first: list[Vector], second: list[Vector]) -> list[Vector]:
-    return list(map(operator.add, first, second))
+    return list(map(operator.add, first, second, strict=False))
 
 
 def _means(sums: Vector) -> tuple[float, ...]:

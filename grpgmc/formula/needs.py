@@ -47,7 +47,7 @@ class Needs:
     spellings: Mapping[Any, str]  # How the code writes each label that it names.
 
     @classmethod
-    def of(cls, expression: Expression, objects: Mapping[str, Any]) -> "Needs":
+    def of(cls, expression: Expression, objects: Mapping[str, Any]) -> Needs:
         tree = expression.tree()
         words = set(_words(tree, objects))
         names = {word.removeprefix(".") for word in words if not word.startswith("'")}

@@ -64,7 +64,7 @@ class _Survey:
     variables: Mapping[Hashable, Variable]
     scattered: pd.DataFrame | None = None
 
-    def merge(self, other: "_Survey") -> "_Survey":
+    def merge(self, other: _Survey) -> _Survey:
         variables = dict(self.variables)
         for name, variable in other.variables.items():
             first = variables.get(name, variable)
@@ -115,11 +115,11 @@ def _answer(reader: Reader, query: Query, frame: pd.DataFrame, place: int) -> An
     return reduce(query.merge, map(query.summarise, chunks))
 
 
-def _fold(merge: Callable[[Any, Any], Any], *boxes: "_Box") -> "_Box":
+def _fold(merge: Callable[[Any, Any], Any], *boxes: _Box) -> _Box:
     return _Box(reduce(merge, (box.content for box in boxes)))
 
 
-def _apply(function: Callable[..., Any], frame: pd.DataFrame, place: int) -> "_Box":
+def _apply(function: Callable[..., Any], frame: pd.DataFrame, place: int) -> _Box:
     return _Box(function(frame, place))
 
 
@@ -152,7 +152,7 @@ class DaskPartitions:
     """A design whose rows are never in memory together."""
 
     layout: Layout
-    designs: "_Designs"
+    designs: _Designs
     partitions: Mapping[int, Any]  # Those that have rows, by place. Only these hold the graph.
 
     def reduce(

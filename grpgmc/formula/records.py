@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 
 
-def write_encoder(encoder: "FormulaEncoder") -> Record:
+def write_encoder(encoder: FormulaEncoder) -> Record:
     factors = {id(factor): factor for term in encoder.terms for factor in term.factors}
     places = {key: place for place, key in enumerate(factors)}
     record: Record = {

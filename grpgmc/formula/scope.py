@@ -183,7 +183,7 @@ class Scope:
             return column_code(name)
         try:
             return f"({_literal(value)})"
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             self.objects[name] = value
             return name
 

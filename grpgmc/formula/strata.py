@@ -24,7 +24,7 @@ class Strata:
     cells: Indices
 
     @classmethod
-    def learn(cls, parts: Sequence[Expression], evaluator: Evaluator, chunk: Chunk) -> "Strata":
+    def learn(cls, parts: Sequence[Expression], evaluator: Evaluator, chunk: Chunk) -> Strata:
         factors, codes = [], []
         for inner, _ in map(unwrap, parts):
             column = evaluator.column(inner, chunk).coded()

@@ -7,7 +7,7 @@ end returns what it has learnt. Learners advance together, so that each round is
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Query:
     weighted: bool = False  # Whether a transform's query gets the weights after the values.
 
 
-Learner: TypeAlias = Generator[Query, Any, Result]
+type Learner[Result] = Generator[Query, Any, Result]
 
 
 def together(queries: Sequence[Query]) -> Query:
@@ -73,13 +73,13 @@ class Moments:
     squares: Any
 
     @classmethod
-    def of(cls, x: np.ndarray) -> "Moments":
+    def of(cls, x: np.ndarray) -> Moments:
         # Shifting by the first row makes a constant column's spread exactly zero.
         shifted = x - x[0]
         mean = shifted.mean(axis=0)
         return cls(len(x), x[0] + mean, ((shifted - mean) ** 2).sum(axis=0))
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: Moments) -> Moments:
         count, gap = self.count + other.count, other.mean - self.mean
         between = gap**2 * (self.count * other.count / count)
         mean = self.mean + gap * (other.count / count)
@@ -101,10 +101,10 @@ class Histogram:
     dropped_bits: int = 0
 
     @classmethod
-    def of(cls, lower: float, upper: float, x: Vector) -> "Histogram":
+    def of(cls, lower: float, upper: float, x: Vector) -> Histogram:
         return cls(*np.unique(_keys(x[(x >= lower) & (x <= upper)]), return_counts=True))
 
-    def merge(self, other: "Histogram") -> "Histogram":
+    def merge(self, other: Histogram) -> Histogram:
         bits = max(self.dropped_bits, other.dropped_bits)
         cells = np.concatenate([h.cells >> np.uint64(bits - h.dropped_bits) for h in (self, other)])
         order = np.argsort(cells, kind="stable")

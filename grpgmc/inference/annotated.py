@@ -16,7 +16,7 @@ class Annotated(pd.DataFrame):
     """Prints ``attrs["method"]``, and ``attrs["reasons"]``, which maps a label to its reason."""
 
     @property
-    def _constructor(self) -> type["Annotated"]:
+    def _constructor(self) -> type[Annotated]:
         return type(self)  # So that a sorted, filtered or rounded table keeps its notes.
 
     def __repr__(self) -> str:

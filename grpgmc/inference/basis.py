@@ -88,14 +88,14 @@ class Basis:
         self.projection, self.residual = top[:, count:], triangle[self.rank :, count:]
 
     @classmethod
-    def of(cls, sample: Sample, columns: Indices, responses: Matrix | None = None) -> "Basis":
+    def of(cls, sample: Sample, columns: Indices, responses: Matrix | None = None) -> Basis:
         """Return the basis of some columns, in one pass unless they are nearly collinear."""
         block = sample.block(columns)
         responses = np.empty((len(sample.shares), 0)) if responses is None else responses
         means, responses = sample.means(block), sample.centred(responses, sample.means(responses))
         return cls(sample, columns, _root(sample, block, means, responses), means)
 
-    def subset(self, columns: Indices) -> "Basis":
+    def subset(self, columns: Indices) -> Basis:
         """Return the basis of some of the columns, without reading the rows."""
         places = np.searchsorted(self.columns, columns)
         kept = np.append(places, np.arange(len(self.columns), self._root.shape[1]))

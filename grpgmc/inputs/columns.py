@@ -27,17 +27,17 @@ class Column:
     levels: tuple[Any, ...] = ()
     ordered: bool = False
     integers: bool = False  # Whether the numbers were of an integer type.
-    given: "Column | None" = None  # The labels as the user spelt them, if cleaning changed any.
+    given: Column | None = None  # The labels as the user spelt them, if cleaning changed any.
 
     def missing(self) -> Mask:
         if self.kind != "number":
             return self.values < 0
         return np.isnan(self.values if self.values.ndim == 1 else self.values[:, 0])
 
-    def take(self, rows: Any) -> "Column":
+    def take(self, rows: Any) -> Column:
         return replace(self, values=self.values[rows], given=self.given and self.given.take(rows))
 
-    def spread(self, present: Mask) -> "Column":
+    def spread(self, present: Mask) -> Column:
         """Return a longer column, which has these values where marked and is missing elsewhere."""
         if present.all():
             return self
@@ -53,7 +53,7 @@ class Column:
             return self.values.astype(np.float64, copy=False)
         return np.where(self.values < 0, np.nan, self.values)
 
-    def coded(self) -> "Column":
+    def coded(self) -> Column:
         """Return the column as codes, with each distinct number as a level."""
         if self.kind != "number":
             return self

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 
-def foreign_frame(data: Any) -> "nw.DataFrame[Any] | None":
+def foreign_frame(data: Any) -> nw.DataFrame[Any] | None:
     """Return the data as a narwhals frame, if it is a frame in memory."""
     if nw.dependencies.is_into_dataframe(data):
         return nw.from_native(data, eager_only=True)

@@ -87,7 +87,7 @@ class MatrixEncoder:
         return state
 
     @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> "MatrixEncoder":
+    def from_dict(cls, state: dict[str, Any]) -> MatrixEncoder:
         columns = labels_from_json(state["columns"])
         encoder = cls(columns, expect(state["named"], bool), expect(state["offset"], str, bool))
         if "means" not in state:
@@ -120,7 +120,7 @@ def matrix_design(
     y: Any,
     X: Any,
     *,
-    family: "str | Family" = "gaussian",
+    family: str | Family = "gaussian",
     weights: Any = None,
     offset: Any = None,
     row_groups: Any = None,

@@ -41,8 +41,8 @@ def is_list_of_names(y: Any, table: Table) -> bool:
 
 
 def read_response(
-    family: "Family", columns: Mapping[Hashable, Column], name: str, sample: Sample
-) -> tuple["Response", Sample]:
+    family: Family, columns: Mapping[Hashable, Column], name: str, sample: Sample
+) -> tuple[Response, Sample]:
     """Let the family read the sample's response. Rows of no trials then leave the sample."""
     response = family.read(columns, name, sample.weights)
     if response.classes is not None and len(columns) == 1:  # As the user spells them.
@@ -55,7 +55,7 @@ def read_response(
     return response._replace(y=response.y[rows], weights=sample.weights), sample
 
 
-def with_response(layout: Layout, family: "Family", response: "Response") -> Layout:
+def with_response(layout: Layout, family: Family, response: Response) -> Layout:
     """Add what a layout says of the response."""
     return replace(
         layout,

@@ -33,7 +33,7 @@ class Census:
     by_column: Counter[str]
     answered: int  # The rows of positive weight that have a response.
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: Census) -> Census:
         return Census(
             self.given + other.given,
             self.kept + other.kept,
@@ -77,7 +77,7 @@ class Sample:
     kept: Mask
     census: Census
 
-    def take(self, rows: Mask) -> "Sample":
+    def take(self, rows: Mask) -> Sample:
         """Keep only some of the rows."""
         kept = self.kept.copy()
         kept[self.kept] = rows

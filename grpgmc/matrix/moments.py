@@ -49,7 +49,7 @@ class Moments:
         p = len(self.mean)
         return self.centre[p:], np.diagonal(self.covariance)[p:], self.covariance[:p, p:]
 
-    def merged(self, other: "Moments", sign: int = 1) -> "Moments":
+    def merged(self, other: Moments, sign: int = 1) -> Moments:
         """Return the moments with the other's rows added or, for a sign of −1, taken out."""
         weight = self.weight + sign * other.weight
         share, gap = sign * other.weight / weight, other.centre - self.centre

@@ -58,12 +58,12 @@ class Rows(ABC):
         """The centre of the columns: zero if they are not centred."""
         return self.X @ self._spread(self.shares) if self.is_centred else np.zeros(self.X.shape[0])
 
-    def rows(self) -> "Rows":
+    def rows(self) -> Rows:
         """Return the rows behind this sample."""
         return self
 
     @abstractmethod
-    def only(self, columns: Indices) -> "Rows":
+    def only(self, columns: Indices) -> Rows:
         """Return a copy of these rows of some columns, for many products."""
 
     def columns(self, columns: Indices | slice) -> Matrix:

@@ -65,7 +65,7 @@ def _checked_shape(B: Any, layout: Layout) -> str | Matrix:
         return checks.choice("B, if it is not a matrix,", B, ("gram", "diagonal"))
     try:
         matrix = np.array(B.toarray() if hasattr(B, "toarray") else B, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError('B must be "gram", "diagonal" or a matrix of numbers.') from None
     own = layout.given_columns()
     p = len(own)

@@ -34,16 +34,16 @@ class Solutions:
     def __len__(self) -> int:
         return len(self.lambdas)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Solutions":
+    def __getitem__(self, rows: slice | np.ndarray) -> Solutions:
         kept = self.z[rows], self.kkt[rows], self.iterations[rows], self.deviance[rows]
         return Solutions(self.lambdas[rows], self.coordinates, *kept)
 
-    def without_zeros(self, width: int = 1) -> "Solutions":
+    def without_zeros(self, width: int = 1) -> Solutions:
         """Return the solutions on the columns, of ``width`` coordinates, that are ever used."""
         used = np.repeat(self.z.any(axis=(0, 1)).reshape(-1, width).any(axis=1), width)
         return replace(self, coordinates=self.coordinates[used], z=self.z[:, :, used])
 
-    def on(self, coordinates: Indices) -> "Solutions":
+    def on(self, coordinates: Indices) -> Solutions:
         """Return the solutions on other coordinates, which include these."""
         if self.coordinates is coordinates:
             return self

@@ -19,7 +19,7 @@ class WorkingSet:
     coordinates: Indices
 
     @classmethod
-    def of(cls, norm: GroupNorm, groups: Indices) -> "WorkingSet":
+    def of(cls, norm: GroupNorm, groups: Indices) -> WorkingSet:
         """Return the working set of some groups."""
         sizes = norm.sizes()
         is_late = (sizes[groups] > LARGE_GROUP) & (norm.weights[groups] > 0)
@@ -27,7 +27,7 @@ class WorkingSet:
         return cls(norm, groups, runs(norm.bounds[groups], sizes[groups]))
 
     @classmethod
-    def holding(cls, norm: GroupNorm, coordinates: Indices) -> "WorkingSet":
+    def holding(cls, norm: GroupNorm, coordinates: Indices) -> WorkingSet:
         """Return the least working set with some coordinates and the unpenalised group."""
         held = norm.weights == 0
         held[norm.owners(coordinates)] = True
@@ -38,7 +38,7 @@ class WorkingSet:
         """Whether it holds every group."""
         return len(self.groups) == len(self.norm.weights)
 
-    def admitting(self, scores: Vector, threshold: float) -> "WorkingSet":
+    def admitting(self, scores: Vector, threshold: float) -> WorkingSet:
         """Return this set with the outside groups that score highest above a threshold.
 
         Their number is capped: on equicorrelated data, thousands can violate their condition

@@ -16,12 +16,12 @@ class Concavity(NamedTuple):
     onset: float = 0.0
 
     @classmethod
-    def mcp(cls, gamma: float) -> "Concavity":
+    def mcp(cls, gamma: float) -> Concavity:
         """Return that of the minimax concave penalty."""
         return cls(1 / gamma)
 
     @classmethod
-    def scad(cls, gamma: float) -> "Concavity":
+    def scad(cls, gamma: float) -> Concavity:
         """Return that of the smoothly clipped absolute deviation."""
         return cls(1 / (gamma - 1), onset=1.0)
 

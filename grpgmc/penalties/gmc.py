@@ -48,12 +48,12 @@ class Jacobian(NamedTuple):
     at_v: Matrix
 
     @classmethod
-    def of(cls, theta: float, at_beta: Matrix, at_v: Matrix) -> "Jacobian":
+    def of(cls, theta: float, at_beta: Matrix, at_v: Matrix) -> Jacobian:
         """Return it from the Hessians at β and at v."""
         return cls(1 - theta, at_beta, at_beta, at_v)
 
     @classmethod
-    def constant(cls, theta: float, gram: Matrix, shape: Matrix) -> "Jacobian":
+    def constant(cls, theta: float, gram: Matrix, shape: Matrix) -> Jacobian:
         """Return that of least squares with M = θ·shape."""
         if shape is gram:
             return cls.of(theta, gram, gram)

@@ -67,7 +67,7 @@ class GroupNorm(NamedTuple):
         means = np.add.reduceat(curvature, self.bounds[:-1]) / self.sizes()
         return 1.0 / np.maximum(means, 1e-300)
 
-    def restrict(self, groups: Indices) -> "GroupNorm":
+    def restrict(self, groups: Indices) -> GroupNorm:
         """Return the norm on some of the groups, in the order given."""
         sizes, bounds = self.sizes()[groups], np.zeros(len(groups) + 1, np.int64)
         np.cumsum(sizes, out=bounds[1:])

@@ -27,7 +27,7 @@ class SortedNorm(NamedTuple):
         largest = np.sort(np.abs(correlation))[::-1]
         return float(np.max(np.cumsum(largest) / np.cumsum(self.weights), initial=0.0))
 
-    def restrict(self, groups: Indices) -> "SortedNorm":
+    def restrict(self, groups: Indices) -> SortedNorm:
         """Return the norm on some of the coordinates, while the others are zero."""
         return SortedNorm(self.weights[: len(groups)])
 

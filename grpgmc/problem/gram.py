@@ -21,7 +21,7 @@ class WholeGram:
         self.matrix, self._coupling = matrix, coupling
 
     @classmethod
-    def projected(cls, gram: Matrix, n_free: int) -> "WholeGram":
+    def projected(cls, gram: Matrix, n_free: int) -> WholeGram:
         """Project the first coordinates, which are orthonormal, out of the others."""
         coupling, matrix = gram[:n_free, n_free:], gram[n_free:, n_free:]
         if n_free:

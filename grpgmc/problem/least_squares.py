@@ -45,7 +45,7 @@ class LeastSquares(Problem):
     can_separate = False
 
     @classmethod
-    def of(cls, sample: Sample, whitening: Whitening, resolution: float) -> "LeastSquares":
+    def of(cls, sample: Sample, whitening: Whitening, resolution: float) -> LeastSquares:
         """Set up the problem on a sample."""
         n_free, forward = whitening.n_free, whitening.map.forward
         gram: Gram

@@ -26,7 +26,7 @@ class Solution(NamedTuple):
     gradient: Matrix | None = None
 
 
-def least_squares(problem: "LeastSquares", c: Matrix) -> Solution:
+def least_squares(problem: LeastSquares, c: Matrix) -> Solution:
     """Return the least solution for each row c.
 
     G squares the columns' condition number, so raw powers of a year look collinear in it. The

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def plot_clusters(record: Record, ax: "Axes | None") -> "Axes":
+def plot_clusters(record: Record, ax: Axes | None) -> Axes:
     """Draw each penalised column's coefficient, on the scale on which members are equal."""
     table, ax = tables.clusters(record), style.axes(ax)
     names = tables.groups(record).index
@@ -55,7 +55,7 @@ def plot_clusters(record: Record, ax: "Axes | None") -> "Axes":
     return ax
 
 
-def _name_columns(ax: "Axes", names: list[object], non_zero: np.ndarray, width: float) -> None:
+def _name_columns(ax: Axes, names: list[object], non_zero: np.ndarray, width: float) -> None:
     """Name every column if there is room, or else the non-zero ones that stand far enough apart."""
     gap, ticks = len(names) * 1.1 * style.SMALL / width, list[int]()
     for i in range(len(names)) if gap <= 1 else non_zero:

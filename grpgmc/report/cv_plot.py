@@ -19,7 +19,7 @@ _MARKERS = {"cv": ("v", 6), "cv_robust": ("o", 5), "cv_1se": ("s", 4)}  # And th
 Keys = dict[str, Any]  # Each legend entry's artist.
 
 
-def plot_cv(record: Record, ax: "Axes | None") -> "Axes":
+def plot_cv(record: Record, ax: Axes | None) -> Axes:
     """Draw a curve per tuned combination, with standard errors about the chosen one."""
     choices = cv_choices(record)
     if not choices:
@@ -50,7 +50,7 @@ def plot_cv(record: Record, ax: "Axes | None") -> "Axes":
 
 
 def _draw_curves(
-    ax: "Axes", axis: LambdaAxis, paths: list[Path], main: Path, tuned: list[str]
+    ax: Axes, axis: LambdaAxis, paths: list[Path], main: Path, tuned: list[str]
 ) -> Keys:
     """Show the last tuned option by colour and the others by dashes, so the legend stays short."""
     from matplotlib.lines import Line2D
@@ -80,7 +80,7 @@ def _draw_curves(
     return keys | {"± 1 s.e.": band} if main.cv and main.cv.n_folds > 1 else keys
 
 
-def _add_legend(ax: "Axes", keys: Keys) -> float:
+def _add_legend(ax: Axes, keys: Keys) -> float:
     """Put the legend to the right of the curves, and return the share of the width it takes."""
     width, height = style.size(ax)
     points = min(style.SMALL if width > 260 else 6.5, height / (1.4 * len(keys)))
@@ -89,7 +89,7 @@ def _add_legend(ax: "Axes", keys: Keys) -> float:
     return min((max(style.text_width(key, points) for key in keys) + 2.5 * points) / width, 0.6)
 
 
-def _limit_errors(ax: "Axes", paths: list[Path], main: Path) -> None:
+def _limit_errors(ax: Axes, paths: list[Path], main: Path) -> None:
     """Frame the range from the minimum to the first λ's error.
 
     Overfitting at small λ can give errors that are orders of magnitude larger.
@@ -108,9 +108,7 @@ def _limit_errors(ax: "Axes", paths: list[Path], main: Path) -> None:
         ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
 
 
-def _count_along_top(
-    ax: "Axes", axis: LambdaAxis, record: Record, path: Path, margin: float
-) -> None:
+def _count_along_top(ax: Axes, axis: LambdaAxis, record: Record, path: Path, margin: float) -> None:
     x, count = axis.place(path.lambdas), max(2, int(style.size(ax)[0] * (1 - margin) / 40))
     rows = [
         0 if record.point is None else int(np.abs(path.lambdas - record.point.lambdas).argmin())

@@ -89,7 +89,10 @@ class Table:
         wide = rf"p{{{0.45 if sum(wraps) < 2 else 0.3}\linewidth}}"
         columns = "".join(wide if wrap else "l" for wrap in wraps) + "r" * (len(widths) - split)
         top, *lines = (
-            " & ".join([*map(_latex_name, row, wraps), *map(_latex_number, row[split:])]) + r" \\"
+            " & ".join(
+                [*map(_latex_name, row, wraps, strict=False), *map(_latex_number, row[split:])]
+            )
+            + r" \\"
             for row in (header, *body)
         )
         start = rf"\begin{{tabular}}{{{columns}}}"

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _MARKERS = "os^Dv*"
 
 
-def ordered(effects: list[Effect], ax: "Axes") -> list[Effect]:
+def ordered(effects: list[Effect], ax: Axes) -> list[Effect]:
     """Sort levels by their first effect, where there are too many to name."""
     first, count = effects[0], len(effects[0].levels)
     if count <= style.size(ax)[0] / style.SMALL:
@@ -39,7 +39,7 @@ def ordered(effects: list[Effect], ax: "Axes") -> list[Effect]:
     ]
 
 
-def draw(ax: "Axes", effects: list[Effect], residuals: Residuals | None) -> tuple[float, float]:
+def draw(ax: Axes, effects: list[Effect], residuals: Residuals | None) -> tuple[float, float]:
     """Draw the effect on each output, and return the range of heights that must be in view.
 
     Colour shows the output if there are several, and otherwise the second variable.
@@ -71,7 +71,7 @@ def draw(ax: "Axes", effects: list[Effect], residuals: Residuals | None) -> tupl
     return np.nanmin(np.concatenate(heights)), np.nanmax(np.concatenate(heights))
 
 
-def annotate(ax: "Axes", title: str, effect: Effect, modified: bool) -> None:
+def annotate(ax: Axes, title: str, effect: Effect, modified: bool) -> None:
     """Name the panel and its horizontal axis. The title is short enough already."""
     width = style.size(ax)[0]
     if effect.held:
@@ -97,12 +97,12 @@ def annotate(ax: "Axes", title: str, effect: Effect, modified: bool) -> None:
         ax.tick_params(axis="x", labelrotation=90)
 
 
-def letters(ax: "Axes") -> int:
+def letters(ax: Axes) -> int:
     """Return how many letters a title may have."""
     return max(18, int(style.size(ax)[0] / 5.5))
 
 
-def _scatter(ax: "Axes", effect: Effect, points: Points, shifts: Vector, are_binned: bool) -> None:
+def _scatter(ax: Axes, effect: Effect, points: Points, shifts: Vector, are_binned: bool) -> None:
     (x, y, curves), colours = points, np.full(len(points.x), style.GREY)
     if effect.curve_of_row is not None:
         colours = np.array([*style.COLOURS, style.FAINT])[curves]
@@ -113,14 +113,14 @@ def _scatter(ax: "Axes", effect: Effect, points: Points, shifts: Vector, are_bin
     ax.scatter(x, y, s=size, c=colours, alpha=alpha, lw=0)
 
 
-def _mark_missing(ax: "Axes", height: float, colour: str, is_named: bool) -> None:
+def _mark_missing(ax: Axes, height: float, colour: str, is_named: bool) -> None:
     ax.axhline(height, color=colour, lw=1, ls=":")
     if is_named:
         place = ax.get_yaxis_transform()
         ax.text(1, height, "if missing", transform=place, ha="right", va="bottom", fontsize=7)
 
 
-def _name_levels(ax: "Axes", effect: Effect, width: float) -> None:
+def _name_levels(ax: Axes, effect: Effect, width: float) -> None:
     count = len(effect.levels)
     ticks = np.arange(count)
     if count > width / style.SMALL:

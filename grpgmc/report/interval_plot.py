@@ -19,7 +19,7 @@ _MOST_ROWS = 48
 _LARGEST_LOG = 230.0  # A ratio beyond 1e100 is off any axis.
 
 
-def plot_intervals(record: Record, table: pd.DataFrame, ax: "Axes | None") -> "Axes":
+def plot_intervals(record: Record, table: pd.DataFrame, ax: Axes | None) -> Axes:
     """Draw each estimate with its interval, and write them out at the right."""
     method, level = table.attrs.get("method", ""), table.attrs.get("level")
     reasons = "; ".join(dict.fromkeys(table.attrs.get("reasons", {}).values()))
@@ -98,7 +98,7 @@ def _written(estimate: float, lower: float, upper: float) -> str:
     return "{} ({}, {})".format(*numbers).replace("-", "−")
 
 
-def _add_note(ax: "Axes", note: str) -> None:
+def _add_note(ax: Axes, note: str) -> None:
     lines = textwrap.wrap(note, max(40, int(style.size(ax)[0] / 4.6)))
     ax.annotate(
         style.plain("\n".join(lines)),

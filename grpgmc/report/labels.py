@@ -28,12 +28,12 @@ class Label:
     colour: str
 
 
-def capacity(ax: "Axes") -> int:
+def capacity(ax: Axes) -> int:
     """Return how many labels fit, one above another."""
     return max(1, int(size(ax)[1] / (_LINE * _points(ax))))
 
 
-def add_labels(ax: "Axes", labels: Sequence[Label]) -> float:
+def add_labels(ax: Axes, labels: Sequence[Label]) -> float:
     """Draw labels once the y limits are final, and return the share of the width they take.
 
     They stay inside the axes, so that they cannot run into a neighbour in the user's grid.
@@ -68,7 +68,7 @@ def spaced(wanted: Vector, gap: float) -> Vector:
     return np.clip(isotonic_regression(wanted - steps).x, gap / 2, 1 - gap / 2 - steps[-1]) + steps
 
 
-def _points(ax: "Axes") -> float:
+def _points(ax: Axes) -> float:
     """Return the font size, which is smaller in a small panel."""
     return SMALL if size(ax)[0] > 260 else 7.0
 

@@ -22,7 +22,7 @@ class LambdaAxis:
     least: float  # The smallest λ that stands at its own value.
 
     @classmethod
-    def over(cls, lambdas: Vector, log: bool) -> "LambdaAxis":
+    def over(cls, lambdas: Vector, log: bool) -> LambdaAxis:
         """Return the axis that holds these values."""
         positive = lambdas[lambdas > 0] if lambdas.any() else np.ones(1)
         high, least = float(positive.max()), float(positive.min())
@@ -42,7 +42,7 @@ class LambdaAxis:
             return self.high * (self.low / self.high) ** share
         return self.high * (1 - share)
 
-    def apply(self, ax: "Axes", margin: float = 0.0) -> None:
+    def apply(self, ax: Axes, margin: float = 0.0) -> None:
         """Set the scale, limits and ticks, leaving a share of the width free at the right."""
         start, end = -0.02, 1.02 if margin == 0 else 1.02 / (1 - margin) - 0.02
         ax.set_xscale("log" if self.log else "linear")

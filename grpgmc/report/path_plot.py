@@ -32,10 +32,10 @@ class _Bundle:
 
     name: str
     lines: Indices
-    mirror: "_Bundle | None" = None  # A cluster's members of the other sign, labelled apart.
+    mirror: _Bundle | None = None  # A cluster's members of the other sign, labelled apart.
 
 
-def plot_path(record: Record, scale: str | None, log: bool | None, ax: "Axes | None") -> "Axes":
+def plot_path(record: Record, scale: str | None, log: bool | None, ax: Axes | None) -> Axes:
     """Draw a line per coefficient or group. The leading groups get a colour and a label."""
     scale = _usual_scale(record) if scale is None else checks.choice("scale", scale, _SCALES)
     path, chosen = record.path, np.empty(0) if record.point is None else record.point.lambdas
@@ -176,7 +176,7 @@ def _clusters(record: Record, point: Path, values: Matrix) -> list[_Bundle]:
     return bundles + [_Bundle(str(names[columns[i]]), np.array([i])) for i in free]
 
 
-def _draw(ax: "Axes", x: Vector, values: Matrix, bundles: list[_Bundle]) -> list[Label]:
+def _draw(ax: Axes, x: Vector, values: Matrix, bundles: list[_Bundle]) -> list[Label]:
     """Draw the bundles in colour over the other lines in grey, and return their labels."""
     marker, rest, labels = "o" if len(x) == 1 else "", np.abs(values).max(axis=0) > 0, []
     coloured = list(zip(bundles, style.COLOURS, strict=False))
@@ -202,7 +202,7 @@ def _draw(ax: "Axes", x: Vector, values: Matrix, bundles: list[_Bundle]) -> list
     return labels
 
 
-def _mark_chosen(ax: "Axes", axis: LambdaAxis, lam: float) -> None:
+def _mark_chosen(ax: Axes, axis: LambdaAxis, lam: float) -> None:
     x = max(lam, axis.low)
     top = ax.dataLim.y1
     ax.axvline(x, color=style.GREY, lw=1, ls="--", zorder=1)

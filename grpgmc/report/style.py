@@ -35,7 +35,7 @@ def colour(k: int) -> str:
     return COLOURS[k % len(COLOURS)]
 
 
-def axes(ax: "Axes | None", height: float = 4.4) -> "Axes":
+def axes(ax: Axes | None, height: float = 4.4) -> Axes:
     """Return the given axes, or those of a new figure."""
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
@@ -47,7 +47,7 @@ def axes(ax: "Axes | None", height: float = 4.4) -> "Axes":
     return ax
 
 
-def size(ax: "Axes") -> tuple[float, float]:
+def size(ax: Axes) -> tuple[float, float]:
     """Return the width and height of the axes in points."""
     scale = 72 / ax.figure.dpi
     return ax.bbox.width * scale, ax.bbox.height * scale
@@ -68,12 +68,12 @@ def as_one_line(x: Vector, lines: Matrix) -> tuple[Vector, Vector]:
     return np.tile(np.append(x, np.nan), lines.shape[1]), heights.T.ravel()
 
 
-def open_frame(ax: "Axes") -> None:
+def open_frame(ax: Axes) -> None:
     """Remove the top and right of the frame."""
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def plain_log_ticks(axis: "Axis") -> None:
+def plain_log_ticks(axis: Axis) -> None:
     """Give a log axis, whose limits are final, plain numbers for ticks."""
     from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
@@ -84,7 +84,7 @@ def plain_log_ticks(axis: "Axis") -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def remark(ax: "Axes", text: str) -> None:
+def remark(ax: Axes, text: str) -> None:
     """Say why the axes are empty."""
     ax.text(0.5, 0.7, plain(text), transform=ax.transAxes, ha="center", color=GREY)
 

@@ -19,8 +19,8 @@ _MOST_STEPS = 2_000  # More event times than this cannot be told apart on a page
 
 
 def plot_survival(
-    record: Record, new: Any, ax: "Axes | None", offset: Any = None, unseen: str = "error"
-) -> "Axes":
+    record: Record, new: Any, ax: Axes | None, offset: Any = None, unseen: str = "error"
+) -> Axes:
     """Draw a step curve for each new row, named by its index."""
     events = _thinned(prediction.event_times(record), _MOST_STEPS)
     link, strata, index = prediction.log_risks(record, new, offset, unseen)

@@ -52,7 +52,7 @@ def plot_terms(record: Record, design: Design, link: Matrix, terms: Any, ax: Any
     for name, title, panel in zip(names, titles, panels, strict=True):
         effects = [each.of(name) for each in sources]
         effects = effect_panel.ordered(
-            [*map(_centred, effects, units)] if outputs else effects, panel
+            [*map(_centred, effects, units, strict=False)] if outputs else effects, panel
         )
         ranges.append(effect_panel.draw(panel, effects, residuals))
         effect_panel.annotate(panel, title, effects[0], sources[0].is_modified(name))
@@ -105,7 +105,7 @@ def _centred(effect: Effect, unit: float) -> Effect:
     return replace(effect, curves=curves, if_missing=if_missing)
 
 
-def _new_panels(count: int) -> list["Axes"]:
+def _new_panels(count: int) -> list[Axes]:
     import matplotlib.pyplot as plt
     from matplotlib.layout_engine import ConstrainedLayoutEngine
 
@@ -118,7 +118,7 @@ def _new_panels(count: int) -> list["Axes"]:
     return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
 
 
-def _share_scale(panels: list["Axes"], ranges: Matrix) -> None:
+def _share_scale(panels: list[Axes], ranges: Matrix) -> None:
     """Give every panel the same height in the data's units, so that small effects look small.
 
     A single output's effect is not centred: that of a calendar year can lie far from the others.
@@ -132,7 +132,7 @@ def _share_scale(panels: list["Axes"], ranges: Matrix) -> None:
 
 
 def _explain(
-    panels: list["Axes"], outputs: tuple[Any, ...], residuals: Residuals | None, owns_figure: bool
+    panels: list[Axes], outputs: tuple[Any, ...], residuals: Residuals | None, owns_figure: bool
 ) -> None:
     """Say what the points or the colours are: under the figure, or else in the first panel."""
     from matplotlib.lines import Line2D

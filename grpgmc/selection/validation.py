@@ -36,7 +36,7 @@ class FoldScores:
     end: Solutions  # The last solutions, from which the fold carries on.
     is_ended: bool = False  # Whether its fit has run to infinity, so that the last score stands.
 
-    def first(self, count: int) -> "FoldScores":
+    def first(self, count: int) -> FoldScores:
         """Return the scores without those at λ = 0, which never serves as a start."""
         return replace(self, scores=self.scores[:, :count], converged=self.converged[:count])
 
@@ -51,7 +51,7 @@ class Validation:
     setup: Setup
     make_folds: Callable[[], Sequence[Any]]
     metric: str
-    _kept: dict[int, tuple[Problem, "_Scorer"]] = field(default_factory=dict)
+    _kept: dict[int, tuple[Problem, _Scorer]] = field(default_factory=dict)
 
     @cached_property
     def folds(self) -> Sequence[Any]:
@@ -126,7 +126,7 @@ class Validation:
     def _carry_on(
         self,
         problem: Problem,
-        scorer: "_Scorer",
+        scorer: _Scorer,
         control: Control,
         penalty: Penalty,
         lambdas: np.ndarray,

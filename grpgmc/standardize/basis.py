@@ -41,7 +41,7 @@ class Basis:
             out[:, run] = part.forward(values)
         return out
 
-    def only(self, which: Indices) -> "Basis":
+    def only(self, which: Indices) -> Basis:
         """Return the basis of some columns, for many products. Only sparse columns are copied."""
         used, part = self._restrict(which)
         return (

@@ -43,7 +43,7 @@ class Blocks:
     @classmethod
     def of(
         cls, layout: Layout, grouping: Grouping, standardize: bool, within: float, signs: Vector
-    ) -> "Blocks":
+    ) -> Blocks:
         """Arrange the groups' columns."""
         roughness = _roughness(layout)
         columns, groups = _members(grouping, signs)

@@ -36,7 +36,7 @@ class Remainder(NamedTuple):
     sources: Indices
     levels: Indices  # A row for each level, with the places of its columns, and then −1s.
 
-    def after(self, columns: Indices, rotation: Matrix) -> "Remainder":
+    def after(self, columns: Indices, rotation: Matrix) -> Remainder:
         """Return the same remainder once some columns have become ``rotation`` times themselves."""
         sources = np.union1d(self.sources, columns)
         combinations, own = (

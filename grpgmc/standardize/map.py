@@ -58,7 +58,7 @@ class Map:
     def _sparse(self) -> SparseColumns:
         return SparseColumns(self.main)
 
-    def restrict(self, coordinates: Indices) -> tuple[Indices, "Map"]:
+    def restrict(self, coordinates: Indices) -> tuple[Indices, Map]:
         """Return the columns that some coordinates are made of, and the map between the two."""
         main, used, low_rank = self.main, np.zeros(self.main.shape[1], dtype=bool), None
         if isinstance(main, np.ndarray):

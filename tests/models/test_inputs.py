@@ -175,7 +175,7 @@ def test_inputs_are_not_changed_and_not_kept_live():
     y, X, groups, weights = problem("weighted")
     copies, state = [a.copy() for a in (y, X, groups, weights)], np.random.get_state()[1].copy()  # noqa: NPY002
     fit = GroupGMC(y, X, groups, weights=weights).fit()
-    assert all(map(np.array_equal, copies, (y, X, groups, weights)))
+    assert all(map(np.array_equal, copies, (y, X, groups, weights), strict=False))
     assert np.array_equal(state, np.random.get_state()[1])  # noqa: NPY002
     expected = fit.predict(X)
     X[:], y[:] = 0, 0

@@ -23,7 +23,7 @@ def update_and_solve(scalars, blocks, vectors, arrays, x):
 
 def newton_matrix(at_beta, at_v, z):
     matrix = np.block([[(1 - THETA) * at_beta, THETA * at_v], [-THETA * at_beta, THETA * at_v]])
-    for own in map(slice, BOUNDS, BOUNDS[1:]):
+    for own in map(slice, BOUNDS, BOUNDS[1:], strict=False):
         if radius := np.linalg.norm(z[own]):
             across = np.eye(len(z[own])) - np.outer(z[own], z[own]) / radius**2
             matrix[own, own] += LAM / radius * across
