@@ -133,7 +133,8 @@ def _row(name: Hashable, fit: Any) -> dict[str, Any]:
 
 def _difference(one: Results, other: Results) -> str | None:
     """Name what keeps two fits' errors from being on one scale."""
-    a, b = one._record, other._record
+    a = one._record
+    b = other._record
     facts: list[tuple[str, Any, Any]] = [
         ("family", a.family, b.family),
         ("metric", a.options["metric"], b.options["metric"]),

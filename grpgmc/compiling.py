@@ -85,7 +85,8 @@ def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
 
 @functools.cache
 def _checksum(file: Path) -> int:
-    sources, waiting = dict[Path, bytes](), [file]
+    sources = dict[Path, bytes]()
+    waiting = [file]
     while waiting:
         if (path := waiting.pop()) not in sources:
             sources[path], imported = _read(path)
@@ -96,7 +97,8 @@ def _checksum(file: Path) -> int:
 @functools.cache
 def _read(file: Path) -> tuple[bytes, list[Path]]:
     """Return a file's bytes, and the package's modules that it imports from."""
-    source, modules = file.read_bytes(), []
+    source = file.read_bytes()
+    modules = []
     for package, names in _IMPORT.findall(source):
         place = _PACKAGE.joinpath(*package.decode().split("."))
         is_folder = place.is_dir()

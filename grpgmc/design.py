@@ -102,7 +102,8 @@ class Design:
 
     def loss(self, family: Family, standardize: bool) -> Loss:
         """Return a family's loss on all rows. ``standardize`` is for several responses."""
-        rows, trials = (self.y, self.weights, self.offset), self.layout.trials
+        rows = (self.y, self.weights, self.offset)
+        trials = self.layout.trials
         return family.loss(*rows, strata=self.strata, trials=trials, standardize=standardize)
 
     def checked(self) -> Design:
@@ -117,7 +118,8 @@ class Design:
 
 def checksum(X: Matrix) -> int:
     """Return the CRC of a matrix's entries, in little memory."""
-    lines, total = X.T if X.flags.f_contiguous else X, 0
+    lines = X.T if X.flags.f_contiguous else X
+    total = 0
     step = max(1, _CHECKED_CELLS // lines.shape[1])
     for start in range(0, len(lines), step):
         total = zlib.crc32(np.ascontiguousarray(lines[start : start + step]).data, total)

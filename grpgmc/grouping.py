@@ -94,7 +94,8 @@ def group_columns(
 
 def column_signs(layout: Layout, grouping: Grouping, signs: Any) -> Vector:
     """Resolve the ``signs`` option: 1, −1 or 0 for each column."""
-    result, can_take = np.zeros(len(layout.columns)), np.ones(len(layout.columns), dtype=bool)
+    result = np.zeros(len(layout.columns))
+    can_take = np.ones(len(layout.columns), dtype=bool)
     if signs is None:
         return result
     if layout.classes and layout.outputs:
@@ -151,7 +152,8 @@ def _joined(
     layout: Layout, joins: Mapping[Hashable, Any]
 ) -> tuple[Indices, tuple[Hashable, ...], Indices]:
     """Return the codes, labels and copies of named groups. What none names keeps its term."""
-    finder, members = _Finder(_columns_by_name(layout)), {}
+    finder = _Finder(_columns_by_name(layout))
+    members = {}
     named = np.zeros(len(layout.columns), dtype=bool)
     for name, listed in joins.items():
         option = f"groups[{name!r}]"
@@ -203,7 +205,8 @@ class _Finder:
     """Looks labels up. Spaces do not count: "poly(x,2)" is "poly(x, 2)"."""
 
     def __init__(self, values: Mapping[Hashable, Any]) -> None:
-        self._exact, self._loose = values, {_squeezed(k): v for k, v in values.items()}
+        self._exact = values
+        self._loose = {_squeezed(k): v for k, v in values.items()}
 
     def find(self, option: str, label: Any) -> Any:
         is_label = isinstance(label, Hashable) and not isinstance(label, bool | np.bool_)

@@ -25,7 +25,8 @@ def solve_semidefinite(
         return rhs, 0
     variances = np.abs(np.diagonal(matrix)) if variances is None else variances
     scale = 1 / np.sqrt(np.maximum(variances, 1e-300))[:, None]
-    scaled, right = matrix * scale * scale.T, scale * rhs.reshape(len(rhs), -1)
+    scaled = matrix * scale * scale.T
+    right = scale * rhs.reshape(len(rhs), -1)
     if (factor := cholesky(scaled, SINGULAR)) is not None:
         return (scale * linalg.lapack.dpotrs(factor, right)[0]).reshape(rhs.shape), len(rhs)
     values, vectors = np.linalg.eigh(scaled)

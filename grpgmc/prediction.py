@@ -52,7 +52,9 @@ def terms(record: Record, X: Matrix | sparse.sparray, index: pd.Index | None) ->
 
     X has all the design's columns, or only those with a non-zero coefficient.
     """
-    coef, used, effects = slopes(record), record.nonzero(), record.effects()
+    coef = slopes(record)
+    used = record.nonzero()
+    effects = record.effects()
     place = np.arange(len(coef)) if X.shape[1] == len(coef) else np.cumsum(used) - 1
     table = np.zeros((X.shape[0], len(effects), *coef.shape[1:]))
     for k, columns in enumerate(effects.values()):
@@ -132,7 +134,8 @@ def _likeliest(record: Record, link: Matrix) -> np.ndarray:
         )
     if link.ndim == 1:
         link = np.column_stack([np.zeros(len(link)), link])
-    codes, unknown = link.argmax(axis=1), np.isnan(link).any(axis=1)
+    codes = link.argmax(axis=1)
+    unknown = np.isnan(link).any(axis=1)
     values = np.array(labelled(record.layout.classes or (0, 1)))[codes]
     return np.where(unknown, np.nan, values.astype(object)) if unknown.any() else values
 
@@ -159,7 +162,8 @@ def _held_out_quantile(record: Record, level: float) -> Vector:
             "It must be fitted in memory with cross-validation; a file keeps them only for the "
             "lambda that was chosen when it was saved."
         )
-    steps, known = len(quantiles) + 1, np.isfinite(quantiles).reshape(len(quantiles), -1).all(1)
+    steps = len(quantiles) + 1
+    known = np.isfinite(quantiles).reshape(len(quantiles), -1).all(1)
     row = max(math.ceil(round(level * steps, 6)), 1) - 1
     if row >= known.sum():
         raise ValueError(

@@ -11,10 +11,12 @@ class Progress:
     """Counts the values of λ solved. ``show`` is True, False, or None for automatic."""
 
     def __init__(self, show: bool | None = False) -> None:
-        self._show, self._started = show, time.monotonic()
+        self._show = show
+        self._started = time.monotonic()
         self._total = self._done = 0
         self._bar: Any = None
-        self._lock, self._closed = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._closed = False
 
     def expect(self, count: int) -> None:
         """Add to the work that is to come."""

@@ -14,7 +14,8 @@ from grpgmc.grouping import Grouping
 
 def fold_mean(values: Matrix, shares: Vector, repeats: float) -> tuple[Vector, Vector]:
     """Return the mean of a row per fold, and its standard error, which repeats do not shrink."""
-    mean, others = shares @ values, len(values) - 1 or np.nan
+    mean = shares @ values
+    others = len(values) - 1 or np.nan
     return mean, np.sqrt(shares @ (values - mean) ** 2 * repeats / others)
 
 
@@ -117,7 +118,8 @@ class Record:
         """Return the intercept, if there is one, and all columns' coefficients: a row per λ."""
         lead = int(self.layout.intercept)
         table = np.zeros((len(path.lambdas), lead + len(self.layout.columns), *path.coef.shape[2:]))
-        table[:, :lead], table[:, lead + path.columns] = path.intercept[:, None], path.coef
+        table[:, :lead] = path.intercept[:, None]
+        table[:, lead + path.columns] = path.coef
         return table
 
     def n_groups(self, path: Path) -> Indices:
@@ -127,7 +129,8 @@ class Record:
 
     def selected(self) -> Mask:
         """Return whether each group is selected at the chosen λ."""
-        point, selected = self.chosen(), self.grouping.unpenalized
+        point = self.chosen()
+        selected = self.grouping.unpenalized
         selected[point.groups[point.norms[0] > 0]] = True
         return selected
 
@@ -139,13 +142,16 @@ class Record:
 
     def nonzero(self) -> Mask:
         """Return whether each column has a coefficient at the chosen λ, for any class."""
-        point, used = self.chosen(), np.zeros(len(self.layout.columns), dtype=bool)
+        point = self.chosen()
+        used = np.zeros(len(self.layout.columns), dtype=bool)
         used[point.columns] = np.any(point.coef[0] != 0, axis=tuple(range(1, point.coef.ndim - 1)))
         return used
 
     def effects(self) -> dict[Hashable, Indices]:
         """Return the columns of each term in the model; of each group, without a formula."""
-        grouping, layout, columns = self.grouping, self.layout, dict[Hashable, list[int]]()
+        grouping = self.grouping
+        layout = self.layout
+        columns = dict[Hashable, list[int]]()
         by_term = layout.formula or grouping.overlaps
         for i in grouping.covered(self.in_model()).nonzero()[0].tolist():
             name = layout.terms[i] if by_term else grouping.labels[grouping.codes[i]]

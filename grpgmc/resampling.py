@@ -79,7 +79,8 @@ class Stability:
         return list(self._stable)
 
     def __repr__(self) -> str:
-        top, selected = self._most_frequent(), set(self.selected_by_fit)
+        top = self._most_frequent()
+        selected = set(self.selected_by_fit)
         width = max(len(str(label)) for label in top.index)
         lines = [f"Share of {self.n_resamples:,} half-samples that select each group, {self._at()}"]
         for label, share in top.items():
@@ -106,8 +107,11 @@ class Stability:
         """
         from grpgmc.report.style import COLOURS, FAINT, axes, open_frame, plain
 
-        ax, top, selected = axes(ax), self._most_frequent(), set(self.selected_by_fit)
-        kept, places = np.array([label in selected for label in top.index]), np.arange(len(top))
+        ax = axes(ax)
+        top = self._most_frequent()
+        selected = set(self.selected_by_fit)
+        kept = np.array([label in selected for label in top.index])
+        places = np.arange(len(top))
         kinds = (kept, COLOURS[0], "selected on all rows"), (~kept, FAINT, "not selected")
         for rows, colour, label in kinds:
             if rows.any():
@@ -167,16 +171,16 @@ def stability(
     ('ui', 'C(ftv)')
     """
     _check(model, fit_options)
-    count, seed = checks.count("n_resamples", n_resamples), checks.count("seed", seed, 0)
+    count = checks.count("n_resamples", n_resamples)
+    seed = checks.count("seed", seed, 0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Told below.
         fit = model if isinstance(model, Results) else model.fit(**fit_options)
-        record, search, design = (
-            fit._whole(with_folds=False),
-            fit._search,
-            fit._rows("stability").checked(),
-        )
+        record = fit._whole(with_folds=False)
+        search = fit._search
+        design = fit._rows("stability").checked()
     assert search is not None
-    lambdas, groups = np.union1d(record.path.lambdas, fit.lam)[::-1].copy(), record.grouping
+    lambdas = np.union1d(record.path.lambdas, fit.lam)[::-1].copy()
+    groups = record.grouping
     strata, units = _units(search.loss.fold_strata(), design.row_groups)
     if len(strata) < FEWEST:
         kind = "rows" if design.row_groups is None else "row groups"
@@ -215,7 +219,8 @@ class _Resample:
 
 def half_sample(strata: Indices, seed: np.random.SeedSequence) -> Mask:
     """Mark half of each stratum, rounded down, but at least one member of it."""
-    generator, taken = np.random.default_rng(seed), np.zeros(len(strata), dtype=bool)
+    generator = np.random.default_rng(seed)
+    taken = np.zeros(len(strata), dtype=bool)
     for stratum in np.unique(strata):
         members = (strata == stratum).nonzero()[0]
         taken[generator.choice(members, max(len(members) // 2, 1), replace=False)] = True
@@ -239,11 +244,13 @@ def _stable(
     """Return Meinshausen and Bühlmann's stable groups, or why there are none, and their bound."""
     grouping = record.grouping
     penalised = grouping.penalised
-    m, entered = int(penalised.sum()), np.zeros(len(shares))
+    m = int(penalised.sum())
+    entered = np.zeros(len(shares))
     for cells in outcomes:
         at, groups = np.divmod(cells[penalised[cells % len(penalised)]], len(penalised))
         np.add.at(entered, at[np.unique(groups, return_index=True)[1]], 1)
-    sizes, most = np.cumsum(entered) / len(outcomes), math.sqrt((2 * STABLE - 1) * m)
+    sizes = np.cumsum(entered) / len(outcomes)
+    most = math.sqrt((2 * STABLE - 1) * m)
     if (chosen := int(record.selected()[penalised].sum())) > most:
         return (
             f"The fit selects {chosen:,} of {m:,} groups, and a stable set with at most one false "

@@ -38,7 +38,9 @@ class Results:
     def __init__(
         self, record: Record, search: Search | None = None, design: Design | None = None
     ) -> None:
-        self._record, self._search, self._design = record, search, design
+        self._record = record
+        self._search = search
+        self._design = design
 
     def __repr__(self) -> str:
         record = self._record
@@ -142,7 +144,8 @@ class Results:
     @property
     def resid(self) -> pd.Series | pd.DataFrame:
         """The response less the fitted mean. For Cox, the martingale residuals."""
-        design, fitted = self._rows("resid"), self.fittedvalues
+        design = self._rows("resid")
+        fitted = self.fittedvalues
         if design.y.shape != fitted.shape:  # A time has no fitted mean.
             assert self._search is not None
             loss = self._search.loss
@@ -363,7 +366,8 @@ class Results:
     @cached_property
     def _link(self) -> Matrix:
         """The linear predictor of the rows used, as it is reported."""
-        offset, search = self._rows("fittedvalues").offset, self._search
+        offset = self._rows("fittedvalues").offset
+        search = self._search
         self._record.chosen()
         assert search is not None and search.point is not None
         link = search.loss.outputs.T @ search.predictor(search.point)

@@ -57,7 +57,8 @@ def simulate(
     scale = spread / (signal.std() or 1.0)
     if family == "cox":
         hazard = np.exp(scale * (signal - signal.mean()))
-        event, censoring = rng.exponential(1 / hazard), rng.exponential(1 / _CENSORING, len(X))
+        event = rng.exponential(1 / hazard)
+        censoring = rng.exponential(1 / _CENSORING, len(X))
         y = np.column_stack([np.minimum(event, censoring), event <= censoring])
         return Simulation(X, y, groups, scale * coef)
     if family == "multinomial":

@@ -127,7 +127,8 @@ class Loss(ABC):
         if eta.shape[1:] != (self.width, len(self.shares)):  # Kernels check no bounds.
             raise ValueError(f"eta has shape {eta.shape}, which does not match the response.")
         eta = np.require(eta, np.float64, ["C", "W"])
-        out, values = np.empty(eta.shape), np.empty(len(eta))
+        out = np.empty(eta.shape)
+        values = np.empty(len(eta))
         evaluate_each(self.kernel, eta, self.data, out, values, valued)
         return out, np.maximum(values, 0.0)
 

@@ -20,7 +20,8 @@ class Baseline:
 
         ``link`` includes the offset. A row is NaN where it is, or where its stratum is −1.
         """
-        link, times = np.asarray(link, dtype=float), np.asarray(times, dtype=float)
+        link = np.asarray(link, dtype=float)
+        times = np.asarray(times, dtype=float)
         strata = np.zeros(len(link), dtype=np.int64) if strata is None else strata
         distinct, position = np.unique(strata, return_inverse=True)
         log_hazards = np.empty((len(distinct), len(times)))

@@ -29,7 +29,8 @@ class Binomial(Family):
     def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:
         if len(columns) == 2:
             return _from_counts(columns, weights)
-        column, what = only_column(columns, name, self.name), described(name)
+        column = only_column(columns, name, self.name)
+        what = described(name)
         values = column.values
         if column.kind == "number" and 0 <= values.min() <= values.max() <= 1:
             fractions = values[(values > 0) & (values < 1)]
@@ -97,11 +98,14 @@ def _gradient(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float
         out[0, i] = exp(-abs(eta[0, i] + data[OFFSET, i]))
     if with_value:
         for i in range(eta.shape[1]):
-            link, y = eta[0, i] + data[OFFSET, i], data[Y, i]
+            link = eta[0, i] + data[OFFSET, i]
+            y = data[Y, i]
             wrong = (1.0 - y if link > 0 else y) * abs(link)
             value += data[SHARES, i] * (log1p_of_share(out[0, i]) + wrong - data[_ENTROPY, i])
     for i in range(eta.shape[1]):
-        link, y, rarer = eta[0, i] + data[OFFSET, i], data[Y, i], out[0, i] / (1.0 + out[0, i])
+        link = eta[0, i] + data[OFFSET, i]
+        y = data[Y, i]
+        rarer = out[0, i] / (1.0 + out[0, i])
         # Both classes' chances come from the smaller one, so that 1 − μ does not cancel.
         nearest, sign = (1.0 - y, -1.0) if link > 0 else (-y, 1.0)
         out[0, i] = data[SHARES, i] * (nearest + sign * rarer)
@@ -143,7 +147,8 @@ class _Logistic(RowLoss):
         return DiagonalHessian(self.shares * odds / (1 + odds) ** 2)
 
     def null_intercept(self) -> Vector:
-        ones, zeros = self.shares @ self.y, self.shares @ (1 - self.y)
+        ones = self.shares @ self.y
+        zeros = self.shares @ (1 - self.y)
         if not (ones and zeros):
             raise self.infinite_intercept(f"Every response {{}}is {int(ones > 0)}")
         return np.array([math.log(ones / zeros) - self.shares @ self.offset])
@@ -158,7 +163,8 @@ class _Logistic(RowLoss):
 
     def likelihood_constant(self, dispersion: float) -> float:
         trials = self.total * self.shares
-        ones, zeros = trials * self.y, trials * (1 - self.y)
+        ones = trials * self.y
+        zeros = trials * (1 - self.y)
         orders = gammaln(trials + 1) - gammaln(ones + 1) - gammaln(zeros + 1)
         return float(2 * (trials @ self._data[_ENTROPY] - orders.sum()) / dispersion)
 
@@ -191,6 +197,7 @@ class _Misranked(MeanLoss):
         wrong = np.full(len(eta), np.nan)
         for fit, link in enumerate(eta[:, 0] + self.loss.offset if self.weight else ()):
             ranks = np.unique(link, return_inverse=True)[1]
-            ones, zeros = np.bincount(ranks, self._ones), np.bincount(ranks, self._zeros)
+            ones = np.bincount(ranks, self._ones)
+            zeros = np.bincount(ranks, self._zeros)
             wrong[fit] = zeros @ (np.cumsum(ones) - ones / 2) / self._pairs
         return wrong, None

@@ -20,11 +20,14 @@ class Discordance(HeldOut):
     is_bounded = True
 
     def __init__(self, rows: Indices, spans: Spans, weights: Vector, offset: Vector) -> None:
-        self.rows, self.count = rows, int(spans.event.sum())
-        self._weights, self._offset = weights, offset
+        self.rows = rows
+        self.count = int(spans.event.sum())
+        self._weights = weights
+        self._offset = offset
         # In order of time. At one time, the rows with events leave, those events are compared
         # with the rows still there, and then censored rows leave and late ones enter.
-        own, events = np.arange(len(rows)), np.flatnonzero(spans.event)
+        own = np.arange(len(rows))
+        events = np.flatnonzero(spans.event)
         moments = 3 * spans.stop + 2 * ~spans.event, 3 * spans.start + 2, 3 * spans.stop[events] + 1
         order = np.argsort(np.concatenate(moments), kind="stable")
         self._steps = np.repeat([_LEAVES, _ENTERS, _DIES], [len(own), len(own), len(events)])[order]
@@ -48,7 +51,8 @@ def _discordance(
     """Keep the weights of the rows at risk in a Fenwick tree, by the ranks of their risks."""
     concordant = pairs = at_risk = 0.0
     for k in range(len(steps)):
-        rank, weight = ranks[whose[k]], weights[whose[k]]
+        rank = ranks[whose[k]]
+        weight = weights[whose[k]]
         if steps[k] == _DIES:
             concordant += weight * (_up_to(tree, rank - 1) + _up_to(tree, rank)) / 2
             pairs += weight * at_risk

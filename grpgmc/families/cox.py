@@ -89,7 +89,8 @@ class Cox(Family):
 
 def _events(column: Column, name: object) -> Vector:
     """Read 0 and 1, False and True, or 1 and 2 as R does. The second is the event."""
-    what, advice = f"the event {name!r}", "Say which value is the event, as in status == "
+    what = f"the event {name!r}"
+    advice = "Say which value is the event, as in status == "
     values = numbers(column, what, f"{advice}'dead'.")
     found = np.unique(values).tolist()
     if set(found) not in ({0}, {1}, {2}, {0, 1}, {1, 2}):
@@ -122,14 +123,22 @@ class _CoxLoss(Loss):
         offset: Vector,
         ties: str,
     ) -> None:
-        self._spans, self._stop, self._strata, self._ties = spans, stop, strata, ties
-        self._weights, self._weight = weights, float(weights.sum())
-        self.shares, self.offset, self.total = weights / self._weight, offset, float(len(weights))
+        self._spans = spans
+        self._stop = stop
+        self._strata = strata
+        self._ties = ties
+        self._weights = weights
+        self._weight = float(weights.sum())
+        self.shares = weights / self._weight
+        self.offset = offset
+        self.total = float(len(weights))
         network = network_of(spans, self.shares, ties == "efron")
         self._data = partial_likelihood.kernel_data(network, self.shares, spans.event, offset)
         self._threads = {}
-        self._denominators, self._dying = network.denominators, network.weights
-        self._times, self._event_times = network.times, network.event_times
+        self._denominators = network.denominators
+        self._dying = network.weights
+        self._times = network.times
+        self._event_times = network.event_times
         self._saturated = float(network.weights @ np.log(network.least))
 
     def take(self, rows: Indices) -> Self:
@@ -142,8 +151,10 @@ class _CoxLoss(Loss):
 
     def scores(self, eta: Matrix, directions: Matrix) -> Matrix:
         """These are minus the weighted score residuals."""
-        hessian, event = self.hessian(eta), self._spans.event
-        scores, ties = hessian.times(directions)[:, 0], np.bincount(self._times)
+        hessian = self.hessian(eta)
+        event = self._spans.event
+        scores = hessian.times(directions)[:, 0]
+        ties = np.bincount(self._times)
         for score, direction in zip(scores, directions[:, 0], strict=True):
             means = hessian.averages(direction[None])[self._denominators, 0]
             means = (np.bincount(self._times, means) / ties)[self._event_times]
@@ -225,12 +236,18 @@ class _AddedDeviance(HeldOut):
     cap_scale = 2.0  # The score's level is arbitrary. 2 is one unit of log likelihood per event.
 
     def __init__(self, loss: _CoxLoss, train: Indices, test: Indices) -> None:
-        event, both = loss.fold_strata()[test], np.concatenate([train, test])
-        self.count, self.weight = int(event.sum()), float(loss._weights[test] @ event)
+        event = loss.fold_strata()[test]
+        both = np.concatenate([train, test])
+        self.count = int(event.sum())
+        self.weight = float(loss._weights[test] @ event)
         if len(both) == len(loss.shares) and np.bincount(both).max() == 1:
-            self.rows, self._all, self._train = np.arange(len(both)), loss, train
+            self.rows = np.arange(len(both))
+            self._all = loss
+            self._train = train
         else:
-            self.rows, self._all, self._train = both, loss.take(both), np.arange(len(train))
+            self.rows = both
+            self._all = loss.take(both)
+            self._train = np.arange(len(train))
 
     def __call__(self, eta: Matrix) -> tuple[Vector, None]:
         if not self.weight:

@@ -14,7 +14,9 @@ LARGEST_EXPONENT = 300.0
 
 
 _SMALLEST_EXPONENT = -708.0  # Below it eˣ is subnormal, and is taken as 0.
-_LOG_2, _LOG_2_REST = math.log(2), 2.3190468138462996e-17  # The second is the first's rounding.
+# The second is the first's rounding.
+_LOG_2 = math.log(2)
+_LOG_2_REST = 2.3190468138462996e-17
 # Taylor's coefficients: enough of them for full precision on the ranges below.
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(16))
 _ATANH_SERIES = tuple(1 / (2 * k + 1) for k in range(16))

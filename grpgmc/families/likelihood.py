@@ -127,24 +127,29 @@ def _basis(loss: Loss, columns: Columns) -> _Basis:
     else:
         if (values := columns.dense()) is None:
             squares, vectors = np.linalg.eigh(gram)
-            roots, right = np.sqrt(squares[squares > SINGULAR]), vectors.T[squares > SINGULAR]
+            roots = np.sqrt(squares[squares > SINGULAR])
+            right = vectors.T[squares > SINGULAR]
         else:
             triangle = np.linalg.qr((values * np.sqrt(loss.shares)).T, mode="r")
             _, roots, right = np.linalg.svd(triangle / lengths, full_matrices=False)
             kept = roots > _DEPENDENT * roots[0]
-            roots, right = roots[kept], right[kept]
-        into, back = roots[:, None] * right, right.T / roots
+            roots = roots[kept]
+            right = right[kept]
+        into = roots[:, None] * right
+        back = right.T / roots
     weights = back / lengths[:, None]
     is_large = is_conditioned and columns.count * len(loss.shares) > CHUNK  # Spare it a copy.
     columns = _Combined(columns, weights) if is_large else _combined(columns, weights)
     if loss.ignores_constants and columns.count:
         hessian = loss.hessian(-loss.offset[None])
-        gram, least = hessian.gram(columns), SINGULAR * hessian.diagonal.sum()
+        gram = hessian.gram(columns)
+        least = SINGULAR * hessian.diagonal.sum()
         if cholesky(gram, least) is None:
             curvatures, vectors = np.linalg.eigh(gram)
             seen = vectors[:, curvatures > least]
             into = seen.T @ into
-            columns, back = _combined(columns, seen), np.linalg.pinv(into, _DEPENDENT)
+            columns = _combined(columns, seen)
+            back = np.linalg.pinv(into, _DEPENDENT)
             back[np.linalg.norm(into, axis=0) < _UNSEEN] = 0.0
     return _Basis(columns, lengths, into, back)
 
@@ -182,11 +187,14 @@ class _Descent(NamedTuple):
 def _descend(
     loss: Loss, basis: _Basis, coef: Matrix, signs: Matrix | None, to_limit: bool
 ) -> _Descent:
-    columns, back = basis.columns, basis.back
+    columns = basis.columns
+    back = basis.back
     coef = back @ (basis.into @ coef) if signs is None else np.where(signs * coef < 0, 0.0, coef)
     eta = columns.times((basis.into @ coef).T)
     gradient, value = _evaluate(loss, eta)
-    first_value, is_separated, idle = value, False, 0
+    first_value = value
+    is_separated = False
+    idle = 0
     for count in range(_MOST_STEPS):
         slopes = columns.transposed_times(gradient).T.ravel()
         root, pull, move, is_resolved = _newton(loss.hessian(eta).gram(columns), slopes)
@@ -198,7 +206,8 @@ def _descend(
             step = _bounded_step(model, pull, coef, signs)
             move = basis.into @ step
         change = columns.times(move.T)
-        reach, size = np.abs(change).max(), np.abs(eta).max()
+        reach = np.abs(change).max()
+        size = np.abs(eta).max()
         if count == 1 if loss.is_quadratic else reach < _SETTLED * max(1.0, 1e-3 * size):
             value = _evaluate(loss, eta + change)[1]
             return _Descent(coef + step, value, not is_separated, is_separated or is_resolved)
@@ -213,7 +222,9 @@ def _descend(
             if (length := length / 2) * reach < _SETTLED**2:
                 break
         idle = idle + 1 if value - trial[1] <= slack else 0
-        coef, eta, (gradient, value) = coef + length * step, eta + length * change, trial
+        coef = coef + length * step
+        eta = eta + length * change
+        gradient, value = trial
         if idle > (0 if is_separated else 20) or (is_separated and not to_limit):
             break
     # Without a proof either way: rounding leaves short steps, and separation steps of about 1.
@@ -234,11 +245,14 @@ def _recedes(loss: Loss, direction: Matrix) -> bool:
 
 def _bounded_step(model: Matrix, pull: Vector, coef: Matrix, signs: Matrix) -> Matrix:
     """Minimise ‖model·step − pull‖ over the steps that leave the coefficients their signs."""
-    low, high = np.where(signs > 0, -coef, -np.inf), np.where(signs < 0, -coef, np.inf)
+    low = np.where(signs > 0, -coef, -np.inf)
+    high = np.where(signs < 0, -coef, np.inf)
     size = np.linalg.norm(pull) or 1.0  # The solver's tolerances are absolute.
     lengths = np.linalg.norm(model, axis=0)
     lengths = np.where(lengths > _DEPENDENT * lengths.max(), lengths, lengths.max())
-    model, pull, scale = model / lengths, pull / size, lengths / size
+    model = model / lengths
+    pull = pull / size
+    scale = lengths / size
     if len(model) < len(scale):
         model = np.vstack([model, _DAMPING * np.eye(len(scale))])
         pull = np.pad(pull, (0, len(scale)))

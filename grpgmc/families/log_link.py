@@ -14,7 +14,8 @@ from grpgmc.families.rowwise import DiagonalHessian, RowLoss, Y, log_mean_exp
 LOG_Y = Y + 1  # The row of the data that holds log y, or 0 where y is 0.
 # An offset that puts a row's expected value this far below the observed one, in logs, is hardly
 # the log of an exposure. The first gap draws a warning; at the second, no fit means anything.
-_DOUBTFUL_GAP, _ABSURD_GAP = 10.0, 30.0
+_DOUBTFUL_GAP = 10.0
+_ABSURD_GAP = 30.0
 
 
 @dataclass(frozen=True)

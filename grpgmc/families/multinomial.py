@@ -78,7 +78,10 @@ def _gradient(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float
     width, rows = eta.shape
     value = 0.0
     for i in range(rows):
-        data[_RUNNING, i], data[_LARGEST, i], data[_OWN, i], data[_OTHERS, i] = 0.0, 0.0, 0.0, 0.0
+        data[_RUNNING, i] = 0.0
+        data[_LARGEST, i] = 0.0
+        data[_OWN, i] = 0.0
+        data[_OTHERS, i] = 0.0
     for j in range(width - 1, -1, -1):  # From the contrasts to the classes' predictors.
         scale = 1.0 / math.sqrt((j + 1.0) * (j + 2.0))
         for i in range(rows):
@@ -91,14 +94,16 @@ def _gradient(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float
         data[_LARGEST, i] = max(data[_LARGEST, i], data[_RUNNING, i])
     for k in range(width + 1):  # A row's own class is kept apart, so that 1 − p does not cancel.
         for i in range(rows):
-            link, is_own = data[_CLASSES + k, i] - data[_LARGEST, i], data[Y, i] == k
+            link = data[_CLASSES + k, i] - data[_LARGEST, i]
+            is_own = data[Y, i] == k
             odds = data[_CLASSES + k, i] = exp(link)
             data[_OWN, i] += odds if is_own else 0.0
             data[_OTHERS, i] += 0.0 if is_own else odds
             value -= data[SHARES, i] * link if is_own else 0.0
     if with_value:
         for i in range(rows):
-            own, others = data[_OWN, i], data[_OTHERS, i]
+            own = data[_OWN, i]
+            others = data[_OTHERS, i]
             value += data[SHARES, i] * math.log1p(others if own == 1.0 else own + others - 1.0)
     for i in range(rows):
         data[_OWN, i] = data[SHARES, i] / (data[_OWN, i] + data[_OTHERS, i])
@@ -120,7 +125,8 @@ class _Softmax(RowLoss):
 
     def __init__(self, y: Matrix, weights: Vector | None) -> None:
         rows, count = y.shape
-        self.width, self.outputs = count - 1, helmert(count)
+        self.width = count - 1
+        self.outputs = helmert(count)
         scratch = [np.zeros(rows)] * (_CLASSES + count - _LARGEST)
         super().__init__(weights, None, y.argmax(axis=1).astype(np.float64), *scratch)
 
@@ -192,18 +198,22 @@ class _SoftmaxHessian(Hessian):
 
     def gram(self, columns: Columns) -> Matrix:
         """A class's own block is the sum of its blocks with the others, so nothing cancels."""
-        blocks, classes = self._between(columns), np.arange(len(self.chances))
+        blocks = self._between(columns)
+        classes = np.arange(len(self.chances))
         blocks[:, classes, :, classes] = 0.0
         blocks[:, classes, :, classes] = -blocks.sum(axis=3).transpose(1, 0, 2)
-        count, width = columns.count, len(self.contrasts)
+        count = columns.count
+        width = len(self.contrasts)
         halfway = blocks.reshape(-1, width + 1) @ -self.contrasts.T
         gram = self.contrasts @ halfway.reshape(count, width + 1, count * width)
         return gram.reshape(count * width, count * width)
 
     def _between(self, columns: Columns) -> Matrix:
         """Return Σ w·p_a·p_b·x_i·x_j at [i, a, j, b], for different classes a and b."""
-        count, classes = columns.count, len(self.chances)
-        size, scaled = count * classes, self.chances * np.sqrt(self.shares)
+        count = columns.count
+        classes = len(self.chances)
+        size = count * classes
+        scaled = self.chances * np.sqrt(self.shares)
         blocks = np.zeros((count, classes, count, classes))
         if (values := columns.dense()) is None:
             for a, b in combinations(range(classes), 2):

@@ -18,7 +18,9 @@ from grpgmc.families.poisson import Poisson
 from grpgmc.families.reading import not_negative
 from grpgmc.families.rowwise import OFFSET, SHARES, Y
 
-_SATURATED, _SHAPE = LOG_Y + 1, LOG_Y + 2  # Rows of the data.
+# Rows of the data.
+_SATURATED = LOG_Y + 1
+_SHAPE = LOG_Y + 2
 # The range of an estimated shape. At the top the family is Poisson's for any practical purpose.
 _SHAPES = 1e-4, 1e6
 
@@ -88,17 +90,21 @@ def _log_densities(y: Vector, mean: Vector, shape: float) -> Vector:
 @gradient_kernel
 def _gradient(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float:
     """This is the logistic loss of y successes and ``shape`` failures, at odds μ/shape."""
-    value, shape = 0.0, data[_SHAPE, 0]
+    value = 0.0
+    shape = data[_SHAPE, 0]
     log_shape = math.log(shape)
     for i in range(eta.shape[1]):
         out[0, i] = exp(-abs(eta[0, i] + data[OFFSET, i] - log_shape))
     if with_value:
         for i in range(eta.shape[1]):
-            link, y = eta[0, i] + data[OFFSET, i] - log_shape, data[Y, i]
+            link = eta[0, i] + data[OFFSET, i] - log_shape
+            y = data[Y, i]
             row = (y + shape) * log1p_of_share(out[0, i]) + (shape if link > 0 else y) * abs(link)
             value += data[SHARES, i] * (row - data[_SATURATED, i])
     for i in range(eta.shape[1]):
-        link, y, odds = eta[0, i] + data[OFFSET, i] - log_shape, data[Y, i], out[0, i]
+        link = eta[0, i] + data[OFFSET, i] - log_shape
+        y = data[Y, i]
+        odds = out[0, i]
         excess = shape - y * odds if link > 0 else shape * odds - y
         out[0, i] = data[SHARES, i] * excess / (1.0 + odds)
     return value

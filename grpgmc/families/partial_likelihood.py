@@ -25,10 +25,12 @@ _BLOCK = 8  # The fewest directions to sweep together: a cache line of each node
 
 def kernel_data(network: Network, shares: Vector, event: np.ndarray, offset: Vector) -> Matrix:
     """Pack a network for `gradient`. Spare edges add nothing to the first node."""
-    rows, edges = len(shares), len(network.source)
+    rows = len(shares)
+    edges = len(network.source)
     data = np.zeros((8, max(network.size, edges) + 1))
     data[:_EVENTS, :edges] = network.source, network.target, network.factor
-    data[_EVENTS, :rows], data[_EVENTS, network.denominators] = shares * event, network.weights
+    data[_EVENTS, :rows] = shares * event
+    data[_EVENTS, network.denominators] = network.weights
     log_shares = np.log(shares)  # A row's weight multiplies its risk.
     data[_OFFSET, :rows] = offset + log_shares
     # The last entry is what makes the loss 0 at the saturated fit.
@@ -39,7 +41,8 @@ def kernel_data(network: Network, shares: Vector, event: np.ndarray, offset: Vec
 @inner
 def _edge(data: Matrix, edge: int, has_levels: bool) -> tuple[np.uint64, np.uint64, float]:
     """Return an edge's source and target, and its factor between their values."""
-    source, target = np.uint64(data[_SOURCE, edge]), np.uint64(data[_TARGET, edge])
+    source = np.uint64(data[_SOURCE, edge])
+    target = np.uint64(data[_TARGET, edge])
     factor = data[_FACTOR, edge]
     if has_levels:
         gap = data[_LEVEL, target] - data[_LEVEL, source]
@@ -50,17 +53,22 @@ def _edge(data: Matrix, edge: int, has_levels: bool) -> tuple[np.uint64, np.uint
 @gradient_kernel
 def gradient(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float:
     """Write each row's expected events less its observed ones."""
-    rows, size, value, levels = eta.shape[1], data.shape[1], data[_OFFSET, -1], 0.0
+    rows = eta.shape[1]
+    size = data.shape[1]
+    value = data[_OFFSET, -1]
+    levels = 0.0
     for i in range(rows):
         link = eta[0, i] + data[_OFFSET, i]
         level = np.floor(link / _STEP + 0.5)
         data[_VALUE, i] = exp(max(link - _STEP * level, -_STEP))
-        data[_LEVEL, i], data[_HAZARD, i] = level, 0.0
+        data[_LEVEL, i] = level
+        data[_HAZARD, i] = 0.0
         levels += abs(level)
         value -= data[_EVENTS, i] * link
     has_levels = levels > 0
     for node in range(rows, size):
-        data[_VALUE, node], data[_LEVEL, node] = 0.0, -1e300 if has_levels else 0.0
+        data[_VALUE, node] = 0.0
+        data[_LEVEL, node] = -1e300 if has_levels else 0.0
     for edge in range(size if has_levels else 0):
         source, target, _ = _edge(data, edge, False)
         data[_LEVEL, target] = max(data[_LEVEL, target], data[_LEVEL, source])
@@ -134,7 +142,9 @@ class RiskSetHessian(Hessian):
         return nodes
 
     def times(self, directions: Matrix) -> Matrix:
-        out, step, rows = directions * self.expected, self._block, len(self.expected)
+        out = directions * self.expected
+        step = self._block
+        rows = len(self.expected)
         for start in range(0, len(out), step):
             nodes = self.averages(directions[start : start + step, 0])
             _hand_back(self.data, self.parts, nodes, rows)
@@ -142,7 +152,9 @@ class RiskSetHessian(Hessian):
         return out
 
     def gram(self, columns: Columns) -> Matrix:
-        gram, values, step = np.eye(columns.count), columns.dense(), self._block
+        gram = np.eye(columns.count)
+        values = columns.dense()
+        step = self._block
         for start in range(0, len(gram), step):
             run = slice(start, start + step)
             block = columns.times(gram[run]) if values is None else values[run]

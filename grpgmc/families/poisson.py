@@ -36,7 +36,8 @@ class Poisson(LogLinkFamily):
 def _gradient(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float:
     value = 0.0
     for i in range(eta.shape[1]):
-        link, y = eta[0, i] + data[OFFSET, i], data[Y, i]
+        link = eta[0, i] + data[OFFSET, i]
+        y = data[Y, i]
         out[0, i] = data[SHARES, i] * (exp(link) - y)
         value += out[0, i] - data[SHARES, i] * y * (link - data[LOG_Y, i])
     return value

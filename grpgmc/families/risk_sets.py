@@ -64,20 +64,26 @@ def network_of(spans: Spans, weights: Vector, efron: bool) -> Network:
     events = np.flatnonzero(spans.event)
     keys, time, ties = np.unique(spans.stop[events], return_inverse=True, return_counts=True)
     edges, size = _risk_sets(spans, keys)
-    nodes, times = np.arange(size - len(keys), size), np.arange(len(keys))
+    nodes = np.arange(size - len(keys), size)
+    times = np.arange(len(keys))
     dying = np.bincount(time, weights[events], len(keys)).astype(np.float64)
-    factor, least = np.ones(sum(len(source) for source, _ in edges)), dying
+    factor = np.ones(sum(len(source) for source, _ in edges))
+    least = dying
     if efron and len(keys) < len(events):
         # Nodes for the sum of each time's tied rows, then for its denominators after the first.
-        is_tied, sums = ties[time] > 1, size + np.cumsum(ties > 1) - 1
+        is_tied = ties[time] > 1
+        sums = size + np.cumsum(ties > 1) - 1
         later, position = _positions(ties - 1)
         gone = (position + 1) / ties[later]
         extra = sums[-1] + 1 + np.arange(len(later))
         edges += [(events[is_tied], sums[time[is_tied]]), (nodes[later], extra)]
         edges += [(sums[later], extra)]
         factor = np.concatenate([factor, np.ones(is_tied.sum() + len(later)), -gone])
-        size, nodes, times = extra[-1] + 1, np.append(nodes, extra), np.append(times, later)
-        least, dying = np.append(dying, dying[later] * (1 - gone)), (dying / ties)[times]
+        size = extra[-1] + 1
+        nodes = np.append(nodes, extra)
+        times = np.append(times, later)
+        least = np.append(dying, dying[later] * (1 - gone))
+        dying = (dying / ties)[times]
     source, target = map(np.concatenate, zip(*edges, strict=True))
     return Network(size, source, target, factor, nodes, dying, times, time, least)
 
@@ -87,21 +93,27 @@ def _risk_sets(spans: Spans, keys: Indices) -> tuple[Edges, int]:
     first = keys.searchsorted(spans.start, "right")
     last = keys.searchsorted(spans.stop, "right") - 1
     rows = np.flatnonzero(first <= last)
-    first, last, size = first[rows], last[rows], len(spans.stop)
+    first = first[rows]
+    last = last[rows]
+    size = len(spans.stop)
     late = first > keys.searchsorted(spans.origin[rows])
     if not late.any():  # Each stratum has one chain, whose links are its times.
         edges, links, _ = _chains(rows, first, first - 1, first, last, size)
         return edges, size + len(links)
     high = np.where(late, _roundest(first, last), first)
-    inner_first, inner_last = first // _BLOCK + 1, last // _BLOCK - 1
+    inner_first = first // _BLOCK + 1
+    inner_last = last // _BLOCK - 1
     long = late & (inner_first <= inner_last)
     low = np.where(long, inner_first * _BLOCK, high) - 1
     high = np.where(long, (inner_last + 1) * _BLOCK, high)
     edges, links, times = _chains(rows, first, low, high, last, size)
-    first, last, size = inner_first[long], inner_last[long], size + len(links)
+    first = inner_first[long]
+    last = inner_last[long]
+    size = size + len(links)
     high = _roundest(first, last)
     more, block_links, blocks = _chains(rows[long], first, high - 1, high, last, size)
-    size, each = size + len(block_links), np.arange(len(keys))
+    size = size + len(block_links)
+    each = np.arange(len(keys))
     after = size + len(keys) // _BLOCK + 1  # A node for each block comes before the times'.
     more += [(block_links, size + blocks), (size + each // _BLOCK, after + each)]
     return [*edges, *more, (links, after + times)], after + len(keys)
@@ -127,7 +139,8 @@ def _chains(
     lengths = np.zeros(chain.max(initial=0) + 1, np.int64)
     np.maximum.at(lengths, chain, reach + 1)
     owner, position = _positions(lengths)
-    links, heads = size + np.arange(len(owner)), size + np.cumsum(lengths) - lengths
+    links = size + np.arange(len(owner))
+    heads = size + np.cumsum(lengths) - lengths
     outer = links[position > 0][::-1]
     edges = [(np.append(rows, rows[down]), heads[chain] + reach), (outer, outer - 1)]
     return edges, links, owner // 2 + np.where(owner % 2, -position, position)

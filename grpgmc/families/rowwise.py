@@ -29,14 +29,19 @@ class RowLoss(Loss):
     def __init__(self, weights: Vector | None, offset: Vector | None, *rows: Vector) -> None:
         data = np.empty((Y + len(rows), len(rows[0])))
         data[SHARES] = 1.0 if weights is None else weights
-        data[OFFSET], data[Y:] = 0.0 if offset is None else offset, rows
+        data[OFFSET] = 0.0 if offset is None else offset
+        data[Y:] = rows
         self._hold(data, 1.0)
 
     def _hold(self, data: Matrix, weight: float) -> None:
         share = float(data[SHARES].sum())
         data[SHARES] /= share
-        self._data, self._threads, self._weight = data, {}, weight * share
-        self.shares, self.offset, self.y = data[SHARES], data[OFFSET], data[Y]
+        self._data = data
+        self._threads = {}
+        self._weight = weight * share
+        self.shares = data[SHARES]
+        self.offset = data[OFFSET]
+        self.y = data[Y]
         self.total = self._weight if self.trials else self.scale * len(self.y)
 
     def take(self, rows: Indices) -> Self:
@@ -85,9 +90,12 @@ class MeanLoss(HeldOut):
     """The held-out rows' mean loss."""
 
     def __init__(self, loss: RowLoss, test: Indices, metric: str) -> None:
-        self.rows, self.count, self.weight = test, len(test), float(loss.shares[test].sum())
+        self.rows = test
+        self.count = len(test)
+        self.weight = float(loss.shares[test].sum())
         self.is_bounded = metric in ("auc", "error", "brier")
-        self.loss, self._metric = loss.take(test), metric
+        self.loss = loss.take(test)
+        self._metric = metric
 
     def __call__(self, eta: Matrix) -> tuple[Vector, Matrix | None]:
         with np.errstate(over="ignore"):
@@ -116,5 +124,6 @@ class DiagonalHessian(Hessian):
 
 def log_mean_exp(x: Vector, weights: Vector) -> float:
     """Return log Σ w·eˣ without overflow."""
-    x, weights = x[weights > 0], weights[weights > 0]
+    x = x[weights > 0]
+    weights = weights[weights > 0]
     return float(x.max() + np.log(weights @ np.exp(x - x.max())))

@@ -16,7 +16,9 @@ from grpgmc.families.poisson import PoissonLoss
 from grpgmc.families.reading import not_negative
 from grpgmc.families.rowwise import OFFSET, SHARES, Y, log_mean_exp
 
-_SATURATED, _POWER = LOG_Y + 1, LOG_Y + 2  # Rows of the data.
+# Rows of the data.
+_SATURATED = LOG_Y + 1
+_POWER = LOG_Y + 2
 
 
 @dataclass(frozen=True)
@@ -47,24 +49,30 @@ class Tweedie(LogLinkFamily):
         if self.power == 2:
             return GammaLoss(y, weights, offset)
         unit = float(np.average(y, weights=weights)) or 1.0
-        y, offset = y / unit, (np.zeros(len(y)) if offset is None else offset) - np.log(unit)
+        offset = (np.zeros(len(y)) if offset is None else offset) - np.log(unit)
+        y = y / unit
         loss = (
             PoissonLoss(y, weights, offset)
             if self.power == 1
             else _CompoundPoisson(y, weights, offset, self.power)
         )
-        loss.response_unit, loss.scale = unit, unit ** (2 - self.power)
+        loss.response_unit = unit
+        loss.scale = unit ** (2 - self.power)
         loss.total *= loss.scale
         return loss
 
 
 @gradient_kernel
 def _gradient(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float:
-    value, rise, fall = 0.0, 2.0 - data[_POWER, 0], data[_POWER, 0] - 1.0
-    over_rise, over_fall = 1.0 / rise, 1.0 / fall
+    value = 0.0
+    rise = 2.0 - data[_POWER, 0]
+    fall = data[_POWER, 0] - 1.0
+    over_rise = 1.0 / rise
+    over_fall = 1.0 / fall
     for i in range(eta.shape[1]):
         link = eta[0, i] + data[OFFSET, i]
-        rising, falling = exp(rise * link), data[Y, i] * exp(-fall * link)
+        rising = exp(rise * link)
+        falling = data[Y, i] * exp(-fall * link)
         out[0, i] = data[SHARES, i] * (rising - falling)
         value += data[SHARES, i] * (rising * over_rise + falling * over_fall - data[_SATURATED, i])
     return value
@@ -76,7 +84,9 @@ class _CompoundPoisson(LogLinkLoss):
     kernel = _gradient
 
     def __init__(self, y: Vector, weights: Vector | None, offset: Vector, power: float) -> None:
-        self._power, self._rise, self._fall = power, 2 - power, power - 1
+        self._power = power
+        self._rise = 2 - power
+        self._fall = power - 1
         saturated = y**self._rise / (self._rise * self._fall)
         super().__init__(y, weights, offset, saturated, np.full(len(y), power))
 
@@ -103,8 +113,10 @@ class _CompoundPoisson(LogLinkLoss):
     def likelihood_constant(self, dispersion: float) -> float:
         """The density's series is Wright's function (Dunn and Smyth, 2005)."""
         seen = self.y > 0
-        y, precision = self.y[seen], self.total * self.shares[seen] / dispersion
-        shape, log_y = self._rise / self._fall, np.log(y)
+        y = self.y[seen]
+        precision = self.total * self.shares[seen] / dispersion
+        shape = self._rise / self._fall
+        log_y = np.log(y)
         log_x = shape * (log_y - np.log(self._fall)) + np.log(precision) / self._fall
         with np.errstate(over="ignore", invalid="ignore"):
             series = log_wright_bessel(shape, 0.0, np.exp(log_x) / self._rise)

@@ -85,7 +85,8 @@ def observed_sums(term: Term, evaluator: Evaluator, chunk: Chunk) -> Vector:
     """Return the weight of the rows that can be computed, the number of rows with a gap, and the
     columns' sums."""
     values, gaps, absent, _ = _read(term, evaluator, chunk)
-    weights, sums = chunk.row_weights(), np.zeros(term.width)
+    weights = chunk.row_weights()
+    sums = np.zeros(term.width)
     for rows, columns, entries in _entries(term, values, ~absent, np.arange(term.width)):
         weighted = entries * (weights if rows is None else weights[rows])
         if np.ndim(columns):
@@ -125,9 +126,11 @@ def _all_entries(
     needed: Mask,
     fills: bool,
 ) -> Iterator[Entries]:
-    targets, start = np.where(needed, np.cumsum(needed) - 1, -1), 0
+    targets = np.where(needed, np.cumsum(needed) - 1, -1)
+    start = 0
     for term in terms:
-        own, start = targets[start : start + term.width], start + term.width
+        own = targets[start : start + term.width]
+        start = start + term.width
         values, gaps, absent, unseen = _read(term, evaluator, chunk)
         yield from _entries(term, values, ~(absent | unseen), own)
         if (rows := np.flatnonzero(absent | unseen if fills else unseen)).size:
@@ -163,9 +166,11 @@ def _block_entries(
     """Let the indicators pick each row's cell, and multiply the other factors into it."""
     cell: Any = None
     on: Any = True
-    stride, multipliers = 1, []
+    stride = 1
+    multipliers = []
     for position, coding in block:
-        factor, matrix = term.factors[position], values[position]
+        factor = term.factors[position]
+        matrix = values[position]
         if factor.contrasts:
             matrix = factor.contrasts[coding].matrix[matrix]
         if matrix.ndim == 2:
@@ -180,7 +185,8 @@ def _block_entries(
             on = on & (columns >= 0)
         stride *= factor.size(coding)
     for choice in product(*multipliers):
-        shift, entries = sum(shift for shift, _ in choice), _product(choice, term.label)
+        shift = sum(shift for shift, _ in choice)
+        entries = _product(choice, term.label)
         if cell is not None:
             columns = targets[shift:].take(cell, mode="clip")
             rows = np.flatnonzero(on & (columns >= 0))

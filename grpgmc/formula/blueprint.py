@@ -60,7 +60,8 @@ class Blueprint:
     is_sparse: bool
 
     def design(self, chunk: Chunk, sample: Sample, y: Matrix, data: Any) -> Design:
-        encoder, everything = self.encoder, np.ones(len(self.layout.columns), dtype=bool)
+        encoder = self.encoder
+        everything = np.ones(len(self.layout.columns), dtype=bool)
         X = assemble(
             encoder.terms, encoder.evaluator, chunk, self.is_sparse, everything, encoder.fills
         )
@@ -92,7 +93,8 @@ def draw_up(
     learnt = learn(
         learners + [_learn_response(y, evaluator) for y in formula.response.columns], source.ask
     )
-    learnt, responses = learnt[: len(operands)], tuple(learnt[len(operands) :])
+    responses = tuple(learnt[len(operands) :])
+    learnt = learnt[: len(operands)]
     factors = {part.code: own.factor for part, own in zip(predictors, learnt, strict=False)}
     offsets = tuple(_as_offset(own.factor) for own in learnt[len(predictors) :])
     written = [
@@ -101,10 +103,12 @@ def draw_up(
     ]
     terms = code_terms(written, formula.intercept)
     is_sparse = wants_sparse(terms, source.rows_in_memory)
-    fills, by_factor = options.missing == "fill", {id(own.factor): own for own in learnt}
+    fills = options.missing == "fill"
+    by_factor = {id(own.factor): own for own in learnt}
     means = [learn_means(term, by_factor, evaluator, fills, term.label in curves) for term in terms]
     terms = tuple(learn(means, source.ask))
-    used, strata = [*factors.values(), *offsets], None
+    used = [*factors.values(), *offsets]
+    strata = None
     if formula.strata and source.whole:
         strata = Strata.learn(formula.strata, evaluator, source.whole)
         used += strata.factors
@@ -119,7 +123,8 @@ def draw_up(
         strata,
         fills,
     )
-    references, ends = _references(terms), np.cumsum([term.width for term in terms]).tolist()
+    references = _references(terms)
+    ends = np.cumsum([term.width for term in terms]).tolist()
     notes += notes_on_levels(learnt, references)
     if source.whole and source.n_dropped:
         notes += notes_on_dropping(source.whole, variables)
@@ -157,9 +162,11 @@ def _learn_curves(
     }
     learn_transforms(without(dropped).expressions(), evaluator, source)
     labels = {term[0].code: term[0].label for term in without(dropped).terms if len(term) == 1}
-    curves, notes = {}, []
+    curves = {}
+    notes = []
     for code in filter(formula.curves.__contains__, labels):
-        constants, line = evaluator.constants[code], labels[formula.curves[code].line.code]
+        constants = evaluator.constants[code]
+        line = labels[formula.curves[code].line.code]
         roughness = tuple(constants.pop("roughness"))
         if len(constants["knots"]) >= (_VALUES_FOR_A_CURVE if code in implied else 3):
             curves[labels[code]] = Smooth(line, roughness)

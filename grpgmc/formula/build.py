@@ -34,7 +34,8 @@ def formula_design(
     """Build the design of a formula. ``.`` leaves out the ``reserved`` columns."""
     if env is not None and not isinstance(env, Mapping):
         raise TypeError(f"env must be a dict of names, but is of type {type(env).__name__}.")
-    options, streamed = RowOptions(weights, offset, row_groups, missing), is_dask(data)
+    options = RowOptions(weights, offset, row_groups, missing)
+    streamed = is_dask(data)
     table = Table(data._meta if streamed else data)
     scope = Scope(
         table, caller_variables() if env is None else env, None if streamed else table.count

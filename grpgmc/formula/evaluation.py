@@ -186,7 +186,8 @@ class Evaluator:
 
     def learn_transform(self, call: ast.Call, label: str, whole: Chunk | None) -> Learner[None]:
         """Learn and keep one call's constants. Calls inside it must have been learnt."""
-        name, (inputs, options) = str(called(call)), split_arguments(call)
+        name = str(called(call))
+        inputs, options = split_arguments(call)
         expressions = [Expression.of_tree(node, label) for node in inputs]
         with blaming(label):
             if not inputs:

@@ -20,7 +20,9 @@ from grpgmc.formula.summaries import Learner, Query
 from grpgmc.inputs.columns import Column, in_order, show
 from grpgmc.inputs.text import as_numbers, refuse_identifier, refuse_numbers_as_text, warn_of_case
 
-MISSING, UNSEEN = -1, -2  # In the place of a level's position.
+# In the place of a level's position.
+MISSING = -1
+UNSEEN = -2
 _MAX_LEVELS = 1_000_000
 _OPTIONS = {
     "C": ("contrast", "levels", "base"),
@@ -134,7 +136,8 @@ def unwrap(expression: Expression) -> tuple[Expression, dict[str, ast.expr] | No
     """Strip ``C()`` and its kin. Return what is inside, and their options if it is a factor."""
     if expression.is_column:
         return expression, None
-    tree, options = expression.tree(), None
+    tree = expression.tree()
+    options = None
     while isinstance(tree, ast.Call) and (name := called(tree)) in _OPTIONS:
         allowed = _OPTIONS[str(name)]
         given = dict(zip(allowed, tree.args[1:], strict=False))
@@ -142,7 +145,8 @@ def unwrap(expression: Expression) -> tuple[Expression, dict[str, ast.expr] | No
         if not 1 <= len(tree.args) <= 1 + len(allowed) or not set(given) <= set(allowed):
             usage = ", ".join(["x", *(f"{option}=…" for option in allowed)])
             raise ValueError(f"cannot evaluate {expression.label}: write it as {name}({usage}).")
-        tree, options = tree.args[0], options if name == "I" else given | (options or {})
+        tree = tree.args[0]
+        options = options if name == "I" else given | (options or {})
     return Expression.of_tree(tree, expression.label), options
 
 
@@ -177,7 +181,8 @@ def _coded(column: Column, label: str) -> Column:
 
 def _profile(inner: Expression, wrapped: bool, evaluator: Evaluator, chunk: Chunk) -> _Profile:
     column = evaluator.column(inner, chunk)
-    depends, gaps = depends_on_rows(evaluator, inner, chunk), column.missing()
+    depends = depends_on_rows(evaluator, inner, chunk)
+    gaps = column.missing()
     mass = {None: float(chunk.row_weights()[gaps].sum())} if gaps.any() else {}
     if gaps.all():
         return _Profile("", 1, {}, mass, depends)
@@ -194,7 +199,8 @@ def _profile(inner: Expression, wrapped: bool, evaluator: Evaluator, chunk: Chun
 def _merge(label: str, left: _Profile, right: _Profile) -> _Profile:
     if left.kind and right.kind and (left.kind, left.width) != (right.kind, right.width):
         raise ValueError(f"{label} has different types in different partitions. Give it one dtype.")
-    tally, mass = Counter(left.tally), Counter(left.mass)
+    tally = Counter(left.tally)
+    mass = Counter(left.mass)
     tally.update(right.tally)
     mass.update(right.mass)
     if len(tally) > _MAX_LEVELS:

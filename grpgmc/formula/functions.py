@@ -42,7 +42,8 @@ def _round(x: Any, digits: Any = 0, *, decimals: Any = None) -> Any:
     if np.all(unit <= 1) or getattr(x, "dtype", np.float64) != np.float64:
         return np.round(x, int(np.rint(np.log10(unit))))
     below = np.floor(x * unit)
-    lower, upper = below / unit, np.ceil(x * unit) / unit
+    lower = below / unit
+    upper = np.ceil(x * unit) / unit
     goes_up = (upper - x < x - lower) | ((upper - x == x - lower) & (below % 2 == 1))
     return (below + (goes_up & (upper > lower))) / unit
 
@@ -53,7 +54,8 @@ def _extreme(strict: np.ufunc, lenient: np.ufunc, *values: Any, na_rm: bool = Fa
 
 def _ifelse(test: Any, yes: Any, no: Any) -> Any:
     if isinstance(yes, str) != isinstance(no, str):  # numpy would turn NaN into the text "nan".
-        yes, no = np.asarray(yes, dtype=object), np.asarray(no, dtype=object)
+        yes = np.asarray(yes, dtype=object)
+        no = np.asarray(no, dtype=object)
     return np.where(test.fillna(False) if hasattr(test, "fillna") else test, yes, no)
 
 

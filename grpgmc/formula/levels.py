@@ -46,7 +46,9 @@ def code_levels(
         first = _reference(Position(wanted) if is_place else wanted, names, tally)
         names = {first: names[first]} | names
     used, unused = ([key for key in names if bool(tally.get(key)) == has] for has in (True, False))
-    contrast, reference, contrasts = _contrast(options), 0, {}
+    contrast = _contrast(options)
+    reference = 0
+    contrasts = {}
     if contrast is None or contrast is Treatment or type(contrast) is Treatment:
         wanted = plain(getattr(contrast, "reference", None))
         if wanted not in names and isinstance(wanted, int) and -len(names) <= wanted < len(names):

@@ -20,14 +20,16 @@ def learn_means(
     term: Term, learnt: Mapping[int, Learnt], evaluator: Evaluator, fills: bool, is_curve: bool
 ) -> Learner[Term]:
     """Return a term with its means, and with an indicator if it has gaps."""
-    first, coding = term.factors[0], term.blocks[0][0][1]
+    first = term.factors[0]
+    coding = term.blocks[0][0][1]
     if not fills and not any(factor.levels for factor in term.factors):
         return term
     if is_curve:  # It is centred, and its line has the indicator.
         return replace(term, means=(0.0,) * term.width)
     if len(term.factors) == 1 and first.levels and not first.contrasts:  # This saves a pass.
         mass = np.array([learnt[id(first)].mass[level] for level in first.levels])
-        columns, means = first.indicator_columns(coding), np.zeros(term.width)
+        columns = first.indicator_columns(coding)
+        means = np.zeros(term.width)
         means[columns[columns >= 0]] = mass[columns >= 0] / mass.sum()
         return replace(term, means=tuple(means.tolist()))
     if fills and len(term.factors) > 1 and not all(factor.levels for factor in term.factors):

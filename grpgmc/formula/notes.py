@@ -12,7 +12,8 @@ _MANY_MORE = 5  # which is worth a remark if another level has this many times a
 
 
 def notes_on_levels(learnt: Sequence[Learnt], references: Collection[str]) -> list[str]:
-    notes, thin = [], []
+    notes = []
+    thin = []
     for factor, tally, unused, _ in learnt:
         label = factor.expression.label
         if unused:

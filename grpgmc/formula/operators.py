@@ -77,7 +77,8 @@ class Parser:
 
     def sum(self) -> Terms:
         terms: Terms = {}
-        outer, sign = self.subtracting, self.accept("+", "-") or "+"
+        outer = self.subtracting
+        sign = self.accept("+", "-") or "+"
         while sign:
             if sign == "+":
                 sign = self.accept("-") or sign

@@ -73,10 +73,8 @@ class _Survey:
                     f"column {name!r} is {first.kind} in some rows and {variable.kind} in others. "
                     "Give it one dtype, with astype or when reading the files."
                 )
-            levels, integers = (
-                _merged(first.levels, variable.levels),
-                first.integers and variable.integers,
-            )
+            levels = _merged(first.levels, variable.levels)
+            integers = first.integers and variable.integers
             variables[name] = replace(first, levels=levels, integers=integers)
         frames = [frame for frame in (self.scattered, other.scattered) if frame is not None]
         rows = pd.concat(frames) if frames else None

@@ -58,11 +58,13 @@ def _agree(whole: Column, part: Column) -> bool:
         return False
     if not present.any():
         return True
-    whole, part = whole.take(present), part.take(present)
+    whole = whole.take(present)
+    part = part.take(present)
     if whole.values.shape != part.values.shape:
         return False
     if whole.kind != "number" or part.kind != "number":
-        left, right = whole.coded(), part.coded()
+        left = whole.coded()
+        right = part.coded()
         pairs = zip(left.values, right.values, strict=True)
         return all(left.levels[a] == right.levels[b] for a, b in pairs)
     rounding = 1e-6 if whole.values.dtype == np.float32 else 1e-10

@@ -32,7 +32,8 @@ class Reader:
     def read(self, table: Table) -> tuple[Chunk, Sample]:
         """Return the variables in the rows that are kept, and those rows."""
         columns = {name: self._column(table, name) for name in self.formula.variables()}
-        chunk, formula = Chunk(table.count, columns), self.formula
+        chunk = Chunk(table.count, columns)
+        formula = self.formula
         gaps = self._gaps(formula.response.columns, chunk)
         unanswered = np.any([np.zeros(table.count, dtype=bool), *gaps.values()], axis=0)
         required = [*formula.response.columns, *formula.offsets, *formula.strata]

@@ -50,7 +50,8 @@ def _write_strata(strata: Strata) -> Record:
 
 def read_strata(record: Record) -> Strata:
     factors = tuple(read_factor(expect(item, dict)) for item in expect(record["factors"], list))
-    cells, sizes = np.array(record["cells"], dtype=np.int64), [len(f.levels) for f in factors]
+    cells = np.array(record["cells"], dtype=np.int64)
+    sizes = [len(f.levels) for f in factors]
     fits = cells.shape[1:] == (len(sizes),) and np.all((cells >= 0) & (cells < sizes))
     require(fits and len(np.unique(cells, axis=0)) == len(cells), "the strata do not fit")
     return Strata(factors, cells)
@@ -71,7 +72,8 @@ def _write_variable(name: Hashable, variable: Variable) -> Record:
 
 
 def read_variable(record: Record) -> tuple[Hashable, Variable]:
-    name, kind = label_from_json(record["name"]), record["kind"]
+    name = label_from_json(record["name"])
+    kind = record["kind"]
     require(kind in KINDS, "a variable has an unknown kind")
     if kind != "category":
         return name, Variable(kind, integers=expect(record.get("integers", False), bool))
@@ -96,7 +98,8 @@ def _write_factor(factor: Factor) -> Record:
 
 
 def read_factor(record: Record) -> Factor:
-    label, code = expect(record["label"], str), expect(record["code"], str)
+    label = expect(record["label"], str)
+    code = expect(record["code"], str)
     expression = Expression.of_tree(Expression(label, code, ()).tree(), label)
     depends = expect(record["depends_on_rows"], bool)
     if "levels" not in record:
@@ -142,7 +145,8 @@ def read_term(record: Record, known: Sequence[Factor]) -> Term:
     label = expect(record["label"], str)
     places = [expect(place, int) for place in expect(record["factors"], list)]
     require(all(0 <= place < len(known) for place in places), f"{label} has an unknown factor")
-    factors, blocks = tuple(known[place] for place in places), []
+    factors = tuple(known[place] for place in places)
+    blocks = []
     for codings in expect(record["blocks"], list):
         for factor, coding in zip(factors, expect(codings, list), strict=True):
             allowed = ("full", "reduced", None) if factor.levels else ("numeric",)

@@ -63,7 +63,9 @@ class Scope:
     """Rewrites operands as plain Python, and collects what they take from the caller."""
 
     def __init__(self, table: Table, env: Mapping[str, Any], n_rows: int | None) -> None:
-        self.table, self.env, self.n_rows = table, env, n_rows
+        self.table = table
+        self.env = env
+        self.n_rows = n_rows
         self.objects: dict[str, Any] = {}  # Functions and modules, which the encoder keeps.
         self.vectors: dict[Hashable, Any] = {}  # One value per row: treated as columns.
 
@@ -109,7 +111,8 @@ class Scope:
         if not match["name"]:
             signs = _SIGNS if _local_names(match.string) else _SIGNS | _LOGIC
             return signs.get(token, token)
-        before, after = match.string[: match.start()], match.string[match.end() :].lstrip()
+        before = match.string[: match.start()]
+        after = match.string[match.end() :].lstrip()
         if after.startswith("=") and not after.startswith("=="):
             return token.replace(".", "_").lower() if "." in token else token
         if token.startswith(".") and before.endswith((")", "]", "`", "'", '"')):

@@ -68,7 +68,8 @@ def ns(x: Vector, knots: list[float], intercept: bool) -> Matrix:
     """Evaluate the cubic splines that have no curvature at the boundary and are linear beyond."""
     basis = _b_splines(knots, 3, intercept)
     inside = np.clip(x, knots[0], knots[-1])
-    values, beyond = basis(inside), x != inside
+    values = basis(inside)
+    beyond = x != inside
     values[beyond] += (x - inside)[beyond, None] * basis(inside[beyond], 1)
     curvature = basis([knots[0], knots[-1]], 2)
     return values @ np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
@@ -83,7 +84,8 @@ def _b_splines(knots: list[float], degree: int, intercept: bool) -> Any:
 
 def _boundary(lower: float | None, upper: float | None) -> Learner[tuple[float, float]]:
     least, most = yield RANGE
-    lower, upper = float(least if lower is None else lower), float(most if upper is None else upper)
+    lower = float(least if lower is None else lower)
+    upper = float(most if upper is None else upper)
     if not lower < upper:
         raise ValueError(f"a spline needs a range of values, but got {lower:g} to {upper:g}")
     return lower, upper

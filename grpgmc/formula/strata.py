@@ -25,7 +25,8 @@ class Strata:
 
     @classmethod
     def learn(cls, parts: Sequence[Expression], evaluator: Evaluator, chunk: Chunk) -> Strata:
-        factors, codes = [], []
+        factors = []
+        codes = []
         for inner, _ in map(unwrap, parts):
             column = evaluator.column(inner, chunk).coded()
             depends = depends_on_rows(evaluator, inner, chunk)

@@ -80,7 +80,8 @@ class Moments:
         return cls(len(x), x[0] + mean, ((shifted - mean) ** 2).sum(axis=0))
 
     def merge(self, other: Moments) -> Moments:
-        count, gap = self.count + other.count, other.mean - self.mean
+        count = self.count + other.count
+        gap = other.mean - self.mean
         between = gap**2 * (self.count * other.count / count)
         mean = self.mean + gap * (other.count / count)
         return Moments(count, mean, self.squares + other.squares + between)
@@ -108,9 +109,11 @@ class Histogram:
         bits = max(self.dropped_bits, other.dropped_bits)
         cells = np.concatenate([h.cells >> np.uint64(bits - h.dropped_bits) for h in (self, other)])
         order = np.argsort(cells, kind="stable")
-        cells, counts = cells[order], np.concatenate([self.counts, other.counts])[order]
+        cells = cells[order]
+        counts = np.concatenate([self.counts, other.counts])[order]
         while np.count_nonzero(np.diff(cells)) >= _MAX_CELLS:
-            cells, bits = cells >> np.uint64(1), bits + 1
+            cells = cells >> np.uint64(1)
+            bits = bits + 1
         cells, starts = np.unique(cells, return_index=True)
         return Histogram(cells, np.add.reduceat(counts, starts), bits)
 

@@ -115,7 +115,9 @@ def _call(text: str, scope: Scope) -> tuple[str, list[str]]:
         return "", []
     if text in scope.table.names or (match[1] == "s" and callable(scope.env.get("s"))):
         return "", []
-    inside, depth, commas = text[match.end() : -1], 0, [-1]
+    inside = text[match.end() : -1]
+    depth = 0
+    commas = [-1]
     for mark in BRACKET.finditer(inside):
         depth += (mark.group() in "([{") - (mark.group() in ")]}")
         if mark.group() == "," and depth == 0:
@@ -149,7 +151,8 @@ class _Operands:
     """Says what each operand on the right side stands for."""
 
     def __init__(self, scope: Scope, taken: set[Hashable]) -> None:
-        self.scope, self.taken = scope, taken
+        self.scope = scope
+        self.taken = taken
         self.strata: dict[str, list[Expression]] = {}  # The arguments of each strata().
         self.curves: dict[str, Curve] = {}
 
@@ -184,7 +187,8 @@ class _Operands:
                 f"cannot read {text}. Write s(x) or s(.), with no options: the penalty chooses "
                 "how much a curve bends. For a spline of a set size, write ns(x, 4)."
             )
-        is_named, parts = arguments != ["."], []
+        is_named = arguments != ["."]
+        parts = []
         for line in [self.scope.expression(arguments[0])] if is_named else self("."):
             curve = Expression(f"s({line.label})", f"{CURVE}({line.code})", line.variables)
             if is_named or curve.code not in self.curves:

@@ -36,7 +36,8 @@ def _learn_poly(degree: Any = 1, *, raw: bool = False, simple: bool = False) -> 
             f"degree {degree} needs {degree + 1} different values, but there are only "
             f"{len(distinct)}; lower the degree"
         )
-    centre, spread = float(moments.mean), float(np.sqrt(moments.squares / moments.count))
+    centre = float(moments.mean)
+    spread = float(np.sqrt(moments.squares / moments.count))
     triangle = yield Query(
         lambda x: np.linalg.qr(_powers(x, centre, spread, degree), mode="r"),
         lambda a, b: np.linalg.qr(np.vstack([a, b]), mode="r"),

@@ -38,7 +38,8 @@ class Annotated(pd.DataFrame):
         return table
 
     def _notes(self) -> list[str]:
-        notes, by_reason = [], dict[str, list[Hashable]]()
+        notes = []
+        by_reason = dict[str, list[Hashable]]()
         if hidden := len(self) - len(self._shown()):
             notes.append(f"Not shown: {hidden:,} groups that were neither selected nor tested.")
         if "method" in self.attrs:

@@ -68,8 +68,12 @@ class Basis:
     """
 
     def __init__(self, sample: Sample, columns: Indices, root: Matrix, means: Matrix) -> None:
-        self.sample, self.columns, self._root, self._means = sample, columns, root, means
-        count, self.lead = len(columns), int(sample.intercept)
+        self.sample = sample
+        self.columns = columns
+        self._root = root
+        self._means = means
+        count = len(columns)
+        self.lead = int(sample.intercept)
         self._lengths = np.linalg.norm(root[:, :count], axis=0)
         floor = _ALIASED * self._lengths + _ROUNDING * np.abs(means).max(axis=0)
         self._constant = self._lengths <= floor
@@ -85,14 +89,16 @@ class Basis:
         aliases = self._inverse @ top[:, self.rank : count]
         aliases *= scale[self.own, None] / scale[~self.own]
         self._aliases = np.where(np.abs(aliases) > _INVOLVED, aliases, 0.0)
-        self.projection, self.residual = top[:, count:], triangle[self.rank :, count:]
+        self.projection = top[:, count:]
+        self.residual = triangle[self.rank :, count:]
 
     @classmethod
     def of(cls, sample: Sample, columns: Indices, responses: Matrix | None = None) -> Basis:
         """Return the basis of some columns, in one pass unless they are nearly collinear."""
         block = sample.block(columns)
         responses = np.empty((len(sample.shares), 0)) if responses is None else responses
-        means, responses = sample.means(block), sample.centred(responses, sample.means(responses))
+        means = sample.means(block)
+        responses = sample.centred(responses, sample.means(responses))
         return cls(sample, columns, _root(sample, block, means, responses), means)
 
     def subset(self, columns: Indices) -> Basis:
@@ -198,7 +204,8 @@ def _root(
     sample: Sample, block: Matrix | sparse.csr_array, means: Matrix, responses: Matrix
 ) -> Matrix:
     """Return R with RᵀR the covariance of the columns and the centred responses."""
-    width, weights = block.shape[1] + responses.shape[1], np.sqrt(sample.shares)[:, None]
+    width = block.shape[1] + responses.shape[1]
+    weights = np.sqrt(sample.shares)[:, None]
 
     def weighted(run: slice) -> Matrix:
         return np.hstack([sample.centred(block, means, run), responses[run]]) * weights[run]
@@ -235,12 +242,14 @@ def _independent(root: Matrix, floor: Vector) -> Mask:
     left = np.abs(np.diagonal(np.asarray(np.linalg.qr(root[:, own], mode="r"))))
     if len(left) == own.sum() and np.all(left > floor[own]):
         return own
-    basis, rank = np.empty_like(root.T), 0
+    basis = np.empty_like(root.T)
+    rank = 0
     for j, rest in enumerate(root.T):
         for _ in range(2):  # A second pass removes the first one's rounding.
             rest = rest - (basis[:rank] @ rest) @ basis[:rank]
         length = np.linalg.norm(rest)
         own[j] = length > floor[j]
         if own[j]:
-            basis[rank], rank = rest / length, rank + 1
+            basis[rank] = rest / length
+            rank = rank + 1
     return own

@@ -15,7 +15,9 @@ class Controls:
     """All other terms, but for the interactions that contain a tested one."""
 
     def __init__(self, record: Record, members: Membership, usable: Mask) -> None:
-        self._layout, self._members, self._usable = record.layout, members, usable
+        self._layout = record.layout
+        self._members = members
+        self._usable = usable
         self._by_term: dict[Hashable, list[int]] = {}
         for i, term in enumerate(record.layout.terms if record.layout.parents else ()):
             self._by_term.setdefault(term, []).append(i)
@@ -25,7 +27,8 @@ class Controls:
     def columns(self, group: int) -> Indices:
         """Return the columns of a group and of its controls."""
         tested = self._members[group]
-        allowed, terms = self._usable.copy(), {self._layout.terms[i] for i in tested.tolist()}
+        allowed = self._usable.copy()
+        terms = {self._layout.terms[i] for i in tested.tolist()}
         for term, parents in self._layout.parents.items():
             if not terms.isdisjoint(parents):
                 allowed[self._by_term.get(term, [])] = False
@@ -57,21 +60,25 @@ class DoubleSelection(Controls):
     ) -> None:
         super().__init__(record, members, usable)
         self._grouping = grouping = record.grouping
-        self._X, self._most = sample.X, units // _ROWS_PER_CONTROL
+        self._X = sample.X
+        self._most = units // _ROWS_PER_CONTROL
         self._search = ForwardSearch(sample, members, max(int(grouping.penalised.sum()), 1))
         self._always = grouping.covered(grouping.unpenalized)
-        selected, free = grouping.covered(record.selected()), self._always.nonzero()[0]
+        selected = grouping.covered(record.selected())
+        free = self._always.nonzero()[0]
         most = len(response) // _ROWS_PER_CONTROL
         self._always[self._search.predictors(response, selected & ~self._always, free, most)] = True
 
     def _choose(self, group: int, allowed: Mask) -> Mask:
-        tested, chosen = self._members[group], self._always & allowed
+        tested = self._members[group]
+        chosen = self._always & allowed
         target = dense(self._X[:, tested])
         chosen[self._search.predictors(target, allowed, tested[:0], self._most)] = True
         chosen[tested] = True
         for term, parents in self._layout.parents.items():
             if chosen[self._by_term.get(term, [])].any():
                 chosen[[i for parent in parents for i in self._by_term.get(parent, [])]] = True
-        labels, others = self._grouping.labels, self._members.within(chosen)
+        labels = self._grouping.labels
+        others = self._members.within(chosen)
         self.used[labels[group]] = tuple(labels[j] for j in others if j != group)
         return chosen & allowed

@@ -21,7 +21,8 @@ class Membership:
         columns, groups = grouping.memberships()
         order = np.lexsort((columns, groups))
         order = order[usable[columns[order]]]
-        self.columns, self.groups = columns[order], groups[order]
+        self.columns = columns[order]
+        self.groups = groups[order]
         self.sizes = np.bincount(self.groups, minlength=len(grouping.labels))
         self._ends = np.cumsum(self.sizes)
 
@@ -38,9 +39,12 @@ class ForwardSearch:
     """Forward steps on weighted rows. Each group taken costs one product with X."""
 
     def __init__(self, sample: Sample, membership: Membership, count: int) -> None:
-        self._sample, self._membership, self._count = sample, membership, count
+        self._sample = sample
+        self._membership = membership
+        self._count = count
         self._roots = np.sqrt(sample.shares)[:, None]
-        X, shares = sample.X, sample.shares
+        X = sample.X
+        shares = sample.shares
         self._means = sample.means(X)
         if isinstance(X, np.ndarray):
             runs = sample.runs(X.shape[1], least=1)
@@ -53,8 +57,11 @@ class ForwardSearch:
 
     def predictors(self, target: Matrix, allowed: Mask, given: Indices, most: int) -> Indices:
         """Return up to ``most`` allowed columns that predict a target, beyond some given ones."""
-        members, allowed, sample = self._membership, allowed.copy(), self._sample
-        taken, basis = np.empty(0, np.int64), self._beyond(np.empty((len(target), 0)), given)
+        members = self._membership
+        allowed = allowed.copy()
+        sample = self._sample
+        taken = np.empty(0, np.int64)
+        basis = self._beyond(np.empty((len(target), 0)), given)
         target = sample.centred(target, sample.means(target)) * self._roots
         target /= np.maximum(np.linalg.norm(target, axis=0), 1e-300)
         target = _orthonormal(target - basis @ (basis.T @ target))[0]
@@ -62,7 +69,8 @@ class ForwardSearch:
         variances = self._variances - np.sum(explained**2, axis=1)
         while target.shape[1]:
             allowed &= variances > _SPENT * self._variances
-            best, least = None, np.log(_ENTRY / self._count)
+            best = None
+            least = np.log(_ENTRY / self._count)
             for group in self._shortlist(products, variances, allowed):
                 columns = members[group][allowed[members[group]]]
                 added = self._beyond(basis, columns)
@@ -71,13 +79,16 @@ class ForwardSearch:
                 chi2 = (self._rows - basis.shape[1]) * np.sum((added.T @ target) ** 2)
                 log_p = _log_p(chi2, added.shape[1] * target.shape[1])
                 if log_p < least:
-                    best, least = (columns, added), log_p
+                    best = (columns, added)
+                    least = log_p
             if best is None:
                 break
             columns, added = best
-            taken, basis = np.append(taken, columns), np.hstack([basis, added])
+            taken = np.append(taken, columns)
+            basis = np.hstack([basis, added])
             allowed[columns] = False
-            explained, loadings = self._products(added), added.T @ target
+            explained = self._products(added)
+            loadings = added.T @ target
             variances -= np.sum(explained**2, axis=1)
             target, rotation = _orthonormal(target - added @ loadings)
             products = (products - explained @ loadings) @ rotation
@@ -101,7 +112,8 @@ class ForwardSearch:
 
     def _beyond(self, basis: Matrix, columns: Indices) -> Matrix:
         """Return orthonormal columns for what some of X's add to a basis."""
-        sample, columns = self._sample, columns[self._variances[columns] > 0]
+        sample = self._sample
+        columns = columns[self._variances[columns] > 0]
         values = sample.centred(sample.X[:, columns], self._means[:, columns]) * self._roots
         values /= np.sqrt(self._variances[columns])
         return _orthonormal(values - basis @ (basis.T @ values))[0]

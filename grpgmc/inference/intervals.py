@@ -20,17 +20,20 @@ from grpgmc.report.ratios import has_ratio, ratio_name
 
 def conf_int(record: Record, design: Design, level: float = 0.95) -> pd.DataFrame:
     """Return ``estimate``, ``se``, ``lower`` and ``upper`` for the selected groups' columns."""
-    level, layout = checks.number("level", level, 0, 1, "()"), record.layout
+    level = checks.number("level", level, 0, 1, "()")
+    layout = record.layout
     with one_blas_thread():
         study = Study(record, design, "conf_int")
         answers = dict(study.answers(study.selected.nonzero()[0], partial(_estimates, study)))
     # Benjamini and Yekutieli (2005): R of m groups were selected, so spend R/m of the error rate.
     share = study.selected[study.penalised].mean() if study.selected[study.penalised].any() else 1
     adjusted = 1 - (1 - level) * float(share)
-    rows, reasons = dict[int, Matrix](), dict[int, str | None]()
+    rows = dict[int, Matrix]()
+    reasons = dict[int, str | None]()
     # A column in several groups is reported from the first, and an unpenalised one comes first.
     for j in sorted(answers, key=lambda j: (study.penalised[j], j), reverse=True):
-        answer, columns = answers[j], study.members[j].tolist()
+        answer = answers[j]
+        columns = study.members[j].tolist()
         if isinstance(answer, str):
             shape = (len(columns), study.loss.outputs.shape[1])
             answer = np.full(shape, np.nan), np.full(shape, np.nan), np.inf, [answer] * len(columns)
@@ -66,17 +69,21 @@ def _estimates(
     if isinstance(sandwich, Jackknife):
         measured = sandwich.measured(directions)
         for i in known.nonzero()[0][~measured]:
-            known[i], reasons[i] = False, RESTS_ON_ONE
+            known[i] = False
+            reasons[i] = RESTS_ON_ONE
         directions = directions[measured]
     outputs = fit.loss.outputs
     estimate, se = np.full((2, len(columns), outputs.shape[1]), np.nan)
-    contrasts, df = np.asarray(np.kron(directions, outputs.T)), np.inf
+    contrasts = np.asarray(np.kron(directions, outputs.T))
+    df = np.inf
     if not known.any():
         return estimate, se, df, reasons
     if isinstance(sandwich, Jackknife):
-        variances, df = sandwich.variances(contrasts), sandwich.count - 1
+        variances = sandwich.variances(contrasts)
+        df = sandwich.count - 1
     else:
-        variances, df = fit.variances(contrasts), fit.residual_df if study.has_dispersion else df
+        variances = fit.variances(contrasts)
+        df = fit.residual_df if study.has_dispersion else df
         if study.robust:
             variances = np.maximum(variances, sandwich.variances(contrasts))
     estimate[known] = directions @ fit.coef @ outputs
@@ -102,7 +109,8 @@ def _name(study: Study) -> str:
 def _remarks(study: Study, level: float, adjusted: float) -> str:
     remarks = ["The estimates are unpenalised, and so are not params."]
     if adjusted > level + 1e-12:
-        chosen, count = study.selected[study.penalised].sum(), study.penalised.sum()
+        chosen = study.selected[study.penalised].sum()
+        count = study.penalised.sum()
         remarks.append(
             f"The level is raised from {100 * level:g}% to {100 * adjusted:.6g}%, because "
             f"{chosen:,} of {count:,} groups were selected."

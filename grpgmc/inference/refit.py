@@ -38,9 +38,12 @@ def refit(record: Record, design: Design, **options: Any) -> Any:
 
     Several responses give a dict of fits. ``options`` go to the model's ``fit``.
     """
-    design, family, layout = design.checked(), record.family, record.layout
+    design = design.checked()
+    family = record.family
+    layout = record.layout
     basis = _basis(record, design)
-    X, options = _frame(record, design, basis), _with_row_groups(design, options)
+    X = _frame(record, design, basis)
+    options = _with_row_groups(design, options)
     if family.is_quadratic:
         if not layout.outputs:
             return _least_squares(record, design, X, layout.response, design.y, options)
@@ -74,7 +77,8 @@ def refit(record: Record, design: Design, **options: Any) -> Any:
 def _basis(record: Record, design: Design) -> Basis:
     columns = (record.grouping.covered(record.in_model()) & (record.spread > 0)).nonzero()[0]
     check_size(len(columns), len(columns))
-    basis, rows = Basis.of(sample_of(record, design), columns), len(design.y)
+    basis = Basis.of(sample_of(record, design), columns)
+    rows = len(design.y)
     if basis.count == 0:
         raise ValueError("No term is selected and there is no intercept, so nothing can be refit.")
     if basis.count >= rows:
@@ -121,7 +125,8 @@ def _least_squares(
     weights = _weights(design)
     model = sm.OLS(response, X) if weights is None else sm.WLS(response, X, weights)
     # statsmodels' pseudo-inverse and rank lose columns that are in very different units.
-    model.df_model, model.df_resid = X.shape[1] - model.k_constant, len(X) - X.shape[1]
+    model.df_model = X.shape[1] - model.k_constant
+    model.df_resid = len(X) - X.shape[1]
     return model.fit(**{"method": "qr", **options})
 
 
@@ -140,7 +145,8 @@ def _glm(
 ) -> Any:
     family = _GLM_FAMILIES[record.family.name](record.family)
     model = sm.GLM(y, X, family, offset=design.offset, var_weights=_weights(design))
-    model.df_model, model.df_resid = X.shape[1] - 1, len(X) - X.shape[1]
+    model.df_model = X.shape[1] - 1
+    model.df_resid = len(X) - X.shape[1]
     defaults: dict[str, Any] = {"start_params": None if start is None else start[:, 0]}
     if options.get("method", "IRLS").lower() == "irls":
         defaults["wls_method"] = "qr"

@@ -51,13 +51,15 @@ class Sandwich:
         # The reduced fit's leverage is the full fit's, less the tested directions' own.
         own = (self._whitener @ np.linalg.qr((directions @ self._whitener).T)[0]).T
         leverage = self._leverage - self._curvature * np.sum(fit.basis.values.times(own) ** 2, 0)
-        score, parts = parts.sum(axis=1), parts * np.sqrt(_inflation(leverage))
+        score = parts.sum(axis=1)
+        parts = parts * np.sqrt(_inflation(leverage))
         solved, rank = solve_semidefinite(parts @ parts.T, score)
         return float(stats.chi2.sf(score @ solved, max(rank, 1)))
 
     def variances(self, contrasts: Matrix) -> Vector:
         """Return the HC3 variance of each row's product with the flat coefficients."""
-        fit, factors = self.fit, _inflation(self._leverage) ** 2
+        fit = self.fit
+        factors = _inflation(self._leverage) ** 2
         parts = _batches(fit.solve(contrasts), fit.eta.size)
         return np.concatenate([_contributions(fit, fit.eta, p) ** 2 @ factors for p in parts])
 
@@ -73,7 +75,8 @@ class Sandwich:
     @cached_property
     def _centre(self) -> Vector | None:
         """The columns' means, where a constant is fitted but is no column, as for Cox."""
-        basis, weights = self.fit.basis, self._curvature
+        basis = self.fit.basis
+        weights = self._curvature
         if basis.lead or basis.sample.strata is None:
             return None
         return basis.values.transposed_times(weights[None] / weights.sum())[0]
@@ -106,22 +109,27 @@ class Jackknife(Sandwich):
 
     def __init__(self, fit: Unpenalised, row_groups: Indices) -> None:
         super().__init__(fit)
-        sizes, (count, width) = np.bincount(row_groups), fit.coef.shape
+        sizes = np.bincount(row_groups)
+        count, width = fit.coef.shape
         member = sparse.csr_array((np.ones(len(row_groups)), (np.arange(sizes.sum()), row_groups)))
         axes = _batches(fit.expanded(self._whitener.T), fit.eta.size)
         scores = np.vstack([_contributions(fit, fit.eta, part) @ member for part in axes])
         scores = scores.T.reshape(len(sizes), count, width)
-        order, starts, alone = np.argsort(row_groups, kind="stable"), np.cumsum(sizes) - sizes, []
+        order = np.argsort(row_groups, kind="stable")
+        starts = np.cumsum(sizes) - sizes
+        alone = []
         for size in np.unique(sizes):
             for groups in _batches((sizes == size).nonzero()[0], size * count):
                 rows = order[starts[groups, None] + np.arange(size)].ravel()
                 block = self._whitened(rows).reshape(len(groups), size, -1)
                 _, values, vectors = np.linalg.svd(block, full_matrices=False)
-                vectors, inflation = vectors[:, :, :count], _inflation(values**2)
+                vectors = vectors[:, :, :count]
+                inflation = _inflation(values**2)
                 gain = inflation - 1
                 scores[groups] += vectors.mT @ (gain[:, :, None] * (vectors @ scores[groups]))
                 alone.append(vectors[inflation == 0])
-        self._alone, self.count = np.vstack(alone), len(sizes)
+        self._alone = np.vstack(alone)
+        self.count = len(sizes)
         changes = fit.solve((self._factor @ scores).reshape(self.count, -1))
         self._covariance = changes.T @ changes * (self.count - 1) / self.count
 
@@ -134,7 +142,9 @@ class Jackknife(Sandwich):
     def test(self, directions: Matrix) -> Outcome:
         """Refer the Wald statistic to F, as for Hotelling's T²."""
         constraints = self.fit.expanded(directions)
-        effect, k, count = constraints @ self.fit.coef.ravel(), len(constraints), self.count
+        effect = constraints @ self.fit.coef.ravel()
+        k = len(constraints)
+        count = self.count
         if not self.measured(directions).all():
             raise NoAnswer(RESTS_ON_ONE)
         solved, rank = solve_semidefinite(constraints @ self._covariance @ constraints.T, effect)

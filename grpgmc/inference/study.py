@@ -29,7 +29,8 @@ _FLATTEST = 1e-12  # Of the largest curvature. It keeps every row's working resp
 
 def sample_of(record: Record, design: Design) -> Sample:
     """Return a design's rows, centred where the model has a constant."""
-    rows, intercept = len(design.y), record.layout.intercept
+    rows = len(design.y)
+    intercept = record.layout.intercept
     weights = np.ones(rows) if design.weights is None else design.weights
     strata = design.strata
     if strata is None and (intercept or not record.family.has_intercept):
@@ -52,8 +53,11 @@ class Study:
                 f"{what} has no valid answer for OSCAR or LME-OSCAR, which also choose from the "
                 'data which coefficients are equal. Use a group penalty, such as penalty="gmc".'
             )
-        design, family, grouping = design.checked(), record.family, record.grouping
-        self.record, self.design = record, design
+        design = design.checked()
+        family = record.family
+        grouping = record.grouping
+        self.record = record
+        self.design = design
         self.selected = record.selected()
         self.penalised = grouping.penalised
         self.loss = design.loss(record.family, standardize=False)
@@ -62,7 +66,8 @@ class Study:
         self.has_dispersion = quasi or family.is_quadratic
         # Whether the model's own variance is in doubt, so that a sandwich must agree with it.
         self.robust = has_relative_weights(design) or quasi
-        self.row_groups, self.units = None, len(design.y)
+        self.row_groups = None
+        self.units = len(design.y)
         if design.row_groups is not None:
             labels, self.row_groups = np.unique(design.row_groups, return_inverse=True)
             self.units = len(labels)
@@ -103,7 +108,8 @@ class Study:
         self, groups: Indices, ask: Callable[[Unpenalised, Sandwich, Indices], Answer]
     ) -> Iterator[tuple[int, Answer | str]]:
         """Ask each group's fit about the group's columns. Text is the reason for no answer."""
-        key, fitted = None, None
+        key = None
+        fitted = None
         plans = [(j, self.controls.columns(j)) for j in groups.tolist()]
         for j, columns in sorted(plans, key=lambda plan: plan[1].tobytes()):  # Alike ones share.
             try:
@@ -112,7 +118,8 @@ class Study:
                         f"{self.units} row groups are too few; {FEWEST_ROW_GROUPS} are needed"
                     )
                 if fitted is None or key != columns.tobytes():
-                    fitted, key = self._with_sandwich(self._fit_to(columns)), columns.tobytes()
+                    fitted = self._with_sandwich(self._fit_to(columns))
+                    key = columns.tobytes()
                 yield j, ask(*fitted, self.members[j])
             except NoAnswer as reason:
                 yield j, str(reason)
@@ -124,7 +131,8 @@ class Study:
 
     def _fit_to_all_terms(self) -> Unpenalised | None:
         """Return it if there is room for it, and it is finite."""
-        columns, most = self._usable.nonzero()[0], self.units / _ROWS_PER_COLUMN
+        columns = self._usable.nonzero()[0]
+        most = self.units / _ROWS_PER_COLUMN
         if not self.record.family.is_quadratic:
             most = min(most, self.loss.events / _EVENTS_PER_COLUMN)
         # Aliases between groups can bring the rank down, but it is not worth a look beyond half.
@@ -161,14 +169,16 @@ class Study:
         """For least squares, a column per response, less the offset."""
         if not self.record.family.is_quadratic:
             return None
-        y, offset = self.design.y.reshape(len(self.design.y), -1), self.design.offset
+        y = self.design.y.reshape(len(self.design.y), -1)
+        offset = self.design.offset
         return y if offset is None else y - offset[:, None]
 
     def _working(self) -> tuple[Vector, Matrix]:
         """Return the weights and response of the least-squares problem at the penalised fit."""
         if self._responses is not None:
             return self._sample.shares, self._responses
-        point, loss = self.record.chosen(), self.loss
+        point = self.record.chosen()
+        loss = self.loss
         link = self.design.X[:, point.columns] @ point.coef[0] + point.intercept[0]
         eta = np.linalg.pinv(loss.outputs).T @ link.reshape(len(link), -1).T
         curvature = loss.hessian(eta).diagonal.mean(axis=0)

@@ -18,7 +18,8 @@ from grpgmc.record import Record
 
 def test(record: Record, design: Design) -> pd.DataFrame:
     """Return ``selected``, ``df``, ``statistic``, ``p`` and ``q`` for each group."""
-    grouping, labels = record.grouping, record.grouping.labels
+    grouping = record.grouping
+    labels = record.grouping.labels
     results = np.full((len(labels), 3), np.nan)
     reasons = {labels[j]: "excluded by its weight" for j in grouping.excluded.nonzero()[0]}
     with one_blas_thread():

@@ -39,7 +39,8 @@ class Unpenalised(ABC):
     coef: Matrix
 
     def __init__(self, basis: Basis, loss: Loss) -> None:
-        self.basis, self.loss = basis, loss
+        self.basis = basis
+        self.loss = loss
         self.residual_df = len(loss.shares) - basis.count
         if self.residual_df < loss.width:
             raise NoAnswer("too few rows for its fit")
@@ -88,9 +89,12 @@ class LeastSquares(Unpenalised):
 
     def test(self, directions: Matrix) -> tuple[Outcome, Matrix]:
         """Give Rao's F for Wilks's Λ, which for one response is the usual F."""
-        effect, k, width = directions @ self.coef, len(directions), self.loss.width
+        effect = directions @ self.coef
+        k = len(directions)
+        width = self.loss.width
         log_wilks = -np.log1p(np.linalg.svd(effect @ self._whitener, compute_uv=False) ** 2).sum()
-        df, spread = k * width, k**2 + width**2 - 5
+        df = k * width
+        spread = k**2 + width**2 - 5
         power = np.sqrt((df**2 - 4) / spread) if spread > 0 else 1.0
         residual_df = (self.residual_df - (width - k + 1) / 2) * power - df / 2 + 1
         f = np.expm1(-log_wilks / power) * residual_df / df
@@ -113,7 +117,9 @@ class MaximumLikelihood(Unpenalised):
         found = maximise(loss, basis.values, to_limit=False)
         if not found.is_finite:
             raise NoAnswer("separation: its unpenalised fit has infinite coefficients")
-        self.coef, self._least, self._has_dispersion = found.coef, found.loss, has_dispersion
+        self.coef = found.coef
+        self._least = found.loss
+        self._has_dispersion = has_dispersion
         self.dispersion = loss.pearson(self.eta) / self.residual_df if has_dispersion else 1.0
         if self.dispersion <= _EXACT * loss.total * self._null_loss / self.residual_df:
             raise NoAnswer("the fit reproduces the response exactly")
@@ -129,7 +135,8 @@ class MaximumLikelihood(Unpenalised):
         """Give the likelihood ratio's χ², or with a dispersion the quasi-likelihood F."""
         constraints = self.expanded(directions)
         coef, value = self._constrained(constraints)
-        chi2, df = self._chi2(max(value - self._least, 0.0)), len(constraints)
+        chi2 = self._chi2(max(value - self._least, 0.0))
+        df = len(constraints)
         if self._has_dispersion:
             return Outcome(chi2 / df, stats.f.sf(chi2 / df, df, self.residual_df)), coef
         return Outcome(chi2, stats.chi2.sf(chi2, df)), coef
@@ -175,7 +182,8 @@ class MaximumLikelihood(Unpenalised):
                 step += moved * (weight - turned @ step / (moved @ turned))
             return step
 
-        point, pairs = projected(self.coef.ravel()), list[tuple[Vector, Vector]]()
+        point = projected(self.coef.ravel())
+        pairs = list[tuple[Vector, Vector]]()
         value, gradient = self._evaluate(point)
         if not value <= self._null_loss:  # The quadratic model is far out, as for a huge effect.
             point = self._null.ravel()
@@ -194,5 +202,7 @@ class MaximumLikelihood(Unpenalised):
                 break
             if step @ (gradient - slope) > 0:
                 pairs.append((-length * step, slope - gradient))
-            point, value, gradient = point - length * step, lower, slope
+            point = point - length * step
+            value = lower
+            gradient = slope
         raise NoAnswer("the fit without it did not converge")

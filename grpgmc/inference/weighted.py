@@ -16,10 +16,12 @@ class WeightedLikelihood(GenericLikelihoodModel):
         names = [f"{label}: {name}" for label in classes[1:] for name in X] or list(X)
         values = X.to_numpy() - X.to_numpy().mean(axis=0) * loss.ignores_constants
         super().__init__(y, X, hasconst=not loss.ignores_constants)
-        self.data.xnames, self.nparams = names, len(names)
+        self.data.xnames = names
+        self.nparams = len(names)
         self.df_model = len(names) - self.k_constant
         self.df_resid = len(X) - len(names)
-        self._loss, self._columns = loss, DenseColumns(np.ascontiguousarray(values.T))
+        self._loss = loss
+        self._columns = DenseColumns(np.ascontiguousarray(values.T))
         # From the predictors of the later classes to those that the loss takes.
         self._mixing = np.linalg.pinv(loss.outputs.T)[:, -loss.width :]
 
@@ -35,14 +37,16 @@ class WeightedLikelihood(GenericLikelihoodModel):
 
     def score_obs(self, params: Vector) -> Matrix:
         """Return each row's part of the gradient, for a sandwich."""
-        eta, units = self._eta(params)[0], np.eye(len(params))
+        eta = self._eta(params)[0]
+        units = np.eye(len(params))
         return (
             -self._loss.total * np.vstack([self._loss.scores(eta, self._eta(u)) for u in units]).T
         )
 
     def hessian(self, params: Vector) -> Matrix:
         """Return its second derivatives."""
-        count, width = self._columns.count, self._loss.width
+        count = self._columns.count
+        width = self._loss.width
         gram = self._loss.hessian(self._eta(params)[0]).gram(self._columns)
         blocks = gram.reshape(count, width, count, width)
         mixed = np.einsum("ak,iajb,bl->kilj", self._mixing, blocks, self._mixing, optimize=True)

@@ -16,12 +16,14 @@ def indicator_name(term: Hashable) -> str:
 def observed_means(X: Any, weights: Vector | None) -> tuple[Vector, Vector]:
     """Return each column's mean where it is observed (0 if nowhere), and its missing weight."""
     weights = np.ones(X.shape[0]) if weights is None else weights
-    sums, lacking = weights @ X, np.zeros(X.shape[1])
+    sums = weights @ X
+    lacking = np.zeros(X.shape[1])
     present = np.full(X.shape[1], weights.sum())
     for position in np.flatnonzero(np.isnan(sums)):
         values = X[:, [position]].toarray()[:, 0] if sparse.issparse(X) else X[:, position]
         seen = ~np.isnan(values)
-        present[position], lacking[position] = weights[seen].sum(), weights[~seen].sum()
+        present[position] = weights[seen].sum()
+        lacking[position] = weights[~seen].sum()
         # Shifting by one of the values keeps a constant column exactly constant.
         first = values[seen][:1].sum()
         sums[position] = first * present[position] + weights[seen] @ (values[seen] - first)
@@ -30,13 +32,16 @@ def observed_means(X: Any, weights: Vector | None) -> tuple[Vector, Vector]:
 
 def fill(X: Any, means: Vector, marked: Sequence[int]) -> Any:
     """Return a copy with means for NaN, followed by an indicator for each marked column."""
-    marked, width = list(marked), X.shape[1]
+    marked = list(marked)
+    width = X.shape[1]
     if not sparse.issparse(X):
         filled = np.empty((len(X), width + len(marked)), order="F")
-        filled[:, :width], filled[:, width:] = X, np.isnan(X[:, marked])
+        filled[:, :width] = X
+        filled[:, width:] = np.isnan(X[:, marked])
         np.copyto(filled[:, :width], means, where=np.isnan(X))
         return filled
-    X, indicators = X.copy(), X[:, marked]
+    indicators = X[:, marked]
+    X = X.copy()
     gaps = np.flatnonzero(np.isnan(X.data))
     X.data[gaps] = means[np.searchsorted(X.indptr, gaps, side="right") - 1]
     indicators.data = np.isnan(indicators.data).astype(float)

@@ -128,8 +128,10 @@ def matrix_design(
     missing: str | None = None,
 ) -> Design:
     """Check a response and a matrix, and keep their complete rows of positive weight."""
-    family, options = families.named(family), RowOptions(weights, offset, row_groups, missing)
-    intercept, data = intercept and family.has_intercept, X
+    family = families.named(family)
+    options = RowOptions(weights, offset, row_groups, missing)
+    intercept = intercept and family.has_intercept
+    data = X
     if isinstance(X, pd.Series) and X.name is not None:
         X = X.to_frame()
     rows: Rows
@@ -141,7 +143,8 @@ def matrix_design(
         refuse_intercept_name(names, intercept)
     else:
         X = _from_array(X, one_row=False)
-        rows, names = Rows(X.shape[0], _index_of(data)), _default_names(X.shape[1])
+        rows = Rows(X.shape[0], _index_of(data))
+        names = _default_names(X.shape[1])
         columns = response_columns(rows, y)
     if not names:
         raise ValueError("X has no columns. Give at least one predictor.")
@@ -177,7 +180,8 @@ def matrix_design(
     )
     is_shared = not sparse.issparse(X) and (X is data or not X.flags.owndata)
     if is_shared and X.size <= _COPIED_CELLS:
-        X, is_shared = X.copy(order="K"), False
+        X = X.copy(order="K")
+        is_shared = False
     return Design(
         with_response(layout, family, response),
         X,

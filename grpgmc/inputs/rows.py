@@ -118,12 +118,14 @@ class RowOptions:
 
     def sample(self, rows: Rows, gaps: Mapping[str, Mask], unanswered: Mask) -> Sample:
         """Keep the rows that have a positive weight and no gap, by whichever column's name."""
-        weights, offset = _read_weights(rows, self.weights), read_offset(rows, self.offset)
+        weights = _read_weights(rows, self.weights)
+        offset = read_offset(rows, self.offset)
         groups = None if self.row_groups is None else rows.lookup(self.row_groups, "row_groups")
         given = {"weights": weights, "offset": offset}
         own = [(name, np.isnan(values)) for name, values in given.items() if values is not None]
         wanted = np.ones(rows.count, dtype=bool) if weights is None else weights != 0
-        kept, by_column = wanted.copy(), Counter[str]()
+        kept = wanted.copy()
+        by_column = Counter[str]()
         for name, gap in [*gaps.items(), *own]:
             if gap.any() and (lost := int(np.count_nonzero(gap & wanted))):
                 by_column[name] = max(lost, by_column[name])

@@ -70,11 +70,13 @@ class Table(Rows):
             data = foreign_frame(data)
         if isinstance(data, Mapping):
             data = _with_rows(data)
-            names, count = list(data), len(next(iter(data.values()), ()))
+            names = list(data)
+            count = len(next(iter(data.values()), ()))
             index = next((v.index for v in data.values() if isinstance(v, pd.Series)), None)
         else:
             names = list(data.dtype.names or () if isinstance(data, np.ndarray) else data.columns)
-            count, index = len(data), data.index if isinstance(data, pd.DataFrame) else None
+            count = len(data)
+            index = data.index if isinstance(data, pd.DataFrame) else None
         super().__init__(count, index)
         self.data = data
         self.names = Counter(names)

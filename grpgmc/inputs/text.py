@@ -46,7 +46,8 @@ def _are_bands(labels: Collection[str]) -> bool:
 
 def refuse_identifier(tally: Mapping[Any, int], what: str, otherwise: str) -> None:
     """Raise if nearly every row has a value of its own."""
-    total, distinct = sum(tally.values()), [label for label in tally if tally[label]]
+    total = sum(tally.values())
+    distinct = [label for label in tally if tally[label]]
     if total >= _IDENTIFIER_ROWS and len(distinct) >= _IDENTIFIER_SHARE * total:
         raise ValueError(
             f"{what} looks like an identifier: {len(distinct):,} different values in {total:,} "

@@ -46,14 +46,17 @@ class DenseRows(Rows):
         return (self.columns(left) * weights) @ self.columns(right).T
 
     def gram(self, columns: Indices, weights: Vector) -> Matrix:
-        gram, spread = np.zeros((len(columns),) * 2), self._spread(weights)
+        gram = np.zeros((len(columns),) * 2)
+        spread = self._spread(weights)
         for run in self._table_runs(len(columns)):
             gram += DenseColumns(self._centred(columns, run)).gram(spread[run])
         return gram
 
     def blocks(self, columns: Indices) -> Matrix:
-        (n_blocks, size), root = columns.shape, np.sqrt(self._spread(self.shares))
-        result, batch = np.empty((n_blocks, size, size)), max(1, CHUNK // (8 * size * len(root)))
+        n_blocks, size = columns.shape
+        root = np.sqrt(self._spread(self.shares))
+        result = np.empty((n_blocks, size, size))
+        batch = max(1, CHUNK // (8 * size * len(root)))
         for start in range(0, n_blocks, batch):
             part = self.X[columns[start : start + batch]]
             part -= self.mean[columns[start : start + batch], None]

@@ -52,10 +52,12 @@ class Moments:
     def merged(self, other: Moments, sign: int = 1) -> Moments:
         """Return the moments with the other's rows added or, for a sign of −1, taken out."""
         weight = self.weight + sign * other.weight
-        share, gap = sign * other.weight / weight, other.centre - self.centre
+        share = sign * other.weight / weight
+        gap = other.centre - self.centre
         covariance = (1 - share) * (self.covariance + np.outer(share * gap, gap))
         covariance += share * other.covariance
-        count, centre = self.count + sign * other.count, self.centre + share * gap
+        count = self.count + sign * other.count
+        centre = self.centre + share * gap
         return Moments(count, weight, centre, covariance, self.width)
 
     def squared_error(self, columns: Indices, coef: Matrix, intercept: Matrix) -> Vector:

@@ -46,7 +46,10 @@ class Rows(ABC):
         keep: Indices | None = None,
         target: Matrix | None = None,
     ) -> None:
-        self.X, self.is_centred, self.keep, self._target = X, is_centred, keep, target
+        self.X = X
+        self.is_centred = is_centred
+        self.keep = keep
+        self._target = target
         self._keep = slice(None) if keep is None else keep
         self.weight = float(weights[self._keep].sum())
         self.shares = weights[self._keep] / self.weight
@@ -130,7 +133,8 @@ class Rows(ABC):
     def moments(self) -> Moments:
         """Return the moments of all columns and the responses."""
         mean, deviation = self.centred_response()
-        centre, covariance = np.append(self.mean, mean), self._covariance(deviation)
+        centre = np.append(self.mean, mean)
+        covariance = self._covariance(deviation)
         return Moments(self.count, self.weight, centre, covariance, len(mean), self.rows)
 
     def centred_response(self) -> tuple[Vector, Matrix]:

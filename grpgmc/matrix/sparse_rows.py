@@ -29,13 +29,16 @@ class SparseRows(Rows):
         return coef @ self._part(columns)
 
     def covariance_with(self, columns: Indices) -> Callable[[Matrix], Matrix]:
-        products, mean = self._table.cross_products(columns, self._spread(self.shares)), self.mean
+        products = self._table.cross_products(columns, self._spread(self.shares))
+        mean = self.mean
         if products is None:
             return super().covariance_with(columns)
         return lambda coef: (coef @ products).T - np.outer(mean, coef @ mean[columns])
 
     def cross(self, left: Indices, right: Indices, weights: Vector) -> Matrix:
-        spread, a, b = self._spread(weights), self.X[left], self.X[right]
+        spread = self._spread(weights)
+        a = self.X[left]
+        b = self.X[right]
         if 4 * a.size > a.shape[0] * a.shape[1]:  # Filled columns, which sparse products crawl on.
             a = dense(a)
             b = a if right is left else b
@@ -44,7 +47,8 @@ class SparseRows(Rows):
         return product - np.outer(a @ spread, self.mean[right])
 
     def blocks(self, columns: Indices) -> Matrix:
-        (n_blocks, size), shares = columns.shape, self._spread(self.shares)
+        n_blocks, size = columns.shape
+        shares = self._spread(self.shares)
         result = np.empty((n_blocks, size, size))
         if size == 1 and 2 * n_blocks > len(self.mean):  # Picking them out would cost more.
             result[:, 0] = (self._table.squares(shares[None])[0] - self.mean**2)[columns]
@@ -73,7 +77,8 @@ class SparseRows(Rows):
         return self._table.squares(weights)[:, columns]
 
     def _covariance(self, responses: Matrix) -> Matrix:
-        among, weighted = self.blocks(np.arange(len(self.mean))[None])[0], responses * self.shares
+        among = self.blocks(np.arange(len(self.mean))[None])[0]
+        weighted = responses * self.shares
         between = self.transposed_times(weighted)
         return np.block([[among, between], [between.T, weighted @ responses.T]])
 

@@ -42,14 +42,25 @@ def _project(X: Matrix, columns: Indices, vectors: Matrix, length: int, out: Mat
     for start in range(0, X.shape[1], length):
         run = slice(start, start + length)
         for i in range(0, len(columns), 4):
-            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-            a, b = X[columns[i]][run], X[columns[j]][run]
-            c, d = X[columns[k]][run], X[columns[m]][run]
+            j = min(i + 1, last)
+            k = min(i + 2, last)
+            m = min(i + 3, last)
+            a = X[columns[i]][run]
+            b = X[columns[j]][run]
+            c = X[columns[k]][run]
+            d = X[columns[m]][run]
             for u in range(0, len(vectors), 2):
                 v = min(u + 1, len(vectors) - 1)
-                x, y = vectors[u][run], vectors[v][run]
-                xa, xb, xc, xd = out[i, u], out[j, u], out[k, u], out[m, u]
-                ya, yb, yc, yd = out[i, v], out[j, v], out[k, v], out[m, v]
+                x = vectors[u][run]
+                y = vectors[v][run]
+                xa = out[i, u]
+                xb = out[j, u]
+                xc = out[k, u]
+                xd = out[m, u]
+                ya = out[i, v]
+                yb = out[j, v]
+                yc = out[k, v]
+                yd = out[m, v]
                 for t in range(len(a)):
                     xa += x[t] * a[t]
                     xb += x[t] * b[t]
@@ -59,8 +70,14 @@ def _project(X: Matrix, columns: Indices, vectors: Matrix, length: int, out: Mat
                     yb += y[t] * b[t]
                     yc += y[t] * c[t]
                     yd += y[t] * d[t]
-                out[i, u], out[j, u], out[k, u], out[m, u] = xa, xb, xc, xd
-                out[i, v], out[j, v], out[k, v], out[m, v] = ya, yb, yc, yd
+                out[i, u] = xa
+                out[j, u] = xb
+                out[k, u] = xc
+                out[m, u] = xd
+                out[i, v] = ya
+                out[j, v] = yb
+                out[k, v] = yc
+                out[m, v] = yd
 
 
 @kernel
@@ -69,11 +86,19 @@ def _combine(X: Matrix, columns: Indices, coef: Matrix, length: int, out: Matrix
     for start in range(0, X.shape[1], length):
         run = slice(start, start + length)
         for i in range(0, len(columns), 4):
-            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-            a, b = X[columns[i]][run], X[columns[j]][run]
-            c, d = X[columns[k]][run], X[columns[m]][run]
+            j = min(i + 1, last)
+            k = min(i + 2, last)
+            m = min(i + 3, last)
+            a = X[columns[i]][run]
+            b = X[columns[j]][run]
+            c = X[columns[k]][run]
+            d = X[columns[m]][run]
             for u in range(len(coef)):
-                y, w = out[u][run], coef[u]
-                wa, wb, wc, wd = w[i], w[j] * (j > i), w[k] * (k > j), w[m] * (m > k)
+                y = out[u][run]
+                w = coef[u]
+                wa = w[i]
+                wb = w[j] * (j > i)
+                wc = w[k] * (k > j)
+                wd = w[m] * (m > k)
                 for t in range(len(y)):
                     y[t] += wa * a[t] + wb * b[t] + wc * c[t] + wd * d[t]

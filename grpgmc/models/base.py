@@ -30,7 +30,8 @@ class Model:
         self, read: Callable[..., Design | Partitions], interactions: str, options: dict[str, Any]
     ) -> None:
         """Check the options that need no data, and then read the data."""
-        kind, name = self.kind, type(self).__name__
+        kind = self.kind
+        name = type(self).__name__
         allowed = [*kind.defaults, *kind.options, *DataOptions.__annotations__]
         for option in options.keys() - allowed:
             raise TypeError(f"{option} does not apply to {name}, which takes {', '.join(allowed)}.")
@@ -93,7 +94,8 @@ class Model:
         options: dict[str, Any],
     ) -> Self:
         """``reserved`` columns have another role, so "." leaves them out."""
-        model, env = cls.__new__(cls), caller_variables() if env is None else env
+        model = cls.__new__(cls)
+        env = caller_variables() if env is None else env
         read = partial(formula_design, formula, data, env=env, reserved=reserved)
         model._set_up(read, interactions, options)
         return model
@@ -152,8 +154,10 @@ class Model:
         -------
         Results
         """
-        kind, (design, structure) = self.kind, self._without_column(folds)
-        family, is_point = design.layout.family, lam is not None and not checks.is_sequence(lam)
+        kind = self.kind
+        design, structure = self._without_column(folds)
+        family = design.layout.family
+        is_point = lam is not None and not checks.is_sequence(lam)
         assert family is not None
         rule = kind.rule(select, is_point)
         if solver == "pdhg" and (structure.within or structure.signs.any()):
@@ -182,7 +186,8 @@ class Model:
 
     def _without_column(self, folds: Any) -> tuple[Design | Partitions, Structure]:
         """Return the design, read again if the column of fold labels was taken for a predictor."""
-        design, reserved = self._design, self._read.keywords.get("reserved")
+        design = self._design
+        reserved = self._read.keywords.get("reserved")
         is_new = isinstance(folds, str) and reserved is not None and folds not in reserved
         if not is_new or (isinstance(design, Design) and folds not in design.layout.terms):
             return design, self._structure

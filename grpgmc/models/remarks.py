@@ -9,7 +9,8 @@ from grpgmc.problem.setup import Setup
 
 def check_setup(setup: Setup, grouping: Grouping) -> None:
     """Refuse a model with no finite fit, and warn where there is nothing to select."""
-    problem, response = setup.problem, setup.layout.response
+    problem = setup.problem
+    response = setup.layout.response
     if not problem.null_is_finite:
         free = [grouping.labels[j] for j in grouping.unpenalized.nonzero()[0]]
         raise ValueError(
@@ -29,14 +30,17 @@ def notes_on(setup: Setup, grouping: Grouping, units: Grouping) -> tuple[str, ..
 
     ``units`` is what the penalty sees: the groups, or single columns.
     """
-    layout, ranks, blocks = setup.layout, setup.problem.whitening.ranks, setup.blocks
+    layout = setup.layout
+    ranks = setup.problem.whitening.ranks
+    blocks = setup.blocks
     if ranks.sum() == blocks.size:
         return layout.notes
     notes = list(layout.notes)
     if len(constant := (grouping.covered(~grouping.excluded) & (setup.spread == 0)).nonzero()[0]):
         names = [layout.columns[i] for i in constant]
         notes.append(f"Constant, so with coefficient 0: {listed(names, 8, str)}.")
-    spread, indicators = setup.spread.copy(), list(layout.indicators)
+    spread = setup.spread.copy()
+    indicators = list(layout.indicators)
     # An interaction's indicator often repeats a parent's, which is nothing to tell of.
     spread[indicators] = setup.problem.whitening.spread[indicators]
     varying = [np.count_nonzero(spread[batch.columns], axis=1) for batch in blocks.batches]

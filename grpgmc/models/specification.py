@@ -49,7 +49,8 @@ def fitted(specification: Specification, design: Design | Partitions) -> Search:
     if specification.family.pilot() is not None:
         assert isinstance(design, Design)
         specification = replace(specification, family=_settled(specification, design))
-    search, rule = _search(specification, design), specification.rule
+    search = _search(specification, design)
+    rule = specification.rule
     with one_blas_thread():  # Each step would otherwise set the limit and lift it again.
         search = search.begun(specification.tunings)
         if rule is None:
@@ -61,7 +62,8 @@ def fitted(specification: Specification, design: Design | Partitions) -> Search:
 
 def _settled(specification: Specification, design: Design) -> Family:
     """Estimate a family's unknown option from a pilot fit; at λ = 0, by maximum likelihood."""
-    family, given = specification.family, specification.grid.given
+    family = specification.family
+    given = specification.grid.given
     is_unpenalised = given is not None and not given.any()
     pilot = family.pilot()
     for _ in range(SHAPE_ROUNDS if is_unpenalised else 1):
@@ -79,8 +81,11 @@ def _settled(specification: Specification, design: Design) -> Family:
 
 
 def _search(specification: Specification, design: Design | Partitions) -> Search:
-    structure, kind, settings = specification.structure, specification.kind, specification.settings
-    grouping, layout = structure.grouping, design.layout
+    structure = specification.structure
+    kind = specification.kind
+    settings = specification.settings
+    grouping = structure.grouping
+    layout = design.layout
     if structure.interactions == "as_coded" and layout.parents:
         layout = replace(layout, parents={})
     units = grouping.by_column() if kind.entry.finds_clusters else grouping
@@ -128,7 +133,9 @@ def _source(
     specification: Specification, design: Design | Partitions, blocks: Blocks
 ) -> tuple[Source, Callable[[], Sequence[Any]]]:
     """Return where the samples come from, and what gives the folds."""
-    folds, seed, metric = specification.folds, specification.seed, specification.settings.metric
+    folds = specification.folds
+    seed = specification.seed
+    metric = specification.settings.metric
     if isinstance(design, Design):
         loss = design.loss(specification.family, blocks.standardize)
         make_folds = table_folds(design, loss, folds, seed)

@@ -47,7 +47,8 @@ def structure_of(
     if not (layout.family.is_quadratic or (isinstance(B, str) and B == "gram")):
         raise ValueError(f'Only B="gram" applies to family={layout.family.name!r}.')
     B = B if np.any(options.get("theta", 1)) else "gram"
-    standardize, within = bool(options.get("standardize", True)), float(options.get("within", 0))
+    standardize = bool(options.get("standardize", True))
+    within = float(options.get("within", 0))
     return Structure(grouping, standardize, interactions, within, signs, B)
 
 

@@ -98,10 +98,13 @@ class DiscretePenalty(SortedPenalty):
     def _solve(
         self, problem: LeastSquares, lambdas: Vector, control: Control, start: Solutions | None
     ) -> Solutions:
-        norm, coordinates = self._norm(len(problem.c)), np.arange(len(problem.c))
+        norm = self._norm(len(problem.c))
+        coordinates = np.arange(len(problem.c))
         if not problem.c.any():
             return follow(_SortedConditions(problem, norm, 0.0), lambdas, control)
-        pieces, positive, root = [], lambdas[lambdas > 0], problem.gram.root
+        pieces = []
+        positive = lambdas[lambdas > 0]
+        root = problem.gram.root
         batch = max(FEWEST_IN_BATCH, 100_000 // root.size)
         for part in (positive[k : k + batch] for k in range(0, len(positive), batch)):
             beta, iterations, change = lme.lme_path(
@@ -138,8 +141,11 @@ class _SortedConditions:
     lets_go = False
 
     def __init__(self, problem: LeastSquares, norm: SortedNorm, theta: float) -> None:
-        self.problem, self.theta, self._norm = problem, theta, norm
-        self.lambda_max, self._step = norm.lambda_max(problem.c), 1.0
+        self.problem = problem
+        self.theta = theta
+        self._norm = norm
+        self.lambda_max = norm.lambda_max(problem.c)
+        self._step = 1.0
 
     def entries(self, smooth: Matrix, lam: float) -> Vector:
         sizes = np.abs(smooth).max(axis=0)
@@ -147,7 +153,8 @@ class _SortedConditions:
         return sizes
 
     def residuals(self, working: WorkingSet, z: Matrix, smooth: Matrix, lambdas: Vector) -> Matrix:
-        sides, full = smooth.shape[1], np.zeros(smooth.shape)
+        sides = smooth.shape[1]
+        full = np.zeros(smooth.shape)
         full[:, :, working.coordinates] = z[:, :sides]
         each = (
             self._norm.residuals(full[:, s], smooth[:, s], lambdas, self._step)
@@ -160,7 +167,8 @@ class _SortedConditions:
     ) -> Solve:
         restricted = self.problem.quadratic(working.coordinates, self.theta)
         self._step = 1 / np.mean(np.diagonal(restricted.gram))
-        norm, earlier = self._norm.restrict(working.groups), (past.lambdas[-2:], past.z[-2:])
+        norm = self._norm.restrict(working.groups)
+        earlier = (past.lambdas[-2:], past.z[-2:])
         if control.solver == "pdhg":
             return resuming(partial(pdhg_path, restricted, norm, stopping=stopping), past.z[-1])
 

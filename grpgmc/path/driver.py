@@ -50,7 +50,9 @@ def follow(
     conditions: Conditions, lambdas: Vector, control: Control, start: Solutions | None = None
 ) -> Solutions:
     """Solve at decreasing λ, from λ₀ or from solutions at larger λ."""
-    problem, top, positive = conditions.problem, conditions.lambda_max, lambdas[lambdas > 0]
+    problem = conditions.problem
+    top = conditions.lambda_max
+    positive = lambdas[lambdas > 0]
     if top == 0:
         return null(problem, lambdas)
     start = null(problem, np.array([top])) if start is None else start[-RECENT:]
@@ -71,7 +73,9 @@ def follow(
 def unpenalised(problem: Problem, lambda_max: float) -> Solutions:
     """Return the solution at λ = 0, where v = β. One that is not finite has no limit to miss."""
     beta, deviance, _, is_finite, gradient = problem.unpenalised
-    z, every, zero = np.stack([beta, beta])[None], np.arange(len(beta)), np.zeros(1)
+    z = np.stack([beta, beta])[None]
+    every = np.arange(len(beta))
+    zero = np.zeros(1)
     smooth = problem.smooth_parts(every, z, 0.0)[0] if gradient is None else gradient[None, None]
     worst = problem.norm.residuals(problem.norm.strength(), zero, every, z, smooth).max(axis=1)
     kkt = np.maximum(worst - problem.rounding(every, z), 0.0) * is_finite / (FLOOR * lambda_max)
@@ -80,8 +84,10 @@ def unpenalised(problem: Problem, lambda_max: float) -> Solutions:
 
 def null(problem: Problem, lambdas: Vector) -> Solutions:
     """Return the fit without penalised groups, which is the solution from λ₀ upwards."""
-    count, size = len(lambdas), len(problem.start)
-    z, deviance = np.full((count, 2, size), problem.start), np.full(count, problem.null_deviance)
+    count = len(lambdas)
+    size = len(problem.start)
+    z = np.full((count, 2, size), problem.start)
+    deviance = np.full(count, problem.null_deviance)
     steps = np.zeros(count, np.int64)
     return Solutions(lambdas, np.arange(size), z, np.zeros(count), steps, deviance)
 
@@ -90,7 +96,9 @@ class _Walk:
     """The state of one descent along a grid."""
 
     def __init__(self, conditions: Conditions, control: Control, start: Solutions) -> None:
-        self._conditions, self._control, self._past = conditions, control, start
+        self._conditions = conditions
+        self._control = control
+        self._past = start
         norm = conditions.problem.norm
         few = norm.bounds[-1] <= conditions.problem.few_coordinates
         held = norm.bounds[:-1] if few else start.coordinates
@@ -99,7 +107,8 @@ class _Walk:
         # Each group's entry over λ at the last λ, and how that changes with log λ.
         self._nearness = self._slope = np.zeros(len(norm.weights))
         if not self._working.is_complete:
-            problem, last = conditions.problem, start.lambdas[-1]
+            problem = conditions.problem
+            last = start.lambdas[-1]
             smooth = problem.null_gradient[None]
             if last < conditions.lambda_max:
                 smooth = problem.smooth_parts(start.coordinates, start.z[-1:], conditions.theta)[0][
@@ -113,7 +122,8 @@ class _Walk:
         pieces: list[Solutions] = []
         # Without v, a check costs half as much for each λ, and so does a wasted λ.
         reach, growth, furthest = (6, 4, 14) if self._conditions.theta else (10, 6, 22)
-        done, control = 0, self._control
+        done = 0
+        control = self._control
         may_run_away = self._conditions.lets_go and self._conditions.problem.can_separate
         while done < len(lambdas):
             small = self._working.is_complete and len(self._working.coordinates) <= 256
@@ -132,15 +142,15 @@ class _Walk:
     def _advance(self, lambdas: Vector) -> tuple[Solutions, Matrix]:
         """Solve at some λ. Return those before the first that an outside group violates, and
         the smooth parts of their conditions."""
-        conditions, problem, last = (
-            self._conditions,
-            self._conditions.problem,
-            self._past.lambdas[-1],
-        )
+        conditions = self._conditions
+        problem = self._conditions.problem
+        last = self._past.lambdas[-1]
         if not self._working.is_complete:
             expected = self._nearness + self._slope * np.log(lambdas[-1] / last)
             self._working = self._working.admitting(expected, problem.foresight)
-        working, at, tol = self._working, self._working.coordinates, self._control.tol
+        working = self._working
+        at = self._working.coordinates
+        tol = self._control.tol
         z, iterations = self._solve(lambdas)
         smooth, deviance = problem.smooth_parts(at, z, conditions.theta)
         residuals = conditions.residuals(working, z, smooth, lambdas)
@@ -162,7 +172,9 @@ class _Walk:
         return piece, smooth
 
     def _solve(self, lambdas: Vector) -> tuple[Matrix, Indices]:
-        working, control, top = self._working, self._control, self._conditions.lambda_max
+        working = self._working
+        control = self._control
+        top = self._conditions.lambda_max
         if self._solver is None or self._solver[0] is not working:
             self._solver = None  # Its memory is free before the next one is made.
             # Solvers stop a little inside tol, and never chase what rounding hides.

@@ -16,7 +16,8 @@ from grpgmc.problem.base import Derivatives
 
 # An exact trace costs the cube of its size at each λ. Beyond these it is estimated by random
 # probes (Hutchinson, 1990), which are nearly exact within one orthonormal group.
-EXACT_COORDINATES, EXACT_GROUP = 2_000, 500
+EXACT_COORDINATES = 2_000
+EXACT_GROUP = 500
 PROBES = 8
 
 
@@ -24,7 +25,9 @@ class PenaltyCurvature:
     """The penalty's Hessian at β or at v, on the coordinates that are ``moving``."""
 
     def __init__(self, norm: GroupNorm, strength: Strength, x: Vector, ridge: float) -> None:
-        sizes, radius, level = norm.sizes(), norm.norms(x), strength.lam * norm.weights
+        sizes = norm.sizes()
+        radius = norm.norms(x)
+        level = strength.lam * norm.weights
         column_level = np.repeat(level * norm.within / np.sqrt(sizes / norm.width), sizes)
         self.moving: Mask = np.repeat((radius > 0) | (level == 0), sizes)
         if len(norm.signs):
@@ -58,7 +61,8 @@ def _radial(
 ) -> tuple[Vector, np.ndarray, Vector, Vector]:
     """Return the Hessian of a function of each block's norm: its curvature across the blocks,
     their bounds and directions, and how much the curvature along each differs."""
-    radius, sizes = np.where(radius > 0, radius, np.inf), np.diff(bounds)
+    radius = np.where(radius > 0, radius, np.inf)
+    sizes = np.diff(bounds)
     across = np.where(sizes > 1, slope / radius, along)
     return np.repeat(across, sizes), bounds, x / np.repeat(radius, sizes), along - across
 
@@ -82,7 +86,9 @@ def divergence(
     formed = {id(each): each for each in derivatives}
     matrices = {key: each.matrix() for key, each in formed.items()}
     hessian, at_beta, at_v, own, other = (matrices[id(each)] for each in derivatives)
-    a, b, identity = in_beta.moving, in_v.moving, np.eye(z.shape[1])
+    a = in_beta.moving
+    b = in_v.moving
+    identity = np.eye(z.shape[1])
     shift = theta * (other - own)
     unit = np.outer(z[0] * ridge * np.repeat(norm.weights > 0, norm.sizes()), unit_gradient)
     schur = (hessian - theta * at_beta + in_beta.times(identity))[np.ix_(a, a)]
@@ -115,11 +121,13 @@ def _estimate(
     moving = np.stack([in_beta.moving, in_v.moving])[:, None]
     shape = 2, PROBES, moving.shape[2]
     probes = np.random.default_rng(0).choice([-1.0, 1.0], shape[1:]) * in_beta.moving
-    first, second = at_beta.diagonal(), at_v.diagonal()
+    first = at_beta.diagonal()
+    second = at_v.diagonal()
     # The preconditioner solves each coordinate's 2 × 2 system.
     a = np.maximum(hessian.diagonal() - theta * first + in_beta.diagonal, 0.01 * first) + 1e-12
     d = theta * second + in_v.diagonal + 1e-12
-    b, c = theta * second * moving.all(axis=0), -theta * first * moving.all(axis=0)
+    b = theta * second * moving.all(axis=0)
+    c = -theta * first * moving.all(axis=0)
 
     def precondition(flat: Vector) -> Matrix:
         x, y = flat.reshape(shape)

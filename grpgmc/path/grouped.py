@@ -51,7 +51,8 @@ class GroupPenalty:
 
     def df(self, problem: Problem, point: Solutions) -> float:
         """Return the divergence of one solution, less the rank that the problem projects out."""
-        lam, point = float(point.lambdas[0]), point.without_zeros(problem.width)
+        lam = float(point.lambdas[0])
+        point = point.without_zeros(problem.width)
         is_free = lam == 0 and not len(problem.norm.signs)
         if is_free and self.lambda_max(problem) > 0 and problem.unpenalised.is_unique:
             return float(len(problem.variances))
@@ -59,10 +60,13 @@ class GroupPenalty:
         working = WorkingSet.holding(problem.norm, held)
         if not len(at := working.coordinates):
             return 0.0
-        theta, z = self.theta if lam > 0 else 0.0, point.on(at).z[0]
+        theta = self.theta if lam > 0 else 0.0
+        z = point.on(at).z[0]
         z = z if theta else z[[0, 0]]
-        norm, strength = problem.norm.restrict(working.groups), self.strength(problem)
-        derivatives, unit = problem.derivatives(at, z), problem.unit_gradient(at)
+        norm = problem.norm.restrict(working.groups)
+        strength = self.strength(problem)
+        derivatives = problem.derivatives(at, z)
+        unit = problem.unit_gradient(at)
         return divergence(derivatives, theta, norm, strength._replace(lam=lam), z, unit)
 
     def by_column(self, beta: Matrix) -> None:
@@ -75,8 +79,10 @@ class GroupPenalty:
 
 class _GroupConditions:
     def __init__(self, penalty: GroupPenalty, problem: Problem) -> None:
-        self.problem, self.theta = problem, penalty.theta
-        self.lambda_max, self._strength = penalty.lambda_max(problem), penalty.strength(problem)
+        self.problem = problem
+        self.theta = penalty.theta
+        self.lambda_max = penalty.lambda_max(problem)
+        self._strength = penalty.strength(problem)
         self.lets_go = not self._strength.ridge and bool(self.theta or self._strength.rate)
         self._chain: Chain | None = None
 
@@ -89,10 +95,12 @@ class _GroupConditions:
     def solver(
         self, working: WorkingSet, past: Solutions, stopping: Stopping, control: Control
     ) -> Solve:
-        at, norm = working.coordinates, self.problem.norm.restrict(working.groups)
+        at = working.coordinates
+        norm = self.problem.norm.restrict(working.groups)
         task = Task(self.problem, at, norm, self.theta, self._strength, stopping, control.progress)
         if control.solver == "pdhg":
             return resuming(task.pdhg, past.z[-1])
-        needs_factor, self._chain = self._chain is not None and self._chain.needs_factor, None
+        needs_factor = self._chain is not None and self._chain.needs_factor
+        self._chain = None
         self._chain = Chain(task, past, needs_factor)  # Once the last one's memory is free.
         return self._chain.solve

@@ -56,7 +56,8 @@ class Task(NamedTuple):
     def factor_cost(self, count: int, share: float = 1.0) -> float:
         """Return what a factor of so many coordinates costs at each λ, in steps without one.
         For a likelihood, ``share`` is that of the coordinates that are in."""
-        sides, size = 2 if self.theta else 1, len(self.at)
+        sides = 2 if self.theta else 1
+        size = len(self.at)
         step = sides * (self.problem.evaluation_cost(size) + 200 * size) + 100_000
         work = (sides * count) ** 3 / 6
         if self.problem.can_separate:  # There are two triangles, and a Gram matrix for each side.
@@ -71,7 +72,9 @@ class Chain:
     """Each method takes over the λ that the one before it leaves unsettled."""
 
     def __init__(self, task: Task, past: Solutions, needs_factor: bool) -> None:
-        self._task, self.needs_factor, norm = task, needs_factor, task.norm
+        self._task = task
+        self.needs_factor = needs_factor
+        norm = task.norm
         self._most = self._factored = int(norm.bounds[norm.bounds <= FACTOR_LIMIT][-1])
         if not needs_factor and task.factor_cost(self._most) > FACTOR_STEPS / 10:
             leading = np.logical_and.accumulate(norm.sizes() <= LARGE_GROUP)
@@ -92,7 +95,9 @@ class Chain:
         z, iterations = self._newton.solve(lambdas, brief, gives_up=True)
         if iterations[-1] < steps:
             return z, iterations
-        rest, self.needs_factor, self._factored = lambdas[len(z) - 1 :], True, self._most
+        rest = lambdas[len(z) - 1 :]
+        self.needs_factor = True
+        self._factored = self._most
         self._newton = task.newton(self._most, rest[:1], z[-1:])
         more, taken = self._with_factor(rest)
         return np.concatenate([z[:-1], more]), np.append(iterations[:-1], taken)

@@ -29,7 +29,8 @@ def finite_part(
                 return int(k)
     saturated = (piece.deviance < (1 - EXPLAINED) * problem.null_deviance).nonzero()[0]
     if control.saturates and len(saturated):
-        k, every = saturated[0], np.ones(len(problem.norm.weights), dtype=bool)
+        k = saturated[0]
+        every = np.ones(len(problem.norm.weights), dtype=bool)
         limit = problem.unpenalised_on(_selected(problem, piece[k : k + 1], every), to_limit=True)
         # Where only some rows are separated, as in a level of zero counts, there is more to fit.
         if not limit.is_finite and limit.deviance < 1e-3 * piece.deviance[k]:

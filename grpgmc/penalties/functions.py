@@ -43,7 +43,8 @@ def group_gmc(beta: ArrayLike, groups: ArrayLike | None, B: ArrayLike, n: float 
     >>> [round(penalties.group_gmc([b], ["a"], [[1]]), 6) for b in (0.5, 1, 4)]
     [0.375, 0.5, 0.5]
     """
-    x, matrix = _numbers("beta", beta, 1), _numbers("B", B, 2)
+    x = _numbers("beta", beta, 1)
+    matrix = _numbers("B", B, 2)
     n = checks.number("n", n, 0, ends="()")
     if matrix.shape[1] != len(x):
         raise ValueError(f"B has {matrix.shape[1]} columns, but needs one per entry: {len(x)}.")
@@ -51,8 +52,10 @@ def group_gmc(beta: ArrayLike, groups: ArrayLike | None, B: ArrayLike, n: float 
     if len(labels) != len(x) or labels.isna().any():
         raise ValueError(f"groups has {labels.count()} labels, but needs one per entry: {len(x)}.")
     codes = pd.factorize(labels)[0]
-    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
-    x, matrix = x[order], matrix[:, order] / math.sqrt(n)
+    order = np.argsort(codes, kind="stable")
+    sizes = np.bincount(codes)
+    x = x[order]
+    matrix = matrix[:, order] / math.sqrt(n)
     norm = GroupNorm(np.append(0, np.cumsum(sizes)), np.sqrt(sizes))
     v = _envelope_point(x, matrix, norm)
     return float(
@@ -111,7 +114,8 @@ def moreau_oscar(x: ArrayLike, lam1: float, lam2: float, gamma: float) -> float:
     # x − prox(x) is found without subtracting the two, which would cancel for a small γ.
     labels = cluster_labels(norm.prox(largest, gamma))
     kept = labels >= 0
-    clusters, gap = labels[kept], largest.copy()
+    clusters = labels[kept]
+    gap = largest.copy()
     gap[kept] -= largest[np.searchsorted(clusters, clusters)]
     gap[kept] += _means(gamma * norm.weights[kept] - gap[kept], clusters)
     return float(norm.weights @ gap - gap @ gap / (2 * gamma))
@@ -200,7 +204,8 @@ def _envelope_point(x: Vector, matrix: Matrix, norm: GroupNorm) -> Vector:
     gram = matrix.T @ matrix
     c = gram @ x
     stopping = Stopping(1e-9, 1e-4 * norm.lambda_max(c), 1000)
-    problem, start = Quadratic(gram, gram, 0.0, c), np.stack([x, x])
+    problem = Quadratic(gram, gram, 0.0, c)
+    start = np.stack([x, x])
     path, iterations = pdhg_path(problem, norm, np.ones(1), start, stopping)
     if iterations[0] == stopping.max_iter:
         message = "B is so badly conditioned that the penalty may come out too small."
@@ -214,7 +219,8 @@ def _means(values: Vector, clusters: Indices) -> Vector:
 
 def _sorted_norm(x: ArrayLike, lam1: float, lam2: float) -> tuple[Vector, SortedNorm]:
     vector = _numbers("x", x, 1)
-    lam1, lam2 = checks.number("lam1", lam1, 0), checks.number("lam2", lam2, 0)
+    lam1 = checks.number("lam1", lam1, 0)
+    lam2 = checks.number("lam2", lam2, 0)
     return vector, SortedNorm(lam1 + lam2 * np.arange(len(vector) - 1.0, -1, -1))
 
 

@@ -69,7 +69,8 @@ class GroupNorm(NamedTuple):
 
     def restrict(self, groups: Indices) -> GroupNorm:
         """Return the norm on some of the groups, in the order given."""
-        sizes, bounds = self.sizes()[groups], np.zeros(len(groups) + 1, np.int64)
+        sizes = self.sizes()[groups]
+        bounds = np.zeros(len(groups) + 1, np.int64)
         np.cumsum(sizes, out=bounds[1:])
         signs = self.signs[runs(self.bounds[groups], sizes)] if len(self.signs) else NO_SIGNS
         return GroupNorm(bounds, self.weights[groups], self.within, signs, self.width)
@@ -173,8 +174,10 @@ def _column_residuals(level: float, width: int, z: Vector, signs: Vector, out: V
             out[i] = 0.0
     room = level
     for start in range(0, len(z) if level > 0.0 else 0, width):
-        column, residual = z[start : start + width], out[start : start + width]
-        radius, size = length(column), length(residual)
+        column = z[start : start + width]
+        residual = out[start : start + width]
+        radius = length(column)
+        size = length(residual)
         room = min(room, max(level - size, 0.0))
         for i in range(width):
             if radius > 0.0:
@@ -207,7 +210,8 @@ def _residuals(
     smooth: Matrix,
     out: Matrix,
 ) -> None:
-    point, residual = np.zeros(smooth.shape[2]), np.zeros(smooth.shape[2])
+    point = np.zeros(smooth.shape[2])
+    residual = np.zeros(smooth.shape[2])
     for k in range(len(lambdas)):
         strength = Strength(lambdas[k], *options)
         for side in range(smooth.shape[1]):
@@ -232,10 +236,13 @@ def _raise_to_residuals(
 ) -> None:
     is_plain = strength.within == 0.0 and len(signs) == 0
     for j in range(len(weights)):
-        first, last, weight = np.uint64(bounds[j]), np.uint64(bounds[j + 1]), weights[j]
+        first = np.uint64(bounds[j])
+        last = np.uint64(bounds[j + 1])
+        weight = weights[j]
         squares = pull = 0.0
         if last - first == 1:
-            squares, pull = z[first] * z[first], abs(smooth[first])
+            squares = z[first] * z[first]
+            pull = abs(smooth[first])
         else:
             for i in range(first, last):
                 squares += z[i] * z[i]
@@ -257,7 +264,8 @@ def largest_residual(
     z: Vector, gradient: Vector, bounds: Indices, weights: Vector, lam: float, room: Vector
 ) -> float:
     """Return the largest `group_residual` over K_j of a plain norm. ``room`` is overwritten."""
-    worst, strength = 0.0, Strength(lam, 0.0, 0.0, 0.0, 0.0, 1)
+    worst = 0.0
+    strength = Strength(lam, 0.0, 0.0, 0.0, 0.0, 1)
     for i in range(len(z)):
         room[i] = gradient[i]
     for j in range(len(weights)):
@@ -273,8 +281,11 @@ def group_prox(
 ) -> None:
     """Write the minimiser of ½ Σ metric_i·(z_i − x_i)² + scale·Ω(z) to ``out``, for a plain Ω."""
     for j in range(len(weights)):
-        first, last, threshold = bounds[j], bounds[j + 1], scale * weights[j]
-        squares, even = 0.0, True
+        first = bounds[j]
+        last = bounds[j + 1]
+        threshold = scale * weights[j]
+        squares = 0.0
+        even = True
         for i in range(first, last):
             squares += (metric[i] * x[i]) ** 2
             even &= metric[i] == metric[first]
@@ -299,7 +310,8 @@ def _radius(x: Vector, metric: Vector, threshold: float) -> float:
     """
     radius = 0.0
     for _ in range(100):
-        value, slope = 0.0, 0.0
+        value = 0.0
+        slope = 0.0
         for i in range(len(x)):
             ratio = metric[i] / (metric[i] * radius + threshold)
             value += (ratio * x[i]) ** 2

@@ -29,7 +29,8 @@ class Clusters(NamedTuple):
 def new_clusters(order: Indices) -> Clusters:
     """Return room for proximal maps on the coordinates in ``order``; the others are left alone."""
     size = len(order)
-    edges, starts = np.zeros(size + 1, np.int64), np.arange(size + 1).astype(np.float64)
+    edges = np.zeros(size + 1, np.int64)
+    starts = np.arange(size + 1).astype(np.float64)
     return Clusters(order, edges, np.empty(size), np.empty(size), starts)
 
 
@@ -91,12 +92,14 @@ def _pool(weights: Vector, scale: float, clusters: Clusters) -> int:
     _, edges, magnitudes, sums, starts = clusters
     # The positive blocks end where the running sum peaks. Summing from the last peak keeps a
     # small entry from being lost beside a large one.
-    support, excess = 0, 0.0
+    support = 0
+    excess = 0.0
     for rank in range(len(magnitudes)):
         mass = (starts[rank + 1] - starts[rank]) * magnitudes[rank]
         excess += mass - scale * weights[rank]
         if excess > ROUNDING * mass:
-            support, excess = rank + 1, 0.0
+            support = rank + 1
+            excess = 0.0
     count = 0
     for rank in range(support):
         size = starts[rank + 1] - starts[rank]
@@ -106,7 +109,8 @@ def _pool(weights: Vector, scale: float, clusters: Clusters) -> int:
             if sums[count - 1] * size > (total + ROUNDING * magnitudes[rank] * size) * above:
                 break
             count -= 1
-            total, size = total + sums[count], size + above
+            total = total + sums[count]
+            size = size + above
         sums[count] = total
         count += 1
         edges[count] = rank + 1
@@ -117,19 +121,24 @@ def _pool(weights: Vector, scale: float, clusters: Clusters) -> int:
 def _sort_downwards(keys: Vector, order: Indices) -> None:
     """Sort by insertion, and start again with Shell's wide gaps if the order proves poor."""
     size = len(keys)
-    gap, moves_left = 1, 12 * size
+    gap = 1
+    moves_left = 12 * size
     while gap > 0:
         for source in range(gap, size):
             key = keys[source]
             if keys[source - gap] < key:
-                index, hole = order[source], source
+                index = order[source]
+                hole = source
                 while hole >= gap and keys[hole - gap] < key:
-                    keys[hole], order[hole] = keys[hole - gap], order[hole - gap]
+                    keys[hole] = keys[hole - gap]
+                    order[hole] = order[hole - gap]
                     hole -= gap
-                keys[hole], order[hole] = key, index
+                keys[hole] = key
+                order[hole] = index
                 moves_left -= source - hole
                 if moves_left < 0:
-                    gap, moves_left = size, 2**62
+                    gap = size
+                    moves_left = 2**62
                     break
         gap = 1 if gap == 2 else gap * 5 // 11
 
@@ -143,12 +152,15 @@ def candidates(x: Vector, weights: Vector, scale: float) -> Indices:
     """
     bins = 64
     width = scale * weights[0] / bins
-    counts, totals = np.zeros(bins + 1, np.int64), np.zeros(bins + 1)
+    counts = np.zeros(bins + 1, np.int64)
+    totals = np.zeros(bins + 1)
     for value in x:
         place = int(abs(value) / width) if abs(value) < bins * width else bins
         counts[place] += 1
         totals[place] += abs(value)
-    lowest, rank, excess = bins, counts[bins], 0.0
+    lowest = bins
+    rank = counts[bins]
+    excess = 0.0
     for place in range(bins - 1, -1, -1):
         rise = 0.0
         for weight in weights[rank : rank + counts[place]]:
@@ -158,7 +170,8 @@ def candidates(x: Vector, weights: Vector, scale: float) -> Indices:
             lowest = place
         rank += counts[place]
         excess = min(excess + totals[place], 0.0)
-    kept, size = np.empty(len(x), np.int64), 0
+    kept = np.empty(len(x), np.int64)
+    size = 0
     for i in range(len(x)):
         if not abs(x[i]) < lowest * width * (1 - ROUNDING):
             kept[size] = i

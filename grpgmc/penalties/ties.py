@@ -65,7 +65,8 @@ def _aligning_signs(correlation: Matrix, tree: Matrix) -> Vector:
     signs = np.ones(len(correlation))
     clusters = dict(enumerate(np.arange(len(signs))[:, None]))
     for number, (left, right) in enumerate(tree[:, :2].astype(int).tolist(), len(signs)):
-        one, other = clusters.pop(left), clusters.pop(right)
+        one = clusters.pop(left)
+        other = clusters.pop(right)
         if signs[one] @ correlation[one[:, None], other] @ signs[other] < 0:
             signs[other] *= -1
         clusters[number] = np.concatenate([one, other])

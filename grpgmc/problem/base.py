@@ -146,19 +146,24 @@ class Problem(ABC):
 
     def by_output(self, z: Matrix) -> Matrix:
         """Turn vectors of coordinates into a row of coefficients for each vector and output."""
-        count, columns = math.prod(z.shape[:-1]), z.shape[-1] // self.width
+        count = math.prod(z.shape[:-1])
+        columns = z.shape[-1] // self.width
         return z.reshape(count, columns, self.width).swapaxes(1, 2).reshape(count * self.width, -1)
 
     def by_coordinate(self, rows: Matrix) -> Matrix:
         """Undo `by_output`."""
-        count, columns = len(rows) // self.width, rows.shape[1]
+        count = len(rows) // self.width
+        columns = rows.shape[1]
         return rows.reshape(count, self.width, columns).swapaxes(1, 2).reshape(count, -1)
 
 
 def widened(norm: GroupNorm, width: int, n_free: int = 0) -> GroupNorm:
     """Return a norm on columns as one on coordinates, after a group of unpenalised columns."""
-    bounds, weights, signs = norm.bounds, norm.weights, norm.signs
+    bounds = norm.bounds
+    weights = norm.weights
+    signs = norm.signs
     if n_free:
-        bounds, weights = np.append(0, bounds + n_free), np.append(0.0, weights)
+        bounds = np.append(0, bounds + n_free)
+        weights = np.append(0.0, weights)
         signs = np.append(np.zeros(n_free), signs) if len(signs) else signs
     return GroupNorm(bounds * width, weights, norm.within, np.repeat(signs, width), width)

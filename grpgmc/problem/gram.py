@@ -18,12 +18,14 @@ class WholeGram:
     """G as a matrix. ``coupling`` is its block between unpenalised and penalised coordinates."""
 
     def __init__(self, matrix: Matrix, coupling: Matrix) -> None:
-        self.matrix, self._coupling = matrix, coupling
+        self.matrix = matrix
+        self._coupling = coupling
 
     @classmethod
     def projected(cls, gram: Matrix, n_free: int) -> WholeGram:
         """Project the first coordinates, which are orthonormal, out of the others."""
-        coupling, matrix = gram[:n_free, n_free:], gram[n_free:, n_free:]
+        coupling = gram[:n_free, n_free:]
+        matrix = gram[n_free:, n_free:]
         if n_free:
             matrix = matrix - coupling.T @ coupling
         return cls(np.ascontiguousarray(matrix), coupling)
@@ -64,8 +66,10 @@ class RowGram:
     _block: Matrix
 
     def __init__(self, basis: Basis, n_free: int) -> None:
-        self._basis, self._free = basis, np.arange(n_free)
-        self._shares, self._size = basis.rows.shares, basis.map.shape[0] - n_free
+        self._basis = basis
+        self._free = np.arange(n_free)
+        self._shares = basis.rows.shares
+        self._size = basis.map.shape[0] - n_free
         self.forget()
 
     @cached_property
@@ -90,7 +94,8 @@ class RowGram:
         columns = self._columns(coordinates)
         if (k := len(self._block)) < len(coordinates):
             grown = np.empty((len(coordinates),) * 2)
-            grown[:k, :k], grown[k:] = self._block, columns[k:] @ columns.T
+            grown[:k, :k] = self._block
+            grown[k:] = columns[k:] @ columns.T
             grown[:k, k:] = grown[k:, :k].T
             self._block = grown
         return self._block
@@ -122,7 +127,8 @@ class RowGram:
 
     def forget(self) -> None:
         """Free the memory of what was kept for the last working set."""
-        self._kept, self._block = Kept(), np.empty((0, 0))
+        self._kept = Kept()
+        self._block = np.empty((0, 0))
         self._product: tuple[Indices, Callable[[Matrix], Matrix]] | None = None
 
     def _columns(self, coordinates: Indices) -> Matrix:

@@ -47,7 +47,8 @@ class LeastSquares(Problem):
     @classmethod
     def of(cls, sample: Sample, whitening: Whitening, resolution: float) -> LeastSquares:
         """Set up the problem on a sample."""
-        n_free, forward = whitening.n_free, whitening.map.forward
+        n_free = whitening.n_free
+        forward = whitening.map.forward
         gram: Gram
         if isinstance(sample, Moments):
             p = len(sample.mean)
@@ -60,7 +61,8 @@ class LeastSquares(Problem):
             raise ValueError("The response is so large that its square overflows. Rescale it.")
         noise = (4e-15 * np.abs(mean) + 1e-11 * np.sqrt(total))[:, None]
         c = forward(covariance).T * (np.sqrt(total)[:, None] > noise)
-        free_fit, c = c[:, :n_free], c[:, n_free:] - gram.explained(c[:, :n_free])
+        free_fit = c[:, :n_free]
+        c = c[:, n_free:] - gram.explained(c[:, :n_free])
         c *= np.any(np.abs(c) > noise * np.sqrt(whitening.variances), axis=1, keepdims=True)
         left = max(float(total.sum() - np.sum(free_fit**2)), 0.0)
         return cls(sample, whitening, gram, c.T.ravel(), free_fit, mean, left, resolution)
@@ -69,12 +71,14 @@ class LeastSquares(Problem):
         self.norm = widened(self.whitening.norm, len(self.response_mean))
         self.variances = np.repeat(self.whitening.variances, self.width)
         self.few_coordinates = 512 if isinstance(self.gram, WholeGram) else 256
-        self.start, self.null_gradient = np.empty(0), -self.c
+        self.start = np.empty(0)
+        self.null_gradient = -self.c
         self.null_deviance = self.residual_variance
         if len(signed := np.arange(self.norm.sizes()[self.norm.weights == 0].sum())):
             self.start = self._signed_fit(signed)
             gradients, deviance = self.gradients(signed, self.start[None, None])
-            self.null_gradient, self.null_deviance = gradients[0, 0], float(deviance[0])
+            self.null_gradient = gradients[0, 0]
+            self.null_deviance = float(deviance[0])
 
     def unit_gradient(self, coordinates: Indices) -> Vector:
         """Return Σ ∂log(s)/∂y_i·q_i, where s is the null fit's root mean squared residual."""
@@ -82,7 +86,8 @@ class LeastSquares(Problem):
 
     def gradients(self, coordinates: Indices, z: Matrix) -> tuple[Matrix, Vector]:
         """Return Gβ − c and any gap on all coordinates, and the deviance, for several fits."""
-        columns, vectors = self.columns_of(coordinates), z.copy()
+        columns = self.columns_of(coordinates)
+        vectors = z.copy()
         vectors[:, 1:] -= z[:, :1]
         products = self._each(partial(self.gram.times, columns), vectors)
         if self.shape is not None and z.shape[1] == 2:
@@ -125,11 +130,14 @@ class LeastSquares(Problem):
 
     def whitened(self, coordinates: Indices, beta: Matrix) -> tuple[Matrix, Indices, Matrix]:
         """Return each β as intercepts, and coefficients on some of the whitening's rows."""
-        n_free, columns, count = self.whitening.n_free, self.columns_of(coordinates), len(beta)
+        n_free = self.whitening.n_free
+        columns = self.columns_of(coordinates)
+        count = len(beta)
         values = self.by_output(beta)
         if n_free:
             free = np.tile(self.free_fit, (count, 1)) - self.gram.absorbed(columns, values)
-            values, columns = np.hstack([free, values]), np.append(range(n_free), columns + n_free)
+            values = np.hstack([free, values])
+            columns = np.append(range(n_free), columns + n_free)
         intercepts = np.tile(self.response_mean, (count, 1))
         return intercepts, columns, values.reshape(count, self.width, len(columns))
 
@@ -145,7 +153,8 @@ class LeastSquares(Problem):
 
     def _signed_fit(self, coordinates: Indices) -> Vector:
         columns = self.columns_of(coordinates)
-        c, signs = self.by_output(self.c[coordinates]), self.whitening.norm.signs[columns]
+        c = self.by_output(self.c[coordinates])
+        signs = self.whitening.norm.signs[columns]
         return self.by_coordinate(signed_least_squares(self.gram.block(columns), c, signs))[0]
 
     def _each(self, times: Callable[[Matrix], Matrix], vectors: Matrix) -> Matrix:
@@ -154,7 +163,8 @@ class LeastSquares(Problem):
         return np.ascontiguousarray(products).reshape(*vectors.shape[:-1], -1)
 
     def _operator(self, gram: Gram, coordinates: Indices) -> Operator:
-        columns, among = self.columns_of(coordinates), list[Callable[[Matrix], Matrix]]()
+        columns = self.columns_of(coordinates)
+        among = list[Callable[[Matrix], Matrix]]()
 
         def times(vectors: Matrix) -> Matrix:
             among[:] = among or [gram.among(columns)]
@@ -175,9 +185,11 @@ class _Restricted:
     def __init__(
         self, problem: LeastSquares, coordinates: Indices, theta: float, factored: int
     ) -> None:
-        self.theta, self.curvature = theta, problem.variances[coordinates]
+        self.theta = theta
+        self.curvature = problem.variances[coordinates]
         gram, shape, _, c, _ = problem.quadratic(coordinates[:factored], theta)
-        self._jacobian, self._c = Jacobian.constant(theta, gram, shape), problem.c[coordinates]
+        self._jacobian = Jacobian.constant(theta, gram, shape)
+        self._c = problem.c[coordinates]
         self._derivatives = problem.derivatives(coordinates, np.empty(0))
         is_whole = factored == len(coordinates) and problem.width == 1
         self.compiled = Compiled(gram, shape, c) if is_whole else Compiled()

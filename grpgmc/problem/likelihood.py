@@ -37,7 +37,10 @@ class Likelihood(Problem):
     _implied: tuple[Indices, BasisColumns] | None  # The last working set that was not held dense.
 
     def __init__(self, sample: Rows, whitening: Whitening, loss: Loss, intercept: bool) -> None:
-        self.sample, self.whitening, self.loss, self._lead = sample, whitening, loss, int(intercept)
+        self.sample = sample
+        self.whitening = whitening
+        self.loss = loss
+        self._lead = int(intercept)
         self._basis = Basis(sample, whitening.map)
         self._all = BasisColumns(self._basis, self._lead)
         self._fits: dict[tuple[bytes, bool], Unpenalised] = {}
@@ -60,9 +63,11 @@ class Likelihood(Problem):
     def gradients(self, coordinates: Indices, z: Matrix) -> tuple[Matrix, Vector]:
         """Return g(β) and any gap on all coordinates, and the deviance, for several fits."""
         # Each fit takes several vectors of rows and of columns. Together they stay well below X.
-        room, columns = max(CHUNK // 2, self.sample.X.size // 20), self.columns(coordinates)
+        room = max(CHUNK // 2, self.sample.X.size // 20)
+        columns = self.columns(coordinates)
         batch = max(1, room // (2 * self.width * max(self.sample.count, self._all.count // 3)))
-        gradients, values = np.empty((*z.shape[:2], len(self.variances))), np.empty(len(z))
+        gradients = np.empty((*z.shape[:2], len(self.variances)))
+        values = np.empty(len(z))
         for run in (slice(k, k + batch) for k in range(0, len(z), batch)):
             gradients[run], values[run] = self.evaluate(columns, self._all, z[run], z.shape[1])
         return gradients, 2 * values
@@ -85,7 +90,8 @@ class Likelihood(Problem):
 
     def evaluation_cost(self, count: int) -> float:
         """Return about the multiplications in one gradient on so many coordinates."""
-        X, rows = self.sample.X, self.sample.count
+        X = self.sample.X
+        rows = self.sample.count
         per_column = rows if self.sample.is_dense else 10 * X.size / X.shape[0]
         if count // self.width * rows <= DENSE_ENTRIES:
             per_column = min(per_column, rows)
@@ -123,7 +129,8 @@ class Likelihood(Problem):
 
         With ``may_copy``, those of a dense X are held as numbers, however many they are.
         """
-        which, X = self.columns_of(coordinates), self.sample.X
+        which = self.columns_of(coordinates)
+        X = self.sample.X
         room = max(DENSE_ENTRIES, COPIED * X.size * self.sample.is_dense)
         # A copy is also no burden if it is the only one, or if its Gram matrices are as large.
         may_copy |= self.sample.keep is None or 4 * len(which) > self.sample.count
@@ -131,7 +138,8 @@ class Likelihood(Problem):
             self._kept.grow(which, self.sample.count, self._dense_columns)
             return DenseColumns(self._kept.values)
         if self._implied is None or not np.array_equal(self._implied[0], which):
-            lead, self._kept = int(which[0] < self._lead), Kept()
+            lead = int(which[0] < self._lead)
+            self._kept = Kept()
             self._implied = which, BasisColumns(self._basis.only(which[lead:] - self._lead), lead)
         return self._implied[1]
 
@@ -197,17 +205,22 @@ class _Restricted:
     def __init__(
         self, problem: Likelihood, coordinates: Indices, theta: float, factored: int
     ) -> None:
-        self._problem, self._coordinates, self.theta = problem, coordinates, theta
+        self._problem = problem
+        self._coordinates = coordinates
+        self.theta = theta
         self._columns = columns = problem.columns(coordinates)
         self.curvature = problem.variances[coordinates] * problem.null_curvature
         # BLAS forms it ten times faster for each product, but Python has its overhead. So has a
         # step, however few the rows.
         step = max(problem.evaluation_cost(len(coordinates)), 20_000)
         self.jacobian_cost = 1 + factored / 10 + 300_000 / step
-        self._factored, count, self.compiled = factored, factored // problem.width, Compiled()
+        self._factored = factored
+        count = factored // problem.width
+        self.compiled = Compiled()
         self._leading: Columns
         if isinstance(columns, DenseColumns):
-            self._leading, loss = DenseColumns(columns.values[:count]), problem.loss
+            self._leading = DenseColumns(columns.values[:count])
+            loss = problem.loss
             if problem.width <= 3 or columns.values.size * problem.width <= CHUNK:
                 rows = np.empty((4 * problem.width, problem.sample.count))
                 self.compiled = Compiled(
@@ -223,11 +236,13 @@ class _Restricted:
         return gradients[0], values[0]
 
     def jacobian(self, z: Matrix) -> tuple[Jacobian, Matrix | float]:
-        problem, factored = self._problem, self._factored
+        problem = self._problem
+        factored = self._factored
         hessians = problem.hessians(self._columns, z)
         at_beta = at_v = self._gram(hessians[0])
         if len(hessians) == 2:
-            first, second = hessians[0].diagonal, hessians[1].diagonal
+            first = hessians[0].diagonal
+            second = hessians[1].diagonal
             # The copy is what tells the factor that it will not always be symmetric.
             is_alike = np.abs(first - second).max() <= ALIKE * first.mean()
             at_v = at_beta.copy() if is_alike else self._gram(hessians[1])

@@ -32,7 +32,8 @@ def least_squares(problem: LeastSquares, c: Matrix) -> Solution:
     G squares the columns' condition number, so raw powers of a year look collinear in it. The
     directions in which it is weak are therefore solved on the rows, where there are any.
     """
-    scale, sample = 1 / np.sqrt(problem.whitening.variances), problem.sample
+    scale = 1 / np.sqrt(problem.whitening.variances)
+    sample = problem.sample
     if not len(scale):
         return Solution(c, True)
     if len(scale) > sample.count:
@@ -42,11 +43,13 @@ def least_squares(problem: LeastSquares, c: Matrix) -> Solution:
     if (factor := cholesky(scaled, WEAK)) is not None:
         return Solution(scale * linalg.cho_solve((factor, False), (c * scale).T).T, True)
     values, vectors = np.linalg.eigh(scaled)
-    vectors, rows = vectors * scale[:, None], sample.rows()
+    vectors = vectors * scale[:, None]
+    rows = sample.rows()
     weak = vectors[:, values <= WEAK].T
     if rows is None or problem.resolution > 1 or len(weak) * sample.count > GRAM_LIMIT**2:
         return Solution(_along(vectors, values, c, SINGULAR), bool(values[0] > SINGULAR))
-    basis, root = Basis(rows, problem.whitening.map), np.sqrt(rows.shares)
+    basis = Basis(rows, problem.whitening.map)
+    root = np.sqrt(rows.shares)
 
     def fitted(free: Matrix | float, beta: Matrix) -> Matrix:
         free = free - problem.gram.absorbed(np.arange(len(scale)), beta)
@@ -54,7 +57,8 @@ def least_squares(problem: LeastSquares, c: Matrix) -> Solution:
 
     mixes, lengths, units = np.linalg.svd(fitted(0.0, weak), full_matrices=False)
     kept = lengths > max(SHORTEST, problem.resolution)
-    beta, pull = np.zeros(c.shape), c
+    beta = np.zeros(c.shape)
+    pull = c
     for _ in range(2):  # The second round takes out what G's rounding left in the other directions.
         beta += _along(vectors, values, pull, WEAK)
         residual = rows.centred_response()[1] * root - fitted(problem.free_fit, beta)
@@ -71,7 +75,8 @@ def signed_least_squares(gram: Matrix, c: Matrix, signs: Vector) -> Matrix:
 
     scale = 1 / np.sqrt(np.maximum(np.diagonal(gram), 1e-300))
     values, vectors = np.linalg.eigh(gram * scale * scale[:, None])
-    roots, vectors = np.sqrt(values[values > SINGULAR]), vectors[:, values > SINGULAR]
+    roots = np.sqrt(values[values > SINGULAR])
+    vectors = vectors[:, values > SINGULAR]
     bounds = np.where(signs > 0, 0.0, -np.inf), np.where(signs < 0, 0.0, np.inf)
     beta = np.zeros(c.shape)
     for row, target in zip(beta, (c * scale) @ vectors / roots, strict=True):

@@ -49,7 +49,10 @@ class Setup:
     def __init__(
         self, source: Source, layout: Layout, grouping: Grouping, blocks: Blocks, B: str | Matrix
     ) -> None:
-        self.source, self.layout, self.blocks, self._B = source, layout, blocks, B
+        self.source = source
+        self.layout = layout
+        self.blocks = blocks
+        self._B = B
         self._rounding = EPSILON * np.abs(source.shift)
         self._noise = LAST_DIGITS * self._rounding
         self._recodings: list[recoding.Recoding] = []
@@ -113,7 +116,8 @@ class Setup:
         return np.sqrt(np.maximum(np.sum(coef @ covariance * coef, axis=(1, 2)), 0.0))
 
     def _problem(self, sample: Sample, whitening: Whitening, is_whole: bool) -> Problem:
-        source, intercept = self.source, self.layout.intercept
+        source = self.source
+        intercept = self.layout.intercept
         if isinstance(source, Table) and not source.loss.is_quadratic:
             assert isinstance(sample, Rows)
             return Likelihood(sample, whitening, source.loss_on(sample), intercept)
@@ -128,7 +132,8 @@ class Setup:
 
     def _shaped(self, problem: LeastSquares, strict: bool) -> LeastSquares:
         """Give the problem its M. A training fold keeps the part of B that it has room for."""
-        named, B = self._B if isinstance(self._B, str) else None, None
+        named = self._B if isinstance(self._B, str) else None
+        B = None
         if not len(problem.c) or named == "gram":
             return problem
         size = len(problem.whitening.variances)
@@ -154,7 +159,8 @@ class Setup:
         rotated = (batch.columns[0] for batch in self.blocks.batches if batch.is_rotated)
         if not any(np.array_equal(columns, targets) for columns in rotated):
             return False
-        rows, terms = self.source.whole.rows(), [self.layout.terms[i] for i in parents]
+        rows = self.source.whole.rows()
+        terms = [self.layout.terms[i] for i in parents]
         widest = Counter(terms).most_common(1)[0][0]
         factor = parents[[term == widest for term in terms]]
         factor = factor if rows.is_factor(factor) else factor[:0]

@@ -20,7 +20,9 @@ def largest_shape(problem: LeastSquares, B: Matrix | None) -> tuple[Matrix, bool
         B = _without(B, free, 1e-12 * np.linalg.norm(free))
     scale = 1 / np.sqrt(problem.whitening.variances)
     values, vectors = np.linalg.eigh(problem.gram.matrix * scale * scale[:, None])
-    vectors, null, size = vectors * scale[:, None], values <= SINGULAR, np.linalg.norm(B * scale)
+    vectors = vectors * scale[:, None]
+    null = values <= SINGULAR
+    size = np.linalg.norm(B * scale)
     kept = _without(B, B @ vectors[:, null], 1e-6 * size)
     if np.linalg.norm(kept * scale) <= 1e-6 * size:
         return np.zeros((len(scale),) * 2), False

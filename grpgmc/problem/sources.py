@@ -37,8 +37,10 @@ class Table:
     """
 
     def __init__(self, design: Design, loss: Loss, blocks: Blocks) -> None:
-        self.loss, self.index = loss, design.index
-        self.outputs, self.total = loss.outputs, loss.total
+        self.loss = loss
+        self.index = design.index
+        self.outputs = loss.outputs
+        self.total = loss.total
         self._target = loss.target if isinstance(loss, SquaredError) else None
         self._is_centred = design.layout.intercept or loss.ignores_constants
         order = loss.fastest_order()
@@ -51,7 +53,8 @@ class Table:
 
     @property
     def _by_moments(self) -> bool:
-        n, p = len(self.loss.shares), self._size
+        n = len(self.loss.shares)
+        p = self._size
         if self.is_sparse:  # Many levels cost less in closed form, unless the rows are very many.
             roomy = p <= FEW_COLUMNS and (self._widest < MANY_LEVELS or n > p * p)
         else:
@@ -95,14 +98,16 @@ class Table:
         if fold.train is None and isinstance(self.whole, Moments):
             rest = self.whole.merged(self.rows(fold.test).moments(), -1)
             # The difference is only used where it has kept its digits.
-            mass, total = np.diagonal(rest.covariance), np.diagonal(self.whole.covariance)
+            mass = np.diagonal(rest.covariance)
+            total = np.diagonal(self.whole.covariance)
             if np.all(mass * rest.weight >= 1e-3 * total * self.whole.weight):
                 return replace(rest, source=partial(self._training_rows, fold))
         rows = self._training_rows(fold)
         return rows.moments() if self._by_moments else rows
 
     def _hold(self, X: Matrix | sparse.csr_array) -> None:
-        self._sample, self.is_sparse = sampler(X), not isinstance(X, np.ndarray)
+        self._sample = sampler(X)
+        self.is_sparse = not isinstance(X, np.ndarray)
 
     def _training_rows(self, fold: Fold) -> Rows:
         return self._rows(self._train(fold))
@@ -136,13 +141,15 @@ class Stream:
                 f"partitions may have {GRAM_LIMIT:,}. Use fewer terms or levels."
             )
         self._partitions: Partitions | None = partitions
-        self._label, self._recodings = label, list[Recoding]()
+        self._label = label
+        self._recodings = list[Recoding]()
         self.shift = np.zeros(len(partitions.layout.columns))
         self._scales = np.ones(len(partitions.layout.outputs) or 1)
         self._reduce()
         if standardize and len(self._scales) > 1:
             self._scales = response_scales(*self.whole.response()[:2])
-        self.shift, self.outputs = self.whole.mean, np.diag(self._scales)
+        self.shift = self.whole.mean
+        self.outputs = np.diag(self._scales)
         self.total = float(self.whole.count)
         self._keep(self.folds, self.shift)
 
@@ -208,7 +215,8 @@ def _fold_moments(
     gap: Matrix = recode((own - shift)[:, None], recodings)
     target = np.atleast_2d(design.y.T if design.offset is None else design.y.T - design.offset)
     labels, codes = np.unique(label(design, positions), return_inverse=True)
-    folds, sample = {}, sampler(X)
+    folds = {}
+    sample = sampler(X)
     for code, name in enumerate(labels.tolist()):
         keep = (codes == code).nonzero()[0]
         part = sample(weights, design.layout.intercept, keep, target).moments()
@@ -218,7 +226,8 @@ def _fold_moments(
 
 
 def _merge_folds(first: _Summary, second: _Summary) -> _Summary:
-    a, b = first[0], second[0]
+    a = first[0]
+    b = second[0]
     folds = a | {name: a[name].merged(part) if name in a else part for name, part in b.items()}
     return folds, first[1] + second[1]
 

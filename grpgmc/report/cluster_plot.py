@@ -16,20 +16,26 @@ if TYPE_CHECKING:
 
 def plot_clusters(record: Record, ax: Axes | None) -> Axes:
     """Draw each penalised column's coefficient, on the scale on which members are equal."""
-    table, ax = tables.clusters(record), style.axes(ax)
+    table = tables.clusters(record)
+    ax = style.axes(ax)
     names = tables.groups(record).index
     names = names[~record.grouping.unpenalized[record.grouping.codes]]
-    x, y, last = names.get_indexer(table.index), table["std_coef"].to_numpy(), len(names) - 0.5
+    x = names.get_indexer(table.index)
+    y = table["std_coef"].to_numpy()
+    last = len(names) - 0.5
     clusters = table["cluster"].to_numpy()
-    n_clusters, dot = clusters.max(initial=-1) + 1, 5 if len(names) <= 100 else 3
+    n_clusters = clusters.max(initial=-1) + 1
+    dot = 5 if len(names) <= 100 else 3
 
     ax.plot([-0.5, last], [0, 0], color=style.GREY, lw=0.6)
     zeros = np.setdiff1d(np.arange(len(names)), x)
     ax.plot(zeros, np.zeros(len(zeros)), "o", color=style.FAINT, ms=dot - 2)
-    labels, rest = list[Label](), np.ones(len(x), dtype=bool)
+    labels = list[Label]()
+    rest = np.ones(len(x), dtype=bool)
     shared = [k for k in by_size(clusters) if np.sum(clusters == k) > 1]
     for k, colour in zip(shared, style.COLOURS, strict=False):
-        members, levels = clusters == k, np.unique(y[clusters == k])
+        members = clusters == k
+        levels = np.unique(y[clusters == k])
         rest[members] = False
         ax.vlines(x[members], 0, y[members], color=colour, lw=0.8, alpha=0.6)
         ax.plot(x[members], y[members], "o", color=colour, ms=dot, zorder=3)
@@ -42,7 +48,8 @@ def plot_clusters(record: Record, ax: Axes | None) -> Axes:
     if not n_clusters:
         style.remark(ax, "Every penalised coefficient is zero")
 
-    margin, start = add_labels(ax, labels), -0.5 - 0.01 * len(names)
+    margin = add_labels(ax, labels)
+    start = -0.5 - 0.01 * len(names)
     _name_columns(ax, list(names), np.sort(x), style.size(ax)[0] * (1 - margin))
     ax.set_xlim(start, start + (last - start) / (1 - margin))
     ax.spines["bottom"].set_bounds(start, last)
@@ -57,7 +64,8 @@ def plot_clusters(record: Record, ax: Axes | None) -> Axes:
 
 def _name_columns(ax: Axes, names: list[object], non_zero: np.ndarray, width: float) -> None:
     """Name every column if there is room, or else the non-zero ones that stand far enough apart."""
-    gap, ticks = len(names) * 1.1 * style.SMALL / width, list[int]()
+    gap = len(names) * 1.1 * style.SMALL / width
+    ticks = list[int]()
     for i in range(len(names)) if gap <= 1 else non_zero:
         if not ticks or i - ticks[-1] >= gap:
             ticks.append(i)

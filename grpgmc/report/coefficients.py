@@ -17,7 +17,10 @@ MOST_ROWS = 60
 MOST_IN_BLOCK = 10  # Applies only where the whole table would be too long.
 MOST_OUTPUTS = 8
 LONGEST_NAME = 90
-UNPENALISED, PARENT, SHARED, FILLED = "[u]", "[i]", "[s]", "[m]"
+UNPENALISED = "[u]"
+PARENT = "[i]"
+SHARED = "[s]"
+FILLED = "[m]"
 _MEANINGS = {
     UNPENALISED: "unpenalised",
     PARENT: "in the model only through an interaction",
@@ -46,14 +49,19 @@ class _Row:
 
 def coefficient_table(record: Record) -> tuple[Table, list[str]]:
     """Return the chosen fit's table, and the remarks that explain it."""
-    point, coef = record.chosen(), slopes(record).reshape(len(record.layout.columns), -1)
-    sizes, working = np.linalg.norm(coef, axis=1) * record.spread, np.zeros(len(coef))
+    point = record.chosen()
+    coef = slopes(record).reshape(len(record.layout.columns), -1)
+    sizes = np.linalg.norm(coef, axis=1) * record.spread
+    working = np.zeros(len(coef))
     if point.working is None:
-        blocks, noun = _groups(record), "group"
+        blocks = _groups(record)
+        noun = "group"
     else:
         working[point.columns] = point.working[0]
-        blocks, noun = _clusters(record, working, sizes), "cluster"
-    shown, own_marks = _abridged(blocks, sizes), _column_marks(record)
+        blocks = _clusters(record, working, sizes)
+        noun = "cluster"
+    shown = _abridged(blocks, sizes)
+    own_marks = _column_marks(record)
     rows = [row for block in shown for row in _rows(record, block, own_marks)]
     marks = {mark for block in shown for mark in (block.mark, *own_marks[block.columns])}
     keys = [f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if mark in marks]
@@ -66,7 +74,8 @@ def coefficient_table(record: Record) -> tuple[Table, list[str]]:
         remarks.append(f"A long {noun} shows its largest effects; fit.tidy() has all.")
     if coef.shape[1] > MOST_OUTPUTS:
         remarks.append(f"fit.params has {coef.shape[1] - MOST_OUTPUTS:,} more columns like these.")
-    with_ratio, ratio = has_ratio(record), ratio_name(record)
+    with_ratio = has_ratio(record)
+    ratio = ratio_name(record)
     if ratio and not all(with_ratio[row.column] for row in rows if row.column >= 0):
         remarks.append(f"A spline or polynomial has no single {ratio}; see fit.plot_terms().")
     return _table(record, rows, coef, working, with_ratio), remarks
@@ -74,9 +83,12 @@ def coefficient_table(record: Record) -> tuple[Table, list[str]]:
 
 def _groups(record: Record) -> list[_Block]:
     """Return the groups in the model. The first column of a curve stands for all of it."""
-    grouping, layout, point = record.grouping, record.layout, record.chosen()
+    grouping = record.grouping
+    layout = record.layout
+    point = record.chosen()
     marks = np.where(grouping.unpenalized, UNPENALISED, np.where(record.selected(), "", PARENT))
-    norms, listed = np.zeros(len(marks)), np.ones(len(layout.terms), dtype=bool)
+    norms = np.zeros(len(marks))
+    listed = np.ones(len(layout.terms), dtype=bool)
     norms[point.groups] = point.norms[0]
     for term, curve in layout.curves.items():
         first = layout.terms.index(term)
@@ -90,7 +102,8 @@ def _groups(record: Record) -> list[_Block]:
 
 def _clusters(record: Record, working: Vector, sizes: Vector) -> list[_Block]:
     """Return the clusters from the largest magnitude, then the columns that are in none."""
-    labels, free = cluster_labels(working), record.grouping.covered(record.grouping.unpenalized)
+    labels = cluster_labels(working)
+    free = record.grouping.covered(record.grouping.unpenalized)
     found = [(str(k), labels == k, "") for k in range(labels.max() + 1)]
     found += [("", free, UNPENALISED), ("", record.nonzero() & (working == 0) & ~free, PARENT)]
     return [
@@ -112,7 +125,8 @@ def _abridged(blocks: list[_Block], sizes: Vector) -> list[_Block]:
     if sum(len(block.columns) for block in blocks) <= MOST_ROWS:
         return blocks
     ranks = [(block.mark != UNPENALISED, -block.size) for block in blocks]
-    kept, room = {}, MOST_ROWS
+    kept = {}
+    room = MOST_ROWS
     for k in sorted(range(len(blocks)), key=ranks.__getitem__):
         block = blocks[k]
         largest = np.sort(np.argsort(-sizes[block.columns], kind="stable")[:MOST_IN_BLOCK])
@@ -125,12 +139,17 @@ def _abridged(blocks: list[_Block], sizes: Vector) -> list[_Block]:
 
 
 def _rows(record: Record, block: _Block, marks: np.ndarray) -> list[_Row]:
-    layout, by_group = record.layout, not finds_clusters(record)
-    label, rows = f"{shortened(block.label, LONGEST_NAME)} {block.mark}".strip(), list[_Row]()
+    layout = record.layout
+    by_group = not finds_clusters(record)
+    label = f"{shortened(block.label, LONGEST_NAME)} {block.mark}".strip()
+    rows = list[_Row]()
     for i in block.columns:
-        name, term, column = str(layout.columns[i]), layout.terms[i], i
+        name = str(layout.columns[i])
+        term = layout.terms[i]
+        column = i
         if by_group and term in layout.curves:
-            name, column = "(curve)" if term == block.label else f"{term} (curve)", -1
+            name = "(curve)" if term == block.label else f"{term} (curve)"
+            column = -1
         elif by_group and name == block.label and len(block.columns) == 1:
             name = ""
         name = f"{shortened(name, LONGEST_NAME)} {marks[i]}".strip()
@@ -141,7 +160,8 @@ def _rows(record: Record, block: _Block, marks: np.ndarray) -> list[_Row]:
 def _table(
     record: Record, rows: list[_Row], coef: Matrix, working: Vector, with_ratio: Mask
 ) -> Table:
-    clustered, lead = finds_clusters(record), int(record.layout.intercept)
+    clustered = finds_clusters(record)
+    lead = int(record.layout.intercept)
     rows = [_Row("", "Intercept") if clustered else _Row("Intercept", "")] * lead + rows
     places = np.array([row.column for row in rows], dtype=int)
     values = np.where(places[:, None] >= 0, coef[places], np.nan)

@@ -26,7 +26,8 @@ def plot_cv(record: Record, ax: Axes | None) -> Axes:
         raise ValueError(
             'This fit has no cross-validation to plot. Run it with fit.at("cv").plot_cv().'
         )
-    ax, paths = style.axes(ax), [path for path in record.paths if path.cv is not None]
+    ax = style.axes(ax)
+    paths = [path for path in record.paths if path.cv is not None]
     main = record.path if record.path.cv is not None else record.paths[choices["cv"][0]]
     chosen = np.empty(0) if record.point is None else record.point.lambdas
     axis = LambdaAxis.over(np.concatenate([chosen, *(path.lambdas for path in paths)]), log=True)
@@ -35,7 +36,8 @@ def plot_cv(record: Record, ax: Axes | None) -> Axes:
     for rule, (k, i) in choices.items():
         path = record.paths[k]
         assert path.cv is not None
-        x, y = axis.place(path.lambdas)[i], path.cv.error[i]
+        x = axis.place(path.lambdas)[i]
+        y = path.cv.error[i]
         marker, zorder = _MARKERS[rule]
         keys[RULE_NAMES[rule]] = ax.plot(x, y, marker, mfc="white", mec="black", zorder=zorder)[0]
     for x in axis.place(chosen):
@@ -64,7 +66,9 @@ def _draw_curves(
     dashes: dict[str, Any] = dict(zip(kinds, cycle(style.DASHES)))
     for path in paths:
         assert path.cv is not None
-        x, error, se = axis.place(path.lambdas), path.cv.error, np.nan_to_num(path.cv.se)
+        x = axis.place(path.lambdas)
+        error = path.cv.error
+        se = np.nan_to_num(path.cv.se)
         colour = colours[named(path, tuned[-1:])]
         look = {"color": colour, "ls": dashes[named(path, tuned[:-1])], "ms": 3}
         look["marker"] = "o" if len(x) == 1 or (path is main and len(x) <= 30) else ""
@@ -95,7 +99,9 @@ def _limit_errors(ax: Axes, paths: list[Path], main: Path) -> None:
     Overfitting at small λ can give errors that are orders of magnitude larger.
     """
     assert main.cv is not None
-    error, se, best = main.cv.error, np.nan_to_num(main.cv.se), main.cv.error.argmin()
+    error = main.cv.error
+    se = np.nan_to_num(main.cv.se)
+    best = main.cv.error.argmin()
     errors = np.concatenate([path.cv.error for path in paths if path.cv])
     low = min(errors.min(), np.min((error - se)[error <= error[best] + se[best]]))
     usual = max(error[0] + se[0], error[best] + 2 * se[best])
@@ -109,7 +115,8 @@ def _limit_errors(ax: Axes, paths: list[Path], main: Path) -> None:
 
 
 def _count_along_top(ax: Axes, axis: LambdaAxis, record: Record, path: Path, margin: float) -> None:
-    x, count = axis.place(path.lambdas), max(2, int(style.size(ax)[0] * (1 - margin) / 40))
+    x = axis.place(path.lambdas)
+    count = max(2, int(style.size(ax)[0] * (1 - margin) / 40))
     rows = [
         0 if record.point is None else int(np.abs(path.lambdas - record.point.lambdas).argmin())
     ]

@@ -21,7 +21,8 @@ _MARKERS = "os^Dv*"
 
 def ordered(effects: list[Effect], ax: Axes) -> list[Effect]:
     """Sort levels by their first effect, where there are too many to name."""
-    first, count = effects[0], len(effects[0].levels)
+    first = effects[0]
+    count = len(effects[0].levels)
     if count <= style.size(ax)[0] / style.SMALL:
         return effects
     rows = np.maximum(np.bincount(first.x, minlength=count), 1)
@@ -44,7 +45,8 @@ def draw(ax: Axes, effects: list[Effect], residuals: Residuals | None) -> tuple[
 
     Colour shows the output if there are several, and otherwise the second variable.
     """
-    first, count = effects[0], len(effects) * len(effects[0].curves)
+    first = effects[0]
+    count = len(effects) * len(effects[0].curves)
     shifts = 0.7 * ((np.arange(count) + 0.5) / count - 0.5).reshape(len(effects), -1)
     heights: list[Any] = [y for effect in effects for _, y in effect.curves.values()]
     if residuals is not None:
@@ -63,7 +65,8 @@ def draw(ax: Axes, effects: list[Effect], residuals: Residuals | None) -> tuple[
             else:
                 handles += ax.plot(x, y, color=colour, ls=style.DASHES[kind], lw=2 - (count > 6))
         if effect.by and output == 0:
-            names, title = shortened_apart(effect.curves, 16), style.plain(shortened(effect.by, 20))
+            names = shortened_apart(effect.curves, 16)
+            title = style.plain(shortened(effect.by, 20))
             style.legend(ax, handles, names, title=title, handlelength=1.5, loc="best")
         if effect.if_missing is not None:
             _mark_missing(ax, effect.if_missing, style.colour(output), is_named=output == 0)
@@ -103,7 +106,8 @@ def letters(ax: Axes) -> int:
 
 
 def _scatter(ax: Axes, effect: Effect, points: Points, shifts: Vector, are_binned: bool) -> None:
-    (x, y, curves), colours = points, np.full(len(points.x), style.GREY)
+    x, y, curves = points
+    colours = np.full(len(points.x), style.GREY)
     if effect.curve_of_row is not None:
         colours = np.array([*style.COLOURS, style.FAINT])[curves]
     if effect.levels:

@@ -43,8 +43,10 @@ class Effects:
     """
 
     def __init__(self, record: Record, design: Design, output: int = 0) -> None:
-        layout, grouping = record.layout, record.grouping
-        self._layout, self._design = layout, design
+        layout = record.layout
+        grouping = record.grouping
+        self._layout = layout
+        self._design = design
         self._coef = slopes(record).reshape(len(layout.columns), -1)[:, output]
         self._encoder = cast(FormulaEncoder, layout.encoder)
         self._curves = {curve.line: term for term, curve in layout.curves.items()}
@@ -84,17 +86,21 @@ class Effects:
             return _against_itself(self.fitted(term))
         parents = [each for each in map(str, self.columns) if self._modifies(term, each)]
         parents = list(dict.fromkeys(map(self.whole, parents)))
-        held, discrete = self._held(names), {v: self._is_discrete(term, data[v]) for v in names}
+        held = self._held(names)
+        discrete = {v: self._is_discrete(term, data[v]) for v in names}
         terms = self._sharing(names) if held else [term, *parents]
         try:
             fitted = self._sum(terms, data[list(names)], held) if held else None
         except ValueError:  # A term depends on other rows, or has no value at the typical ones.
-            terms, held, fitted = [term, *parents], {}, None
+            terms = [term, *parents]
+            held = {}
+            fitted = None
         if fitted is None:
             fitted = np.sum([self.fitted(each) for each in terms], axis=0)
         known = data[[v for v in names if not discrete[v]]].notna().all(axis=1).to_numpy()
         if_missing = float(fitted[~known].mean()) if len(names) == 1 and not known.all() else None
-        data, fitted = data.loc[known, list(names)], fitted[known]
+        data = data.loc[known, list(names)]
+        fitted = fitted[known]
         # Along the axis goes a date, or else a quantity, or else the factor with more levels.
         levels_of = {v: data[v].nunique() * discrete[v] for v in names}
         first, *others = sorted(
@@ -125,7 +131,8 @@ class Effects:
 
     def _held(self, names: tuple[Hashable, ...]) -> dict[Hashable, Any]:
         """Return the median or commonest level of each variable that interacts with these."""
-        data, held = cast(pd.DataFrame, self._design.variables), {}
+        data = cast(pd.DataFrame, self._design.variables)
+        held = {}
         for term in self._sharing(names):
             for name in self._encoder.term_variables(term):
                 if name not in names and name not in held:
@@ -137,18 +144,21 @@ class Effects:
     def _sum(self, terms: list[str], frame: pd.DataFrame, held: dict[Hashable, Any]) -> Vector:
         """Evaluate terms on a frame, with the variables that it lacks at their held values."""
         new = {**dict(frame.items()), **held}
-        encode, coef = self._encoder.encode_term, self._coef
+        encode = self._encoder.encode_term
+        coef = self._coef
         return np.sum([encode(t, new) @ coef[self.columns[t]] for t in self._parts(terms)], axis=0)
 
     def _crossed(
         self, effect: Effect, terms: list[str], data: pd.DataFrame, discrete: bool
     ) -> Effect:
         """Add a curve for each of a few values of the second variable."""
-        second, curves = data.columns[1], {}
+        second = data.columns[1]
+        curves = {}
         held, curve_of_row = _held_values(data[second], discrete)
         for k, value in enumerate(held):
             rows = curve_of_row == k
-            frame, name = data[rows].copy(), _level(value) if discrete else f"{value:.4g}"
+            frame = data[rows].copy()
+            name = _level(value) if discrete else f"{value:.4g}"
             frame.loc[:, second] = value
             curves[name] = (
                 _means(effect.x[rows], effect.fitted[rows])
@@ -178,13 +188,16 @@ class Effects:
 
     def _of_columns(self, group: Hashable) -> Effect:
         """Return the effect of a matrix's group: a line, a factor's points, or a combination."""
-        columns, fitted = self.columns[group], self.fitted(group)
-        X, names = self._design.X[:, columns], [str(self._layout.columns[i]) for i in columns]
+        columns = self.columns[group]
+        fitted = self.fitted(group)
+        X = self._design.X[:, columns]
+        names = [str(self._layout.columns[i]) for i in columns]
         is_indicator = np.isin(columns, self._layout.indicators)
         if np.sum(~is_indicator) == 1:
             known = X @ (1.0 * is_indicator) == 0
             if_missing = None if known.all() else float(fitted[~known].mean())
-            x, fitted = (X @ (1.0 * ~is_indicator))[known], fitted[known]
+            x = (X @ (1.0 * ~is_indicator))[known]
+            fitted = fitted[known]
             x, levels = _coded(pd.Series(x)) if len(np.unique(x)) <= 2 else (x, [])
             effect = Effect(names[0], x, fitted, {"": _means(x, fitted)}, levels)
             return replace(effect, rows=known.nonzero()[0], if_missing=if_missing)

@@ -21,7 +21,8 @@ _LARGEST_LOG = 230.0  # A ratio beyond 1e100 is off any axis.
 
 def plot_intervals(record: Record, table: pd.DataFrame, ax: Axes | None) -> Axes:
     """Draw each estimate with its interval, and write them out at the right."""
-    method, level = table.attrs.get("method", ""), table.attrs.get("level")
+    method = table.attrs.get("method", "")
+    level = table.attrs.get("level")
     reasons = "; ".join(dict.fromkeys(table.attrs.get("reasons", {}).values()))
     why = [f"No valid interval: {reasons}."] * bool(reasons)
     if table["lower"].isna().all():
@@ -33,7 +34,8 @@ def plot_intervals(record: Record, table: pd.DataFrame, ax: Axes | None) -> Axes
     values = table[["estimate", "lower", "upper"]].to_numpy(float)
     if ratio:
         values = np.exp(np.clip(values, -_LARGEST_LOG, _LARGEST_LOG))
-    ax, y = style.axes(ax, 1.7 + 0.22 * max(len(table), 3)), np.arange(len(table))
+    ax = style.axes(ax, 1.7 + 0.22 * max(len(table), 3))
+    y = np.arange(len(table))
     names, colours = _names(record, table.index)
     ax.axvline(float(bool(ratio)), color=style.GREY, lw=0.8)
     ax.hlines(y, values[:, 1], values[:, 2], colors=colours, lw=1.5)
@@ -58,7 +60,9 @@ def plot_intervals(record: Record, table: pd.DataFrame, ax: Axes | None) -> Axes
 
 def _shown(record: Record, table: pd.DataFrame) -> tuple[pd.DataFrame, str | None, list[str]]:
     """Return the rows to draw, what their exponentials are called, and what is left out."""
-    layout, ratio, notes = record.layout, ratio_name(record), []
+    layout = record.layout
+    ratio = ratio_name(record)
+    notes = []
     places = labelled(layout.columns).get_indexer(table.index.get_level_values(0))
     is_plain = has_ratio(record)[places]
     if not is_plain.any():

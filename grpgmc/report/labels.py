@@ -40,8 +40,10 @@ def add_labels(ax: Axes, labels: Sequence[Label]) -> float:
     """
     if not labels:
         return 0.0
-    (width, height), (low, high) = size(ax), ax.get_ylim()
-    labels, points = sorted(labels, key=lambda label: label.y), _points(ax)
+    width, height = size(ax)
+    low, high = ax.get_ylim()
+    labels = sorted(labels, key=lambda label: label.y)
+    points = _points(ax)
     texts = _fitted([label.text for label in labels], _MOST_MARGIN * width - _LEADER, points)
     margin = min((max(text_width(text, points) for text in texts) + _LEADER) / width, 0.7)
     wanted = np.array([(label.y - low) / (high - low) for label in labels])

@@ -25,11 +25,13 @@ class LambdaAxis:
     def over(cls, lambdas: Vector, log: bool) -> LambdaAxis:
         """Return the axis that holds these values."""
         positive = lambdas[lambdas > 0] if lambdas.any() else np.ones(1)
-        high, least = float(positive.max()), float(positive.min())
+        high = float(positive.max())
+        least = float(positive.min())
         if not log:
             return cls(high, 0.0, log, 0.0)
         if high == least:
-            high, least = 2 * high, least / 2
+            high = 2 * high
+            least = least / 2
         return cls(high, least if lambdas.all() else least * (least / high) ** 0.07, log, least)
 
     def place(self, lambdas: Vector) -> Vector:
@@ -44,7 +46,8 @@ class LambdaAxis:
 
     def apply(self, ax: Axes, margin: float = 0.0) -> None:
         """Set the scale, limits and ticks, leaving a share of the width free at the right."""
-        start, end = -0.02, 1.02 if margin == 0 else 1.02 / (1 - margin) - 0.02
+        start = -0.02
+        end = 1.02 if margin == 0 else 1.02 / (1 - margin) - 0.02
         ax.set_xscale("log" if self.log else "linear")
         ticks = self._ticks(max(2, int(size(ax)[0] * (1 - margin) / 45)))
         ax.set_xticks(self.place(ticks), [f"{tick:.4g}" for tick in ticks])

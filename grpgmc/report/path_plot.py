@@ -38,13 +38,16 @@ class _Bundle:
 def plot_path(record: Record, scale: str | None, log: bool | None, ax: Axes | None) -> Axes:
     """Draw a line per coefficient or group. The leading groups get a colour and a label."""
     scale = _usual_scale(record) if scale is None else checks.choice("scale", scale, _SCALES)
-    path, chosen = record.path, np.empty(0) if record.point is None else record.point.lambdas
+    path = record.path
+    chosen = np.empty(0) if record.point is None else record.point.lambdas
     values = _values(record, path, scale)
     lambdas = path.lambdas[: _rows_in_view(record, values)]
     log = _needs_log(record) if log is None else checks.flag("log", log)
     top = [path.lambda_max] * (len(lambdas) == 1 and path.lambda_max > 0)
-    axis, ax = LambdaAxis.over(np.concatenate([lambdas, chosen, top]), log), style.axes(ax)
-    x, values = axis.place(lambdas), values[: len(lambdas)]
+    axis = LambdaAxis.over(np.concatenate([lambdas, chosen, top]), log)
+    ax = style.axes(ax)
+    x = axis.place(lambdas)
+    values = values[: len(lambdas)]
 
     bundles, noun = _bundles(record, values, scale)
     leading = bundles
@@ -71,7 +74,8 @@ def plot_path(record: Record, scale: str | None, log: bool | None, ax: Axes | No
 
 def _usual_scale(record: Record) -> str:
     """Choose norms where coefficients would depend on a reference level or on a basis."""
-    layout, grouping = record.layout, record.grouping
+    layout = record.layout
+    grouping = record.grouping
     are_single = len(grouping.labels) == len(grouping.codes) and not grouping.overlaps
     is_plain = are_single and not (layout.references or layout.outputs)
     return "standardized" if is_plain or finds_clusters(record) else "norm"
@@ -91,7 +95,8 @@ def _rows_in_view(record: Record, values: Matrix) -> int:
     """Return how much of the path can be shown without flattening or squeezing the chosen fit."""
     lambdas = record.path.lambdas
     if record.point is None:  # What can dwarf the whole path is its jump to λ = 0.
-        needed, least = max(np.count_nonzero(lambdas), 1), 0.0
+        needed = max(np.count_nonzero(lambdas), 1)
+        least = 0.0
     else:
         lam = record.point.lambdas[0]
         needed = np.count_nonzero(lambdas >= lam / 2)
@@ -127,7 +132,8 @@ def _y_label(record: Record, scale: str) -> str:
 
 def _bundles(record: Record, values: Matrix, scale: str) -> tuple[list[_Bundle], str]:
     """Return the bundles, most important first, and what they are."""
-    path, point = record.path, record.point
+    path = record.path
+    point = record.point
     if point is not None and point.working is not None and point.working.any():
         return _clusters(record, point, values), "clusters"
     by_group = scale == "norm" and not finds_clusters(record)
@@ -148,7 +154,8 @@ def _bundles(record: Record, values: Matrix, scale: str) -> tuple[list[_Bundle],
 
 def _owners(record: Record) -> Indices:
     """Return the group whose colour each of the path's columns takes: a selected one, if any."""
-    owners, copies = record.grouping.codes.copy(), record.grouping.copies
+    owners = record.grouping.codes.copy()
+    copies = record.grouping.copies
     if record.point is not None:
         selected = record.selected()
         moved = copies[selected[copies[:, 1]] & ~selected[owners[copies[:, 0]]]]
@@ -159,11 +166,14 @@ def _owners(record: Record) -> Indices:
 def _clusters(record: Record, point: Path, values: Matrix) -> list[_Bundle]:
     """Return the chosen clusters, from the largest, and then the unpenalised columns."""
     assert point.working is not None
-    names, columns, bundles = record.layout.columns, record.path.columns, []
+    names = record.layout.columns
+    columns = record.path.columns
+    bundles = []
     labels = np.full(len(names), -1)
     labels[point.columns] = cluster_labels(point.working[0])
     for k in by_size(labels[columns]):
-        lines, bundle = np.flatnonzero(labels[columns] == k), None
+        lines = np.flatnonzero(labels[columns] == k)
+        bundle = None
         for side in (lines[values[-1, lines] < 0], lines[values[-1, lines] >= 0]):
             # The label points at the member that ends furthest from zero, so that is named first.
             members = columns[side[np.argsort(-np.abs(values[-1, side]), kind="stable")]]
@@ -178,11 +188,14 @@ def _clusters(record: Record, point: Path, values: Matrix) -> list[_Bundle]:
 
 def _draw(ax: Axes, x: Vector, values: Matrix, bundles: list[_Bundle]) -> list[Label]:
     """Draw the bundles in colour over the other lines in grey, and return their labels."""
-    marker, rest, labels = "o" if len(x) == 1 else "", np.abs(values).max(axis=0) > 0, []
+    marker = "o" if len(x) == 1 else ""
+    rest = np.abs(values).max(axis=0) > 0
+    labels = []
     coloured = list(zip(bundles, style.COLOURS, strict=False))
     coloured += [(bundle.mirror, colour) for bundle, colour in coloured if bundle.mirror]
     for rank, (bundle, colour) in enumerate(coloured):
-        lines, crowded = values[:, bundle.lines], len(bundle.lines) > 30
+        lines = values[:, bundle.lines]
+        crowded = len(bundle.lines) > 30
         look: dict[str, Any] = {
             "color": colour,
             "marker": marker,

@@ -20,7 +20,8 @@ def has_ratio(record: Record) -> Mask:
 
     That rules out splines and polynomials, whether one term or, as in x + I(x^2), several.
     """
-    layout, encoder = record.layout, record.layout.encoder
+    layout = record.layout
+    encoder = record.layout.encoder
     if not isinstance(encoder, FormulaEncoder):
         return np.ones(len(layout.columns), dtype=bool)
     used = {layout.terms[i] for i in record.nonzero().nonzero()[0]}

@@ -53,10 +53,14 @@ def _named(names: Iterable[object], most: int = _MOST_NAMED) -> str:
 
 
 def _left_out(record: Record) -> Iterator[str]:
-    grouping, curves = record.grouping, record.layout.curves
-    names, present, excluded = grouping.labels, record.in_model(), grouping.excluded
+    grouping = record.grouping
+    curves = record.layout.curves
+    names = grouping.labels
+    present = record.in_model()
+    excluded = grouping.excluded
     if finds_clusters(record):  # These penalties see columns.
-        names, excluded = record.layout.columns, excluded[grouping.codes]
+        names = record.layout.columns
+        excluded = excluded[grouping.codes]
         present = grouping.unpenalized[grouping.codes] | record.nonzero()
     if not np.any(record.selected() & ~grouping.unpenalized):
         yield "No penalised term is selected at this lambda."
@@ -71,8 +75,12 @@ def _left_out(record: Record) -> Iterator[str]:
 def _on_clusters(record: Record) -> Iterator[str]:
     if not finds_clusters(record):
         return
-    point, grouping, columns = record.chosen(), record.grouping, record.layout.columns
-    lam, rho, tie = point.lambdas[0], point.tuning["rho"], point.tuning["tie"]
+    point = record.chosen()
+    grouping = record.grouping
+    columns = record.layout.columns
+    lam = point.lambdas[0]
+    rho = point.tuning["rho"]
+    tie = point.tuning["tie"]
     p = record.rank  # The number of sorted weights: a constant column has none.
     if grouping.unpenalized.any():
         p = int(np.count_nonzero(record.spread[~grouping.unpenalized[grouping.codes]]))
@@ -111,7 +119,8 @@ def _references(record: Record) -> str:
 
 
 def _size(record: Record) -> str:
-    table, text = criteria(record, record.chosen()), ""
+    table = criteria(record, record.chosen())
+    text = ""
     if record.dispersion is not None and not record.family.is_quadratic:
         use = ", which BIC allows for" * (record.working_dispersion != 1)
         text = f" Pearson's dispersion = {record.dispersion:.3g}{use}."

@@ -28,7 +28,8 @@ class Residuals:
     def __init__(self, record: Record, design: Design, link: Vector) -> None:
         self.are_binned = not record.family.is_quadratic
         if not self.are_binned:
-            self._weighted, self._weights = design.y - link, np.ones(len(link))
+            self._weighted = design.y - link
+            self._weights = np.ones(len(link))
             return
         # A working residual is the loss's slope over its curvature. The link holds the offset.
         loss = replace(design, offset=None).loss(record.family, standardize=False)
@@ -45,11 +46,9 @@ class Residuals:
 
     def around(self, effect: Effect) -> Points:
         """Return the partial residuals of an effect."""
-        weighted, weights, count = (
-            self._weighted[effect.rows],
-            self._weights[effect.rows],
-            len(effect.x),
-        )
+        weighted = self._weighted[effect.rows]
+        weights = self._weights[effect.rows]
+        count = len(effect.x)
         curves = np.zeros(count, int) if effect.curve_of_row is None else effect.curve_of_row
         if self.are_binned:
             return _binned(effect, curves, weights * effect.fitted + weighted, weights)

@@ -62,7 +62,8 @@ def _model(record: Record) -> str:
 
 def _rows(record: Record) -> list[str]:
     """Return sentences on the rows and the response."""
-    layout, used = record.layout, f"{counted(record.nobs, 'row')} used"
+    layout = record.layout
+    used = f"{counted(record.nobs, 'row')} used"
     if record.sample_size is not None and (layout.trials or not record.family.has_intercept):
         count = round(record.sample_size)
         used += f", with {counted(count, 'trial' if layout.trials else 'event')}"
@@ -87,10 +88,14 @@ def _rows(record: Record) -> list[str]:
 
 def _choices(record: Record) -> Table:
     """Return a row for each cross-validation rule, and one for a fit chosen otherwise."""
-    fits, errors, marked = dict[str, Path](), [], None
-    point, folds = record.chosen(), ""
+    fits = dict[str, Path]()
+    errors = []
+    marked = None
+    point = record.chosen()
+    folds = ""
     for rule, (k, i) in cv_choices(record).items():
-        path, curve = record.paths[k], record.paths[k].cv
+        path = record.paths[k]
+        curve = record.paths[k].cv
         assert curve is not None
         if (rule, k, path.lambdas[i]) == (record.rule, record.current, point.lambdas[0]):
             marked = len(fits)
@@ -99,7 +104,8 @@ def _choices(record: Record) -> Table:
         errors.append((curve.error[i], curve.se[i]))
     if marked is None:
         name = RULE_NAMES[record.rule] if record.rule else "Given lambda"
-        marked, fits[f"{name}, options held" if name in fits else name] = len(fits), point
+        marked = len(fits)
+        fits[f"{name}, options held" if name in fits else name] = point
         errors.append(tables.cv_at_point(record))
     columns = {folds: [name + " (chosen)" * (i == marked) for i, name in enumerate(fits)]}
     columns["lambda"] = [f"{fit.lambdas[0]:.4g}" for fit in fits.values()]

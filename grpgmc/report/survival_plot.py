@@ -26,9 +26,13 @@ def plot_survival(
     link, strata, index = prediction.log_risks(record, new, offset, unseen)
     known = np.flatnonzero(~np.isnan(link) & (strata >= 0))
     rows = np.sort(_thinned(known[np.argsort(link[known])], _MOST_CURVES))
-    ax, start, end = style.axes(ax), min(0.0, events[0]), float(events[-1])
-    times, chances = np.append(start, events), np.ones((len(rows), len(events) + 1))
-    chances[:, 1:], labels = record.baseline.survival(link[rows], strata[rows], events), []
+    ax = style.axes(ax)
+    start = min(0.0, events[0])
+    end = float(events[-1])
+    times = np.append(start, events)
+    chances = np.ones((len(rows), len(events) + 1))
+    chances[:, 1:] = record.baseline.survival(link[rows], strata[rows], events)
+    labels = []
     if len(rows) > min(_MOST_NAMED, capacity(ax)):
         look = {"color": style.colour(0), "lw": 0.6, "alpha": 2.5 / np.sqrt(len(rows) + 7)}
         ax.plot(times, chances.T, drawstyle="steps-post", **look)

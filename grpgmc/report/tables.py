@@ -64,7 +64,8 @@ def tuned(record: Record) -> list[str]:
 
 def cv(record: Record) -> pd.DataFrame | None:
     """Return the cross-validation error of every fit that has one."""
-    options, parts = tuned(record), []
+    options = tuned(record)
+    parts = []
     for each in record.paths:
         if each.cv is not None:
             values = {name: each.tuning[name] for name in options}
@@ -81,7 +82,8 @@ def clusters(record: Record) -> pd.DataFrame:
             f'Only penalty="oscar" and "lme_oscar" find clusters; this fit is {record.penalty!r}. '
             "See fit.selected for its groups."
         )
-    working, labels = point.working[0], cluster_labels(point.working[0])
+    working = point.working[0]
+    labels = cluster_labels(point.working[0])
     order = np.argsort(labels, kind="stable")[np.sum(labels < 0) :]
     table = {
         "cluster": labels[order],
@@ -94,8 +96,10 @@ def clusters(record: Record) -> pd.DataFrame:
 
 def tidy(record: Record) -> pd.DataFrame:
     """Return a row per coefficient."""
-    lead, estimate = int(record.layout.intercept), record.coefficients(record.chosen())[0]
-    outputs, leading = record.layout.outputs, np.ones(lead, bool)
+    lead = int(record.layout.intercept)
+    estimate = record.coefficients(record.chosen())[0]
+    outputs = record.layout.outputs
+    leading = np.ones(lead, bool)
     rows = np.repeat(np.arange(len(estimate)), len(outputs) or 1)
     table: dict[str, Any] = {
         "term": names(record)[rows],
@@ -137,7 +141,8 @@ def glance(record: Record) -> pd.DataFrame:
 
 def cv_at_point(record: Record) -> tuple[float, float]:
     """Return the chosen fit's cross-validation error and its standard error, or NaN."""
-    curve, rows = record.path.cv, (record.path.lambdas == record.chosen().lambdas[0]).nonzero()[0]
+    curve = record.path.cv
+    rows = (record.path.lambdas == record.chosen().lambdas[0]).nonzero()[0]
     if curve is None or not len(rows) or rows[0] >= len(curve.error):
         return np.nan, np.nan
     return float(curve.error[rows[0]]), float(curve.se[rows[0]])

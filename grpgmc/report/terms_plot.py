@@ -46,7 +46,8 @@ def plot_terms(record: Record, design: Design, link: Matrix, terms: Any, ax: Any
         )
     panels = _new_panels(len(names)) if given is None else given[: len(names)]
 
-    residuals, ranges = None if outputs else Residuals(record, design, link), []
+    residuals = None if outputs else Residuals(record, design, link)
+    ranges = []
     titles = shortened_apart(map(sources[0].title, names), effect_panel.letters(panels[0]))
     scale = record.family.link_name or shortened(record.layout.response, 20)
     for name, title, panel in zip(names, titles, panels, strict=True):
@@ -123,9 +124,11 @@ def _share_scale(panels: list[Axes], ranges: Matrix) -> None:
 
     A single output's effect is not centred: that of a calendar year can lie far from the others.
     """
-    height, joined = np.ptp(ranges, axis=1).max(), panels[0].get_shared_y_axes()
+    height = np.ptp(ranges, axis=1).max()
+    joined = panels[0].get_shared_y_axes()
     if np.ptp(ranges) <= _MOST_SLACK * height or joined.joined(panels[0], panels[-1]):
-        height, ranges = np.ptp(ranges), np.tile([ranges.min(), ranges.max()], (len(panels), 1))
+        height = np.ptp(ranges)
+        ranges = np.tile([ranges.min(), ranges.max()], (len(panels), 1))
     for panel, middle in zip(panels, ranges.mean(axis=1), strict=True):
         if height > 0:
             panel.set_ylim(middle - 0.56 * height, middle + 0.56 * height)

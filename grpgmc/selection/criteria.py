@@ -13,11 +13,14 @@ CRITERIA = ("aic", "bic", "ebic", "gcv")
 def criteria(record: Record, path: Path) -> dict[str, Vector]:
     """Return df and each criterion along a path whose df is known."""
     assert path.df is not None
-    df, n, outputs = path.df, record.nobs, len(record.layout.outputs)
+    df = path.df
+    n = record.nobs
+    outputs = len(record.layout.outputs)
     deviance = np.maximum(path.deviance, 1e-14 * record.path.deviance.max())  # Less is rounding.
     misfit = record.family.misfit(deviance, n, outputs, record.working_dispersion)
     misfit = misfit + record.likelihood_constant
-    bic, room = misfit + math.log(record.sample_size or n) * df, n * max(outputs, 1)
+    bic = misfit + math.log(record.sample_size or n) * df
+    room = n * max(outputs, 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         gcv = np.where(df >= room, np.inf, path.deviance / n / (1 - df / room) ** 2)
     ebic = bic + 2 * _log_choices(record, path)

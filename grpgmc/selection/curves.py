@@ -20,7 +20,8 @@ from grpgmc.selection.validation import FoldScores
 
 # A fold's error may exceed its null fit's by this share of the null fits' mean, or in a small fold
 # by so many rows' worth. A tighter cap rewards overfitting, most of all with leave-one-out.
-CAP_SHARE, CAP_ROWS = 0.3, 5.0
+CAP_SHARE = 0.3
+CAP_ROWS = 5.0
 NOISE = 0.5  # In standard errors of the differences. A whole one costs 20% at a weak signal.
 CLEARLY = 2.0  # Standard errors of the differences by which a curve is clearly past its minimum.
 FALLING = 0.05  # The share of its excess that a curve loses in a stretch if it is coming down.
@@ -30,7 +31,8 @@ class Errors:
     """The folds' errors along the first part of a grid. ``repeats`` says how they overlap."""
 
     def __init__(self, folds: Sequence[FoldScores], repeats: float) -> None:
-        self._all, self._repeats = folds, repeats
+        self._all = folds
+        self._repeats = repeats
         self._folds = [fold for fold in folds if fold.weight > 0 and not np.isnan(fold.null)]
         if len(self._folds) < min(2, len(folds)):
             raise ValueError(

@@ -17,7 +17,9 @@ LEVELS = np.arange(1, 1000) / 1000  # Of the prediction intervals that a record 
 
 def with_scale(search: Search) -> Search:
     """Return the search with the dispersion and the likelihood's constant, for the criteria."""
-    record, estimate, working = search.record, None, 1.0
+    record = search.record
+    estimate = None
+    working = 1.0
     if record.likelihood_constant or record.dispersion is not None:
         return search
     if record.family.has_dispersion(record.layout.trials):
@@ -40,7 +42,8 @@ def ample_fit(search: Search, is_unpenalised: bool = False) -> tuple[Matrix, flo
     That is the unpenalised fit where there is room, and otherwise the cross-validated lasso
     (Reid, Tibshirani and Friedman, 2016).
     """
-    lasso, problem = GroupPenalty(), search.tracer.setup.problem
+    lasso = GroupPenalty()
+    problem = search.tracer.setup.problem
     tracer = replace(search.tracer, grid=Grid(None, 50, (1e-3, 0.05)))
     with search.running() as control:
         has_room = 2 * len(problem.variances) <= problem.sample.count or problem.sample.count < 10
@@ -67,16 +70,20 @@ def with_baseline(search: Search) -> Search:
 
 def with_quantiles(search: Search) -> Search:
     """Return the search with the quantiles of a Gaussian fit's absolute held-out residuals."""
-    record, setup, source = search.record, search.tracer.setup, search.tracer.setup.source
+    record = search.record
+    setup = search.tracer.setup
+    source = search.tracer.setup.source
     is_wanted = record.residual_quantiles is None and record.family.is_quadratic
     if not is_wanted or record.point is None or not isinstance(source, Table) or record.nobs < 3:
         return search
-    trace, lam = search.traces[record.current], record.point.lambdas[0]
+    trace = search.traces[record.current]
+    lam = record.point.lambdas[0]
     lambdas = np.append(trace.lambdas[trace.lambdas > lam], lam) if lam else np.zeros(1)
     with search.running() as control:
 
         def residuals(fold: Fold) -> Matrix:
-            problem, rows = setup.training(fold), source.rows(fold.test)
+            problem = setup.training(fold)
+            rows = source.rows(fold.test)
             found = trace.penalty.solve(problem, lambdas, control)[-1:]
             fits = setup.coefficients(problem, found.coordinates, found.z[:, 0])
             mean, deviations = rows.centred_response()

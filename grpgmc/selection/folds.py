@@ -104,7 +104,8 @@ def _split(design: Design, loss: Loss, splitter: Any) -> Iterable[Any]:
 
 
 def _from_splits(design: Design, splits: Iterable[Any]) -> list[Fold]:
-    place, folds = np.cumsum(design.kept) - 1, []
+    place = np.cumsum(design.kept) - 1
+    folds = []
     for pair in splits:
         train, test = (_positions(rows, len(design.kept)) for rows in pair)
         train, test = (place[rows[design.kept[rows]]] for rows in (train, test))

@@ -21,7 +21,8 @@ def move(search: Search, to: Any, tuning: Mapping[str, Any]) -> Search:
     current = {k: v for k, v in record.path.tuning.items() if k not in search.derived}
     wanted = search.penalty(**(current | dict(tuning))).tuning
     if not (among := _paths_with(record, tuning if isinstance(to, str) else wanted)):
-        search, among = search.begun([wanted]), [len(record.paths)]
+        search = search.begun([wanted])
+        among = [len(record.paths)]
     if not isinstance(to, str):
         return search.at_lambda(among[0], to)
     return (search if to in CV_RULES else with_scale(search)).chosen_by(to, among)

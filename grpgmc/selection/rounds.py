@@ -78,7 +78,9 @@ class Rounds:
 
     def _next_round(self, trace: Trace, control: Control) -> tuple[Trace, int]:
         """Return a trace, perhaps solved further on all rows, and where its next round ends."""
-        problem, stretch, end = self.tracer.setup.problem, self._stretch(trace), len(trace.lambdas)
+        problem = self.tracer.setup.problem
+        stretch = self._stretch(trace)
+        end = len(trace.lambdas)
         if end < FEWEST_LAMBDAS:
             return trace, end
         if problem.evaluation_cost(len(problem.variances)) < CHEAP_GRADIENT:
@@ -115,7 +117,8 @@ class Rounds:
         """Tell whether the error is clearly past its minimum, and no signal is known to be left."""
         if not trace.scored or not all(fold.converged.all() for fold in trace.folds):
             return False
-        errors, stretch = self.errors(trace), self._stretch(trace)
+        errors = self.errors(trace)
+        stretch = self._stretch(trace)
         if (remainder := self.tracer.remainder(trace, trace.scored - 1)) is None:
             # A costly round needs a fall that would reach the least error by the grid's end.
             pace = stretch / (len(trace.lambdas) - trace.scored)
@@ -133,10 +136,12 @@ class Rounds:
         errors = [self.errors(trace) for trace in traces]
         tables = [each.seen_by(rule) for each in errors]
         k = int(np.argmin([e.mean_and_se(t)[0].min() for e, t in zip(errors, tables, strict=True)]))
-        trace, count = traces[k], int(np.count_nonzero(traces[k].lambdas))
+        trace = traces[k]
+        count = int(np.count_nonzero(traces[k].lambdas))
         if trace.scored < len(trace.lambdas) or count < 2:
             return {}
-        table, before = tables[k][:, :count], max(count - 1 - 2 * self._stretch(trace), 0)
+        table = tables[k][:, :count]
+        before = max(count - 1 - 2 * self._stretch(trace), 0)
         best, excess, se = errors[k].excess(table)
         if (remainder := self.tracer.remainder(trace, count - 1)) is not None:
             goes_on = remainder[1] or (excess[-1] <= 0 and remainder[0] > NEGLIGIBLE)

@@ -116,7 +116,8 @@ class Search:
         """Return the search with the df of the chosen fit, and of some paths."""
         with self.running() as control:
             search = self._with({k: self._trace_with_df(self.traces[k]) for k in paths}, control)
-            record, point = search.record, search.record.point
+            record = search.record
+            point = search.record.point
             if point is not None and point.df is None and self.point is not None:
                 df = self.tracer.df(self.traces[record.current].penalty, self.point)
                 search = replace(search, record=replace(record, point=replace(point, df=df)))
@@ -146,7 +147,8 @@ class Search:
         self, rows: Indices, tuning: Mapping[str, float], lambdas: Vector
     ) -> tuple[Mask, Mask]:
         """Repeat the fit on some rows. Return what each λ selects, and whether it converged."""
-        penalty, settings = self.penalty(**tuning), self.settings
+        penalty = self.penalty(**tuning)
+        settings = self.settings
         control = Control(settings.solver, settings.tol, settings.max_iter, Progress(False))
         problem = self.tracer.setup.training(Fold(rows[:0], np.sort(rows)))
         found = penalty.solve(problem, lambdas, control)
@@ -180,7 +182,8 @@ class Search:
         return replace(trace, df=self.tracer.df(trace.penalty, trace.found))
 
     def _for_criterion(self, rule: str, among: Sequence[int], control: Control) -> Self:
-        search, traces = self, {k: self.traces[k] for k in among}
+        search = self
+        traces = {k: self.traces[k] for k in among}
         while traces:
             solved = {k: self.tracer.solve(t, len(t.lambdas), control) for k, t in traces.items()}
             search = search._with({k: self._trace_with_df(t) for k, t in solved.items()}, control)
@@ -195,7 +198,9 @@ class Search:
 
     def _with(self, changed: Mapping[int, Trace], control: Control) -> Self:
         """Return the search with some traces replaced, and their paths brought up to date."""
-        traces, paths, news = list(self.traces), dict(enumerate(self.record.paths)), []
+        traces = list(self.traces)
+        paths = dict(enumerate(self.record.paths))
+        news = []
         options = self.record.options
         for k, trace in changed.items():
             if (old := traces[k]) is trace and k in paths:

@@ -111,7 +111,8 @@ class Tracer:
     def extended(self, trace: Trace) -> Trace | None:
         """Return a trace on a longer automatic grid, or None if it cannot be longer."""
         is_fixed = self.grid.given is not None or (self.grid.is_ratio_given and self.is_tall)
-        lambdas, kept = grid.extended(trace.lambdas), int(np.count_nonzero(trace.lambdas))
+        lambdas = grid.extended(trace.lambdas)
+        kept = int(np.count_nonzero(trace.lambdas))
         if is_fixed or trace.is_cut or len(lambdas) == len(trace.lambdas):
             return None
         assert trace.found is not None
@@ -124,11 +125,14 @@ class Tracer:
         if (limit := self.limit(trace.penalty)) is None:
             return None
         assert trace.found is not None
-        problem, found = self.setup.problem, trace.found
-        size, used = len(problem.variances), trace.used(row)
+        problem = self.setup.problem
+        found = trace.found
+        size = len(problem.variances)
+        used = trace.used(row)
         residual_df = max(problem.sample.count * problem.width - size - problem.projected_df, 1)
         noise = max(limit.deviance, 1e-14 * problem.null_deviance) / residual_df
-        gain, left = max(found.deviance[row] - limit.deviance, 0.0) / noise, max(size - used, 1)
+        gain = max(found.deviance[row] - limit.deviance, 0.0) / noise
+        left = max(size - used, 1)
         return gain, bool(fdtrc(left, residual_df, gain / left) < SIGNAL)
 
     def point(self, trace: Trace, lam: float, control: Control) -> Solutions:
@@ -149,12 +153,14 @@ class Tracer:
 
     def report(self, penalty: Penalty, found: Solutions, control: Control) -> Path:
         """Return solutions in the user's units."""
-        setup, problem = self.setup, self.setup.problem
+        setup = self.setup
+        problem = self.setup.problem
         fits = setup.coefficients(problem, found.coordinates, found.z[:, 0])
         intercept, columns, coef = setup.in_users_units(fits)
         _, rows, beta = problem.whitened(found.coordinates, found.z[:, 0])
         owners = problem.whitening.owners(rows)
-        owners, beta = owners[owners >= 0], beta[:, :, owners >= 0]
+        beta = beta[:, :, owners >= 0]
+        owners = owners[owners >= 0]
         if (working := penalty.by_column(beta[:, 0])) is not None:  # Each owner is then a column.
             spread_out = np.zeros((len(found), len(setup.spread)))
             spread_out[:, owners] = working
@@ -162,7 +168,8 @@ class Tracer:
         free, free_norms = self._free_norms(columns, coef)
         squares = np.hstack([np.einsum("lwc,lwc->lc", beta, beta), free_norms**2])
         groups, norms = _group_norms(np.append(self.owners[owners], free), squares)
-        intercept, coef = intercept * setup.layout.intercept, coef.swapaxes(1, 2)
+        intercept = intercept * setup.layout.intercept
+        coef = coef.swapaxes(1, 2)
         outputs = slice(None) if setup.layout.outputs else 0
         return Path(
             penalty.tuning,

@@ -70,7 +70,8 @@ class Validation:
     def keeps_problems(self) -> bool:
         """Whether the folds' problems are small enough to be kept from one round to the next."""
         problem = self.setup.problem
-        (n, p), sample = (problem.sample.count, problem.whitening.map.shape[1]), problem.sample
+        n, p = (problem.sample.count, problem.whitening.map.shape[1])
+        sample = problem.sample
         # A fold holds its moments and G, or some vectors of rows and of columns.
         own, size = (
             (2 * p * p, n * p) if isinstance(sample, Moments) else (12 * n + 8 * p, sample.X.size)
@@ -81,7 +82,8 @@ class Validation:
     @property
     def is_quick_to_resume(self) -> bool:
         """Whether a fold's problem is kept, or costs no more to make than a few passes over X."""
-        sample, transform = self.setup.problem.sample, self.setup.problem.whitening.map
+        sample = self.setup.problem.sample
+        transform = self.setup.problem.whitening.map
         return self.keeps_problems or (
             isinstance(sample, Rows) and transform.main.size < sample.X.size
         )
@@ -134,7 +136,8 @@ class Validation:
     ) -> FoldScores:
         if before is None:
             first = null(problem, np.array([np.inf]))
-            base, nothing = scorer(problem, first)[0, 0], np.empty((3, 0))
+            base = scorer(problem, first)[0, 0]
+            nothing = np.empty((3, 0))
             before = FoldScores(
                 *scorer.size, base, scorer.cap_scale, nothing, nothing[0] > 0, first
             )
@@ -159,7 +162,8 @@ class _Scorer:
     """Scores a training fold's solutions on its held-out rows, or on their moments."""
 
     def __init__(self, setup: Setup, fold: Any, metric: str) -> None:
-        self._setup, source = setup, setup.source
+        self._setup = setup
+        source = setup.source
         self.cap_scale: float | None = None
         if isinstance(source, Table):
             self._held, self._rows = source.held_out(fold, metric)
@@ -178,12 +182,11 @@ class _Scorer:
             scores[0] = self._moments.squared_error(fits.columns, fits.values, fits.intercept)
             return scores
         room = max(CHUNK, self._rows.X.size // 30)  # Each batch reads the held-out rows again.
-        batch, rows = max(1, room // (self._rows.count * problem.width)), self._rows
+        batch = max(1, room // (self._rows.count * problem.width))
+        rows = self._rows
         if batch < len(found) and 4 * rows.count <= rows.X.shape[1]:  # Gather them only once.
-            rows, fits = (
-                rows.only(fits.columns),
-                fits._replace(columns=np.arange(len(fits.columns))),
-            )
+            rows = rows.only(fits.columns)
+            fits = fits._replace(columns=np.arange(len(fits.columns)))
         for run in (slice(k, k + batch) for k in range(0, len(found), batch)):
             part = Coefficients(fits.intercept[run], fits.columns, fits.values[run])
             scores[0, run], losses = self._held(part.predictors(rows))

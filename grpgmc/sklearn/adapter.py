@@ -77,7 +77,8 @@ class Adapter(BaseEstimator):
         self.results_ = self._build(X, y, options).fit(**fitting)
         # A start that needs no step was still checked, and scikit-learn counts that as one.
         self.n_iter_ = max(1, int(self.results_._record.path.iterations.sum()))
-        layout, params = self.results_._record.layout, self.results_.params.to_numpy()
+        layout = self.results_._record.layout
+        params = self.results_.params.to_numpy()
         coef = _by_input_column(params[int(layout.intercept) :], layout)
         if isinstance(name := options.get("row_groups"), str):
             coef = np.insert(coef, list(X).index(name), 0.0, axis=0)

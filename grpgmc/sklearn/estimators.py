@@ -124,7 +124,8 @@ class GroupGMCRegressor(_Regressor):
         _store(self, locals())
 
     def __sklearn_tags__(self) -> Any:
-        tags, family = super().__sklearn_tags__(), vars(self)["family"]
+        tags = super().__sklearn_tags__()
+        family = vars(self)["family"]
         name = getattr(family, "name", family)
         tags.target_tags.positive_only = name != "gaussian"
         tags.target_tags.multi_output = name in ("gaussian", "cox")
@@ -144,7 +145,8 @@ class GroupGMCRegressor(_Regressor):
         columns: Any = {k: clean(values, "y") for k, values in enumerate(check_array(y).T)}
         check_consistent_length(link, y, sample_weight)
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
-        cox, rows = families.Cox(), np.arange(len(link))
+        cox = families.Cox()
+        rows = np.arange(len(link))
         loss = cox.loss(cox.read(columns, "y", weights).y, weights)
         return 1 - float(loss.held_out(rows, rows, "concordance")(link[None, None])[0][0])
 
@@ -217,7 +219,8 @@ class GroupGMCClassifier(ClassifierMixin, Adapter):
         codes = np.where(counted, np.searchsorted(self.classes_, y), 0)
         family = "multinomial" if len(self.classes_) > 2 else "binomial"
         coef, intercept = self._fit(X, codes, sample_weight, groups, family=family)
-        self.coef_, self.intercept_ = np.atleast_2d(coef), np.atleast_1d(intercept)
+        self.coef_ = np.atleast_2d(coef)
+        self.intercept_ = np.atleast_1d(intercept)
         return self
 
     def decision_function(self, X: Any) -> Matrix:

@@ -45,16 +45,25 @@ def add_band(out: Vector, x: Vector, rows: Matrix, start: int) -> None:
             continue
         held += 1
         if held < 4:
-            a, b, c = i, a, b
+            c = b
+            b = a
+            a = i
             continue
-        xa, xb, xc, xi = x[a], x[b], x[c], x[i]
-        ra, rb, rc, ri = rows[a], rows[b], rows[c], rows[i]
+        xa = x[a]
+        xb = x[b]
+        xc = x[c]
+        xi = x[i]
+        ra = rows[a]
+        rb = rows[b]
+        rc = rows[c]
+        ri = rows[i]
         for k in range(len(out)):
             out[k] += xa * ra[k] + xb * rb[k] + xc * rc[k] + xi * ri[k]
         held = 0
     for _ in range(held):
         add_multiple(out, x[a], rows[a])
-        a, b = b, c
+        a = b
+        b = c
 
 
 @inner
@@ -62,8 +71,13 @@ def project_pair(rows: Matrix, x: Vector, y: Vector, on_x: Vector, on_y: Vector)
     """Set on_x to rows @ x and on_y to rows @ y, reading each row once and four at a time."""
     last = len(rows) - 1
     for i in range(0, len(rows), 4):
-        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        a, b, c, d = rows[i], rows[j], rows[k], rows[m]
+        j = min(i + 1, last)
+        k = min(i + 2, last)
+        m = min(i + 3, last)
+        a = rows[i]
+        b = rows[j]
+        c = rows[k]
+        d = rows[m]
         xa = xb = xc = xd = ya = yb = yc = yd = 0.0
         for t in range(len(a)):
             xa += x[t] * a[t]
@@ -74,8 +88,14 @@ def project_pair(rows: Matrix, x: Vector, y: Vector, on_x: Vector, on_y: Vector)
             yb += y[t] * b[t]
             yc += y[t] * c[t]
             yd += y[t] * d[t]
-        on_x[i], on_x[j], on_x[k], on_x[m] = xa, xb, xc, xd
-        on_y[i], on_y[j], on_y[k], on_y[m] = ya, yb, yc, yd
+        on_x[i] = xa
+        on_x[j] = xb
+        on_x[k] = xc
+        on_x[m] = xd
+        on_y[i] = ya
+        on_y[j] = yb
+        on_y[k] = yc
+        on_y[m] = yd
 
 
 @inner
@@ -89,15 +109,32 @@ def combine_pair(rows: Matrix, x: Vector, y: Vector, by_x: Vector, by_y: Vector)
             continue
         held += 1
         if held < 4:
-            i, j, k = m, i, j
+            k = j
+            j = i
+            i = m
             continue
-        a, b, c, d, held = rows[i], rows[j], rows[k], rows[m], 0
-        xa, xb, xc, xd, ya, yb, yc, yd = x[i], x[j], x[k], x[m], y[i], y[j], y[k], y[m]
+        a = rows[i]
+        b = rows[j]
+        c = rows[k]
+        d = rows[m]
+        held = 0
+        xa = x[i]
+        xb = x[j]
+        xc = x[k]
+        xd = x[m]
+        ya = y[i]
+        yb = y[j]
+        yc = y[k]
+        yd = y[m]
         for t in range(len(a)):
-            at, bt, ct, dt = a[t], b[t], c[t], d[t]
+            at = a[t]
+            bt = b[t]
+            ct = c[t]
+            dt = d[t]
             by_x[t] += xa * at + xb * bt + xc * ct + xd * dt
             by_y[t] += ya * at + yb * bt + yc * ct + yd * dt
     for _ in range(held):
         add_multiple(by_x, x[i], rows[i])
         add_multiple(by_y, y[i], rows[i])
-        i, j = j, k
+        i = j
+        j = k

@@ -40,11 +40,13 @@ def saddle(problem: Quadratic, norm: GroupNorm | SortedNorm) -> Saddle:
     diagonal = gram.diagonal()
     typical = diagonal.mean() or 1.0
     if isinstance(norm, SortedNorm):
-        bounds, metric = np.empty(0, dtype=np.int64), np.full(len(c), typical)
+        bounds = np.empty(0, dtype=np.int64)
+        metric = np.full(len(c), typical)
     else:
         # Rounding leaves an orthonormal group an even metric, whose map has a closed form.
         exponents = np.log2(np.where(diagonal > 1e-30 * typical, diagonal, typical))
-        bounds, metric = norm.bounds, 2 ** np.round(exponents)
+        bounds = norm.bounds
+        metric = 2 ** np.round(exponents)
     return Saddle(
         gram, shape, shape is gram, float(theta), c, bounds, norm.weights, metric, float(ridge)
     )
@@ -69,7 +71,8 @@ def add_product(out: Vector, x: Vector, rows: Matrix) -> None:
 def gradients(problem: Saddle, z: Matrix, with_c: float, out: Matrix) -> None:
     """Write Az − with_c·b to ``out``: Gβ − with_c·c − M(β − v) for β, and −M(β − v) for v."""
     for i in range(z.shape[1]):
-        out[0, i], out[1, i] = problem.theta * (z[1, i] - z[0, i]), 0.0
+        out[0, i] = problem.theta * (z[1, i] - z[0, i])
+        out[1, i] = 0.0
     if problem.theta > 0:
         add_product(out[1], out[0], problem.shape)
     for i in range(z.shape[1]):
@@ -115,7 +118,8 @@ def extrapolate(path: Matrix, lambdas: Vector, index: int, keep_zeros: np.bool_)
     ratio = min(ratio, 2.0)
     for line in range(2):
         for i in range(path.shape[2]):
-            last, before = path[index - 1, line, i], path[max(index - 2, 0), line, i]
+            last = path[index - 1, line, i]
+            before = path[max(index - 2, 0), line, i]
             path[index, line, i] = (
                 0.0 if keep_zeros and last == 0 else last + ratio * (last - before)
             )

@@ -74,7 +74,8 @@ class Basis:
 
     def cross(self, left: Indices, right: Indices, weights: Vector) -> Matrix:
         """Return Qᵀ·diag(weights)·Q between two sets of columns."""
-        (a, left_map), (b, right_map) = self._restrict(left), self._restrict(right)
+        a, left_map = self._restrict(left)
+        b, right_map = self._restrict(right)
         return left_map.forward(right_map.forward(self.rows.cross(b, a, weights)).T)
 
     def gram(self, weights: Vector) -> Matrix:
@@ -131,7 +132,8 @@ class Kept:
     """The columns of a working set, which are kept while it only grows."""
 
     def __init__(self) -> None:
-        self.which, self.values = np.empty(0, np.int64), np.empty((0, 0))
+        self.which = np.empty(0, np.int64)
+        self.values = np.empty((0, 0))
         self._room = self.values
 
     def grow(self, which: Indices, rows: int, make: Callable[[Indices, Matrix], object]) -> int:
@@ -147,5 +149,6 @@ class Kept:
             kept = self.values
         if len(kept) < len(which):
             make(which[len(kept) :], self._room[len(kept) : len(which)])
-        self.which, self.values = which, self._room[: len(which)]
+        self.which = which
+        self.values = self._room[: len(which)]
         return known

@@ -10,7 +10,8 @@ from grpgmc.design import Layout
 from grpgmc.grouping import Grouping
 
 # The blocks of the unpenalised columns, which come first. The signed ones cannot be rotated.
-FREE, SIGNED = -2, -1
+FREE = -2
+SIGNED = -1
 NULL = 1e-10  # A direction whose eigenvalue in a block's correlation matrix is smaller has none.
 BATCHED = 32  # Smaller blocks of one size share each numpy call. Larger ones gain nothing by it.
 
@@ -48,7 +49,8 @@ class Blocks:
         roughness = _roughness(layout)
         columns, groups = _members(grouping, signs)
         starts = np.diff(groups, prepend=FREE - 1).nonzero()[0]
-        groups, sizes = groups[starts], np.diff(starts, append=len(columns))
+        groups = groups[starts]
+        sizes = np.diff(starts, append=len(columns))
         unrotated = (signs != 0) | ~np.isnan(roughness) | (within > 0) | (not standardize)
         rotated = (groups == FREE) | (np.add.reduceat(unrotated[columns], starts) == 0)
         order = np.lexsort((rotated, sizes, np.minimum(groups, 0)))
@@ -72,7 +74,8 @@ class Blocks:
 def _members(grouping: Grouping, signs: Vector) -> tuple[Indices, Indices]:
     """Return the columns in order of their blocks, and each one's block."""
     columns, groups = grouping.memberships()
-    used, free = ~grouping.excluded[groups], grouping.unpenalized[groups]
+    used = ~grouping.excluded[groups]
+    free = grouping.unpenalized[groups]
     groups = np.where(free, np.where(signs[columns] != 0, SIGNED, FREE), groups)
     pairs = np.sort((groups[used] - FREE) * len(signs) + columns[used])
     groups, columns = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(signs))

@@ -39,10 +39,8 @@ class Remainder(NamedTuple):
     def after(self, columns: Indices, rotation: Matrix) -> Remainder:
         """Return the same remainder once some columns have become ``rotation`` times themselves."""
         sources = np.union1d(self.sources, columns)
-        combinations, own = (
-            np.zeros((len(self.combinations), len(sources))),
-            sources.searchsorted(columns),
-        )
+        combinations = np.zeros((len(self.combinations), len(sources)))
+        own = sources.searchsorted(columns)
         combinations[:, sources.searchsorted(self.sources)] = self.combinations
         combinations[:, own] = np.linalg.solve(rotation.T, combinations[:, own].T).T
         return self._replace(combinations=combinations, sources=sources)
@@ -50,12 +48,15 @@ class Remainder(NamedTuple):
 
 def factor_root(sample: Sample, columns: Indices) -> Root:
     """Indicators with shares m have covariance diag(m) − mmᵀ. An absent level gets the mean."""
-    variance, mean = _variances(sample, columns), sample.mean[columns]
-    root, covered = np.sqrt(variance + mean**2), mean.sum()
+    variance = _variances(sample, columns)
+    mean = sample.mean[columns]
+    root = np.sqrt(variance + mean**2)
+    covered = mean.sum()
     complete = covered > 1 - NULL  # No row is at a reference level: one direction is null.
     rank = int(np.count_nonzero(root) - complete)
     present = root.nonzero()[0][: None if rank else 0]
-    stretch, right = 0.0 if complete else (1 - covered) ** -0.5, np.zeros((1, len(sample.mean)))
+    stretch = 0.0 if complete else (1 - covered) ** -0.5
+    right = np.zeros((1, len(sample.mean)))
     right[0, columns] = np.where(root > 0, (stretch - 1) / max(covered, NULL), stretch)
     left = (mean[present] / root[present])[:, None]
     entries = 1 / root[present], (np.arange(len(present)), columns[present])
@@ -69,11 +70,13 @@ def interaction_root(sample: Sample, columns: Indices, noise: Vector, rest: Rema
     With m the mean of s, D its mean products, C = Cov(s, u) and V = Var(u), the covariance is
     D − mmᵀ − CBᵀ − BCᵀ + BVBᵀ. Scaled by D, it is the identity outside the span of m, C and B.
     """
-    variance, count = _variances(sample, columns), len(rest.combinations)
+    variance = _variances(sample, columns)
+    count = len(rest.combinations)
     varies = variance > noise[columns] ** 2
     scale = _level_roots(sample, columns, varies, rest.levels)
     covariance = sample.covariance_with(rest.sources)(rest.combinations)
-    with_s, own = covariance[columns], rest.combinations @ covariance[rest.sources]
+    with_s = covariance[columns]
+    own = rest.combinations @ covariance[rest.sources]
     span, parts = np.linalg.qr(scale @ np.column_stack([sample.mean[columns], with_s, rest.slopes]))
     m, C, B = np.hsplit(parts, [1, 1 + count])
     values, vectors = np.linalg.eigh(np.eye(len(m)) - m @ m.T - C @ B.T - B @ C.T + B @ own @ B.T)
@@ -94,7 +97,8 @@ def _level_roots(
     sample: Sample, columns: Indices, varies: Mask, levels: Indices
 ) -> sparse.csr_array:
     """Return the inverse root of D. A level gets no slope in a direction that does not vary."""
-    own, counts = columns[levels], (levels >= 0) & varies[levels]
+    own = columns[levels]
+    counts = (levels >= 0) & varies[levels]
     products = sample.blocks(own) + sample.mean[own][:, :, None] * sample.mean[own][:, None, :]
     units = 1 / np.sqrt(np.where(counts, np.einsum("bii->bi", products), np.inf))
     values, vectors = np.linalg.eigh(products * units[:, :, None] * units[:, None, :])

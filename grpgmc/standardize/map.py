@@ -60,7 +60,9 @@ class Map:
 
     def restrict(self, coordinates: Indices) -> tuple[Indices, Map]:
         """Return the columns that some coordinates are made of, and the map between the two."""
-        main, used, low_rank = self.main, np.zeros(self.main.shape[1], dtype=bool), None
+        main = self.main
+        used = np.zeros(self.main.shape[1], dtype=bool)
+        low_rank = None
         if isinstance(main, np.ndarray):
             used |= main[coordinates].any(axis=0)
         else:  # SciPy's own indexing takes several times as long.
@@ -68,7 +70,8 @@ class Map:
             entries = runs(main.indptr[coordinates], counts)
             used[main.indices[entries]] = True
         if self.low_rank is not None:
-            left, right = self.low_rank[0][coordinates], self.low_rank[1]
+            left = self.low_rank[0][coordinates]
+            right = self.low_rank[1]
             used |= right[left.any(axis=0)].any(axis=0)
             low_rank = left, right[:, used]
         columns = used.nonzero()[0]

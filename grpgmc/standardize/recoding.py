@@ -87,7 +87,8 @@ def residual(
 
     ``rounding`` is the error that each column has, and ``noise`` what makes it count as constant.
     """
-    sources, k = np.concatenate([targets, parents]), len(targets)
+    sources = np.concatenate([targets, parents])
+    k = len(targets)
     correlation, deviation = _correlation(sample, sources, noise)
     values, vectors = np.linalg.eigh(correlation[k:, k:])
     slopes = correlation[:k, k:] @ (vectors / np.where(values > NULL, values, np.inf)) @ vectors.T
@@ -103,5 +104,6 @@ def rotation(sample: Sample, columns: Indices, noise: Vector) -> Recoding:
     correlation, deviation = _correlation(sample, columns, noise)
     varies = deviation > 0
     vectors = np.linalg.eigh(correlation[np.ix_(varies, varies)])[1]
-    columns, matrix = columns[varies], vectors.T / deviation[varies]
+    columns = columns[varies]
+    matrix = vectors.T / deviation[varies]
     return Recoding(columns, columns, matrix, np.abs(matrix) @ noise[columns] + 1e-11)

@@ -21,7 +21,8 @@ FEW_PARENTS = 16  # Columns beside the factor's. Each adds three to the rank of 
 def by_level(rows: Rows, targets: Indices, factor: Indices) -> Indices | None:
     """Return the places of each level's targets in a row, which −1 pads; or None if a target is in
     several levels, or a level has many. Without a factor, each target must be a level apart."""
-    part, parts = rows.X[targets], rows.X[factor if len(factor) else targets]
+    part = rows.X[targets]
+    parts = rows.X[factor if len(factor) else targets]
     if np.bincount(parts.indices).max(initial=0) > 1:
         return None
     codes = np.zeros(rows.count, np.int64)  # 0 is the reference level.
@@ -62,7 +63,8 @@ def remainder(
     covariance = rows.covariance_with(sources)(combinations)
     values, vectors = np.linalg.eigh(combinations @ covariance[sources])
     units = vectors[:, values > NULL] / np.sqrt(values[values > NULL])
-    slopes, variances = covariance[targets] @ units, rows.blocks(targets[:, None])[:, 0, 0]
+    slopes = covariance[targets] @ units
+    variances = rows.blocks(targets[:, None])[:, 0, 0]
     if np.any(
         (np.sum(slopes**2, axis=1) > NEARLY_ALL * variances) & (variances > noise[targets] ** 2)
     ):

@@ -87,15 +87,18 @@ def whiten(
     )
     edges = np.append(0, np.cumsum(lengths))
     main: Any = values, columns, edges.astype(np.int32 if edges[-1] < 2**31 else np.int64)
-    n_free, live = int(sizes[blocks.groups == FREE].sum()), (sizes > 0) & (blocks.groups != FREE)
+    n_free = int(sizes[blocks.groups == FREE].sum())
+    live = (sizes > 0) & (blocks.groups != FREE)
     weights = np.where(
         np.isnan(blocks.weights), np.sqrt(np.abs(ranks - shortfalls)), blocks.weights
     )
-    bounds, signs = np.append(0, np.cumsum(sizes[live], dtype=np.int64)), signs[n_free:]
+    bounds = np.append(0, np.cumsum(sizes[live], dtype=np.int64))
+    signs = signs[n_free:]
     norm = GroupNorm(bounds, weights[live], blocks.within, signs if signs.any() else NO_SIGNS)
     transform = _assemble(main, len(noise), pieces)
     fragile = [columns for piece in pieces for columns in piece.fragile]
-    groups, variances = blocks.groups[live], 1.0 * variances[n_free:]
+    groups = blocks.groups[live]
+    variances = 1.0 * variances[n_free:]
     return Whitening(transform, n_free, norm, groups, variances, spread, ranks, fragile)
 
 
@@ -107,7 +110,8 @@ def _whiten_batch(
     whole: Sample | None,
     rest: Remainder | None,
 ) -> _Piece:
-    columns, size = batch.columns, batch.columns.shape[1]
+    columns = batch.columns
+    size = batch.columns.shape[1]
     if rest is not None:
         return _in_closed_form(interaction_root(sample, columns[0], noise, rest))
     if size >= MANY_LEVELS and batch.is_rotated and sample.is_factor(columns[0]):
@@ -120,9 +124,12 @@ def _whiten_batch(
     covariance = sample.blocks(columns)
     deviation = deviations(covariance, noise[columns], sample.mean[columns])
     basis, kept, fragile = _orthonormal(covariance, deviation)
-    ranks, shortfalls, variances = kept.sum(axis=1), np.zeros(len(kept)), np.ones(kept.shape)
+    ranks = kept.sum(axis=1)
+    shortfalls = np.zeros(len(kept))
+    variances = np.ones(kept.shape)
     if not batch.is_rotated:
-        kept, fragile = deviation > 0, np.zeros(len(kept), dtype=bool)
+        fragile = np.zeros(len(kept), dtype=bool)
+        kept = deviation > 0
         basis, variances = _scaled(blocks, columns, covariance, kept)
         shortfalls = np.nansum(kept * (1 - 1 / blocks.roughness[columns]), axis=1)
     elif whole is not None and (lacking := (ranks > 0) & (ranks < size)).any():
@@ -207,14 +214,16 @@ def _neutral(basis: Matrix, kept: Mask, deviation: Matrix, held: Matrix) -> Matr
 
 
 def _in_closed_form(root: Root) -> _Piece:
-    main, ones = root.main, np.ones(len(root.left), np.int64)
+    main = root.main
+    ones = np.ones(len(root.left), np.int64)
     by_row = main.data, main.indices.astype(np.int32), np.diff(main.indptr), 1.0 * ones, 0.0 * ones
     by_block = np.array([len(ones)]), np.array([root.rank]), np.zeros(1), root.spread[None]
     return _Piece._make((*by_row, *by_block, ones[:0], (root.left, root.right)))
 
 
 def _assemble(rows: tuple[Vector, Indices, Indices], width: int, pieces: list[_Piece]) -> Map:
-    (values, columns, edges), count = rows, len(rows[2]) - 1
+    values, columns, edges = rows
+    count = len(rows[2]) - 1
     if count * width <= 20_000 or len(values) > count * width / 10:  # Sparse would cost more.
         main = np.zeros((count, width))
         main[np.repeat(np.arange(count), np.diff(edges)), columns] = values

@@ -20,7 +20,9 @@ from grpgmc.inputs.state import expect
 HEADER = "fit.json"
 HEADER_LIMIT = 2**28  # Bytes, unpacked. JSON grows several times over when it is parsed.
 TOTAL_LIMIT = 2**31
-FLOAT, INTEGER, BOOLEAN = "<f8", "<i8", "|b1"
+FLOAT = "<f8"
+INTEGER = "<i8"
+BOOLEAN = "|b1"
 
 
 def write_archive(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray], path: str) -> None:

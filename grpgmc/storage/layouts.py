@@ -20,7 +20,8 @@ from grpgmc.storage.writing import Json
 
 def read_layout(saved: Json, family: Family, env: Mapping[str, Any] | None) -> Layout:
     """Return the layout, whose encoder must make its columns."""
-    encoder, columns = encoder_from_dict(saved["encoder"], env), labels_from_json(saved["columns"])
+    encoder = encoder_from_dict(saved["encoder"], env)
+    columns = labels_from_json(saved["columns"])
     terms = tuple(map(label_from_json, expect(saved["terms"], list)))
     if isinstance(encoder, FormulaEncoder):
         formula = expect(saved["formula"], str)
@@ -29,7 +30,8 @@ def read_layout(saved: Json, family: Family, env: Mapping[str, Any] | None) -> L
         )
     else:
         assert isinstance(encoder, MatrixEncoder)
-        formula, agree = None, saved["formula"] is None and encoder.described() == (columns, terms)
+        formula = None
+        agree = saved["formula"] is None and encoder.described() == (columns, terms)
     require(agree and columns, "the columns do not agree with their description")
     parents = {term: texts(own) for term, own in expect(saved["parents"], dict).items()}
     named = {name for term, own in parents.items() for name in (term, *own)}
@@ -62,7 +64,8 @@ def read_layout(saved: Json, family: Family, env: Mapping[str, Any] | None) -> L
 def read_grouping(header: Json, archive: Archive, width: int) -> Grouping:
     """Return the groups of ``width`` columns."""
     labels = labels_from_json(header["group_labels"])
-    codes, copies = archive.array("group_codes", INTEGER, width), np.empty((0, 2), np.int64)
+    codes = archive.array("group_codes", INTEGER, width)
+    copies = np.empty((0, 2), np.int64)
     if "group_copies" in header["parts"]:
         copies = archive.array("group_copies", INTEGER, None, 2)
     require(np.all((copies[:, 0] >= 0) & (copies[:, 0] < width)), "group_copies is out of range")

@@ -25,9 +25,12 @@ from grpgmc.storage.writing import VERSION, Json
 
 def read_record(header: Json, archive: Archive, env: Mapping[str, Any] | None) -> Record:
     """Return the record that a header of the present version describes."""
-    penalty, family = PENALTIES[choice(header, "penalty", PENALTIES)], _family(header)
-    layout, parts = read_layout(expect(header["layout"], dict), family, env), texts(header["parts"])
-    width, outputs = len(layout.columns), (len(layout.outputs),) * bool(layout.outputs)
+    penalty = PENALTIES[choice(header, "penalty", PENALTIES)]
+    family = _family(header)
+    layout = read_layout(expect(header["layout"], dict), family, env)
+    parts = texts(header["parts"])
+    width = len(layout.columns)
+    outputs = (len(layout.outputs),) * bool(layout.outputs)
     grouping = read_grouping(header, archive, width)
     reader = _PathReader(archive, penalty, width, len(grouping.labels), outputs)
     described = enumerate(expect(header["paths"], list))
@@ -39,7 +42,8 @@ def read_record(header: Json, archive: Archive, env: Mapping[str, Any] | None) -
     if header["point"] is not None or rule is not None:
         point = reader.path(expect(header["point"], dict), "point", 1)
         require(point.tuning == paths[current].tuning, "the chosen fit is not on the current path")
-    spread, quantiles = archive.array("spread", FLOAT, width), None
+    spread = archive.array("spread", FLOAT, width)
+    quantiles = None
     require(np.all(spread >= 0), "spread is negative")
     if "residual_quantiles" in parts:
         quantiles = archive.array("residual_quantiles", FLOAT, 999, *outputs)
@@ -126,7 +130,9 @@ class _PathReader:
         require(falling, f"{folder}/lambdas is not a decreasing grid")
         columns = self._positions(f"{folder}/columns", self.n_columns)
         groups = self._positions(f"{folder}/groups", self.n_groups)
-        rows, array, working = len(lambdas), self.archive.array, None
+        rows = len(lambdas)
+        array = self.archive.array
+        working = None
         if self.penalty.finds_clusters:
             working = self._finite(f"{folder}/working", rows, len(columns))
         return Path(

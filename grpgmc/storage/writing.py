@@ -13,7 +13,8 @@ from grpgmc.inputs.state import label_to_json
 from grpgmc.record import Path, Record
 from grpgmc.storage.archive import BOOLEAN, FLOAT, INTEGER
 
-FORMAT, VERSION = "grpgmc", 2
+FORMAT = "grpgmc"
+VERSION = 2
 
 Json = dict[str, Any]
 Arrays = dict[str, np.ndarray]

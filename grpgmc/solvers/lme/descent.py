@@ -32,7 +32,8 @@ def prepare(root: Matrix, c: Vector, step: float) -> tuple[Descent, Indices, Vec
     """Return the step, and sources and signs: row i of the root is signs[i]·rows[sources[i]]."""
     marks = _marks(root)
     distinct, sources, signs = _match(root, marks, np.argsort(np.abs(marks), kind="stable"))
-    rows, copies = root[distinct], np.bincount(sources).astype(np.float64)
+    rows = root[distinct]
+    copies = np.bincount(sources).astype(np.float64)
     count, rank = rows.shape
     square = rows @ rows.T if count <= 2 * rank else np.empty((0, 0))
     longest = float(np.sqrt(np.einsum("ij,ij->i", rows, rows).max(initial=0.0)))
@@ -43,7 +44,8 @@ def prepare(root: Matrix, c: Vector, step: float) -> tuple[Descent, Indices, Vec
 @kernel
 def _marks(root: Matrix) -> Vector:
     """Return a linear function of each row, which sorts copies next to each other."""
-    probe, marks = np.zeros(root.shape[1]), np.zeros(len(root))
+    probe = np.zeros(root.shape[1])
+    marks = np.zeros(len(root))
     for j in range(len(probe)):
         probe[j] = np.sin(j + 1.0)
     for i in range(len(root)):
@@ -53,8 +55,10 @@ def _marks(root: Matrix) -> Vector:
 
 @kernel
 def _match(root: Matrix, marks: Vector, order: Indices) -> tuple[Indices, Indices, Vector]:
-    distinct, sources = np.zeros(len(root), np.int64), np.zeros(len(root), np.int64)
-    signs, count = np.zeros(len(root)), 0
+    distinct = np.zeros(len(root), np.int64)
+    sources = np.zeros(len(root), np.int64)
+    signs = np.zeros(len(root))
+    count = 0
     for i in order:
         last = distinct[max(count - 1, 0)]
         sign = 1.0 if marks[i] == marks[last] else -1.0
@@ -62,8 +66,11 @@ def _match(root: Matrix, marks: Vector, order: Indices) -> tuple[Indices, Indice
         for j in range(root.shape[1] if same else 0):
             same &= root[i, j] == sign * root[last, j]
         if not same:
-            distinct[count], sign, count = i, 1.0, count + 1
-        sources[i], signs[i] = count - 1, sign
+            distinct[count] = i
+            sign = 1.0
+            count = count + 1
+        sources[i] = count - 1
+        signs[i] = sign
     return distinct[:count], sources, signs
 
 
@@ -97,17 +104,29 @@ def _project(rows: Matrix, x: Vector, watched: Indices, out: Vector) -> None:
             continue
         held += 1
         if held < 4:
-            a, b, c = d, a, b
+            c = b
+            b = a
+            a = d
             continue
-        ra, rb, rc, rd = rows[a], rows[b], rows[c], rows[d]
+        ra = rows[a]
+        rb = rows[b]
+        rc = rows[c]
+        rd = rows[d]
         sa = sb = sc = sd = 0.0
         for k in range(len(x)):
-            sa, sb = sa + ra[k] * x[k], sb + rb[k] * x[k]
-            sc, sd = sc + rc[k] * x[k], sd + rd[k] * x[k]
-        out[a], out[b], out[c], out[d], held = sa, sb, sc, sd, 0
+            sa = sa + ra[k] * x[k]
+            sb = sb + rb[k] * x[k]
+            sc = sc + rc[k] * x[k]
+            sd = sd + rd[k] * x[k]
+        out[a] = sa
+        out[b] = sb
+        out[c] = sc
+        out[d] = sd
+        held = 0
     for _ in range(held):
         out[a] = dot(x, rows[a])
-        a, b = b, c
+        a = b
+        b = c
 
 
 @inner
@@ -116,5 +135,6 @@ def drift(descent: Descent, fitted: Vector) -> float:
     largest = squares = 0.0
     for k in range(len(fitted)):
         change = abs(descent.fitted[k] - fitted[k])
-        largest, squares = max(largest, change), squares + change**2
+        largest = max(largest, change)
+        squares = squares + change**2
     return descent.step * (largest if len(descent.square) else descent.longest * np.sqrt(squares))

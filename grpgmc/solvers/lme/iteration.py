@@ -21,7 +21,8 @@ from grpgmc.solvers.saddle import WORK_PER_CALL
 TOLERANCE = 1e-8  # A fit has converged when a step changes β by at most this share of its norm.
 STEPS_BEFORE_JUMP = 10
 # A step watches this multiple of the support, and this many more. Fewer need more full steps.
-WATCHED, SPARE = 1.2, 40
+WATCHED = 1.2
+SPARE = 40
 
 
 def lme_step(root: Matrix) -> float:
@@ -39,10 +40,14 @@ def lme_path(
 ) -> tuple[Matrix, Indices, Vector]:
     """Return β at each λ, the steps that it took, and the relative change in the last of them."""
     descent, sources, signs = prepare(root, c, step)
-    size, cumulative = len(descent.c), np.append(0.0, np.cumsum(weights))
-    path, changes = np.zeros((len(lambdas), size)), np.zeros(len(lambdas))
-    iterations, steady = np.zeros(len(lambdas), np.int64), np.zeros(1, np.int64)
-    pattern, scales = np.zeros(size, np.int64), np.sqrt(2 * step) * lambdas
+    size = len(descent.c)
+    cumulative = np.append(0.0, np.cumsum(weights))
+    path = np.zeros((len(lambdas), size))
+    changes = np.zeros(len(lambdas))
+    iterations = np.zeros(len(lambdas), np.int64)
+    steady = np.zeros(1, np.int64)
+    pattern = np.zeros(size, np.int64)
+    scales = np.sqrt(2 * step) * lambdas
     index = 0
     while index < len(lambdas):
         index = _advance(
@@ -68,12 +73,18 @@ def _advance(
 
     ``cumulative`` has the running sums of the weights, from 0.
     """
-    size, rank = len(descent.c), descent.rows.shape[1]
+    size = len(descent.c)
+    rank = descent.rows.shape[1]
     order, edges, magnitudes, sums, starts = new_clusters(np.arange(size))
     weights = np.zeros(size)
-    moved, anchor, work = np.zeros(size), np.zeros(len(descent.fitted)), 0.0
+    moved = np.zeros(size)
+    anchor = np.zeros(len(descent.fitted))
+    work = 0.0
     for index in range(first, len(scales)):
-        beta, scale, watched, margin = path[index], scales[index], size, 0.0
+        beta = path[index]
+        scale = scales[index]
+        watched = size
+        margin = 0.0
         while iterations[index] < max_iter:
             descend(descent, beta, order[:watched], moved)
             if watched < size and drift(descent, anchor) >= margin:
@@ -111,7 +122,8 @@ def _weigh(copies: Vector, cumulative: Vector, clusters: Clusters, weights: Vect
     before = 0
     for rank in range(len(clusters.order)):
         after = before + int(copies[clusters.order[rank]])
-        clusters.starts[rank + 1], weights[rank] = after, cumulative[after] - cumulative[before]
+        clusters.starts[rank + 1] = after
+        weights[rank] = cumulative[after] - cumulative[before]
         before = after
 
 
@@ -124,7 +136,10 @@ def _narrow(
     The others stay zero while no running sum of their sorted magnitudes exceeds that of the last
     weights. The margin is how far they may all grow until then.
     """
-    size, starts, room, margin = len(beta), clusters.starts, 0.0, np.inf
+    size = len(beta)
+    starts = clusters.starts
+    room = 0.0
+    margin = np.inf
     for rank in range(wanted, size):
         room += (
             scale * weights[rank] - (starts[rank + 1] - starts[rank]) * clusters.magnitudes[rank]
@@ -138,7 +153,9 @@ def _narrow(
 @inner
 def _replace(beta: Vector, new: Vector, copies: Vector) -> float:
     """Overwrite β, and return its relative change."""
-    change, before, after = 0.0, 0.0, 0.0
+    change = 0.0
+    before = 0.0
+    after = 0.0
     for i in range(len(beta)):
         change += copies[i] * (new[i] - beta[i]) ** 2
         before += copies[i] * beta[i] ** 2
@@ -153,7 +170,9 @@ def _record_pattern(beta: Vector, clusters: Clusters, count: int, pattern: Indic
 
     It is 0 at a zero, and otherwise the sign times one more than the cluster's first coordinate.
     """
-    order, edges, same = clusters.order, clusters.edges, True
+    order = clusters.order
+    edges = clusters.edges
+    same = True
     for k in range(count):
         leader = len(beta)
         for rank in range(edges[k], edges[k + 1]):
@@ -171,14 +190,20 @@ def _record_pattern(beta: Vector, clusters: Clusters, count: int, pattern: Indic
 @kernel
 def _jump(descent: Descent, pattern: Indices, count: int, beta: Vector) -> None:
     """Overwrite β with the least-squares fit of minimum norm that has the pattern."""
-    size, rank = len(descent.c), descent.rows.shape[1]
-    places, found = np.zeros(size, np.int64), 0
-    rows, right, scales = np.zeros((count, rank)), np.zeros(count), np.zeros(count)
+    size = len(descent.c)
+    rank = descent.rows.shape[1]
+    places = np.zeros(size, np.int64)
+    found = 0
+    rows = np.zeros((count, rank))
+    right = np.zeros(count)
+    scales = np.zeros(count)
     for i in range(size):
         if pattern[i] != 0:
-            leader, sign = abs(pattern[i]) - 1, 1.0 if pattern[i] > 0 else -1.0
+            leader = abs(pattern[i]) - 1
+            sign = 1.0 if pattern[i] > 0 else -1.0
             if leader == i:
-                places[i], found = found, found + 1
+                places[i] = found
+                found = found + 1
             k = places[i] = places[leader]
             add_multiple(rows[k], sign * descent.copies[i], descent.rows[i])
             right[k] += sign * descent.copies[i] * descent.c[i]

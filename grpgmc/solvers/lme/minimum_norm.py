@@ -34,17 +34,23 @@ def minimum_norm(rows: Matrix, right: Vector) -> Vector:
 @kernel
 def _pivoted_cholesky(rows: Matrix) -> tuple[Matrix, Indices, int]:
     """Return L with LLᵀ = rows·rowsᵀ, the order of rows in which it is triangular, and its rank."""
-    size, most = len(rows), min(rows.shape)
-    factor, pivots, lengths = np.zeros((size, most)), np.arange(size), np.zeros((2, size))
-    whole, left = lengths[0], lengths[1]
+    size = len(rows)
+    most = min(rows.shape)
+    factor = np.zeros((size, most))
+    pivots = np.arange(size)
+    lengths = np.zeros((2, size))
+    whole = lengths[0]
+    left = lengths[1]
     for i in range(size):
         whole[i] = left[i] = dot(rows[i], rows[i])
     for rank in range(most):
-        best, largest = -1, 0.0
+        best = -1
+        largest = 0.0
         for place in range(rank, size):
             i = pivots[place]
             if left[i] > largest and left[i] > DEPENDENT * whole[i]:
-                best, largest = place, left[i]
+                best = place
+                largest = left[i]
         if best < 0:
             return factor, pivots, rank
         pivots[rank], pivots[best] = pivots[best], pivots[rank]
@@ -55,7 +61,9 @@ def _pivoted_cholesky(rows: Matrix) -> tuple[Matrix, Indices, int]:
 @inner
 def _fill_column(rows: Matrix, factor: Matrix, pivots: Indices, rank: int, left: Vector) -> None:
     pivot = pivots[rank]
-    row, known, diagonal = rows[pivot], factor[pivot][:rank], np.sqrt(left[pivot])
+    row = rows[pivot]
+    known = factor[pivot][:rank]
+    diagonal = np.sqrt(left[pivot])
     factor[pivot, rank] = diagonal
     for i in pivots[rank + 1 :]:
         factor[i, rank] = (dot(row, rows[i]) - dot(known, factor[i])) / diagonal

@@ -51,31 +51,39 @@ class Newton:
         solutions: Matrix,
         pause: Callable[[], None],
     ) -> None:
-        self._loss, self._pause = loss, pause
+        self._loss = loss
+        self._pause = pause
         sides, size = self._shape = 2 if loss.theta > 0 else 1, int(norm.bounds[-1])
         self._past = lambdas[-state.ORDERS :], solutions[-state.ORDERS :, :sides]
         scalars = np.zeros(1, state.SCALARS)
         blocks = np.zeros((sides, len(norm.weights)), state.BLOCK)
-        blocks["weight"], blocks["step"] = norm.weights, norm.steps(loss.curvature)
+        blocks["weight"] = norm.weights
+        blocks["step"] = norm.steps(loss.curvature)
         bounds = norm.bounds + size * np.arange(sides)[:, None]
-        blocks["start"], blocks["stop"], blocks["position"] = bounds[:, :-1], bounds[:, 1:], -1
+        blocks["start"] = bounds[:, :-1]
+        blocks["stop"] = bounds[:, 1:]
+        blocks["position"] = -1
         columns = -(-max(sides * size, state.ORDERS) // norm.width) * norm.width
         self._vectors = np.zeros((state.N_VECTORS, columns))
         self._vectors[state.SIGNS, : sides * len(norm.signs)] = np.tile(norm.signs, sides)
         self._arrays = scalars, blocks.ravel(), self._vectors
         self._renew(solutions[-1, :sides])
-        factored, is_symmetric = (
-            len(self._jacobian.own),
-            self._jacobian.at_beta is self._jacobian.at_v,
-        )
+        factored = len(self._jacobian.own)
+        is_symmetric = self._jacobian.at_beta is self._jacobian.at_v
         room = min(sides * factored + 1, FIRST_ROWS) ** 2 // 2 + FIRST_ROWS
         self._packed = np.empty((1 if is_symmetric else 2, room))
         self._rows = np.empty((4, 2 * sides * factored), np.int64)
         self._s = s = scalars[0]
         s["lam"], s["ridge"], s["within"], s["rate"], s["onset"], s["width"] = strength
-        s["n_beta"], s["factored"], s["sides"], s["base_objective"] = size, factored, sides, np.inf
-        s["theta"], s["share"], s["rounding"] = loss.theta, self._jacobian.share, ROUNDING / 2
-        s["by_column"], s["signed"] = not norm.is_plain, len(norm.signs) > 0
+        s["n_beta"] = size
+        s["factored"] = factored
+        s["sides"] = sides
+        s["base_objective"] = np.inf
+        s["theta"] = loss.theta
+        s["share"] = self._jacobian.share
+        s["rounding"] = ROUNDING / 2
+        s["by_column"] = not norm.is_plain
+        s["signed"] = len(norm.signs) > 0
         s["jacobian_cost"] = loss.jacobian_cost
         # At θ = 1 without a ridge the block of β has no curvature of its own, and the path jumps.
         # Nor have collinear groups any once MCP or SCAD is flat, and rounding must not send a step
@@ -87,7 +95,9 @@ class Newton:
         self, lambdas: Vector, stopping: Stopping, gives_up: bool = False
     ) -> tuple[Matrix, Indices]:
         """Return (β, v) and the steps taken at each λ, or only as far as the first that fails."""
-        (past_lambdas, past), (sides, size), s = self._past, self._shape, self._s
+        past_lambdas, past = self._past
+        sides, size = self._shape
+        s = self._s
         given = len(past)
         solutions = np.zeros((given + len(lambdas), self._vectors.shape[1]))
         solutions[:given, : sides * size] = past.reshape(given, -1)
@@ -104,9 +114,13 @@ class Newton:
 
     def _run(self, course: tuple[Vector, Matrix, Indices]) -> None:
         """Iterate, and supply what compiled code cannot: BLAS products, memory and Ctrl-C."""
-        (sides, size), s, (*arrays, kernel) = self._shape, self._s, self._loss.compiled
-        used, loss = self._vectors[:, : sides * size], tuple(arrays)
-        z, smooth = used[state.Z].reshape(sides, -1), used[state.SMOOTH].reshape(sides, -1)
+        sides, size = self._shape
+        s = self._s
+        *arrays, kernel = self._loss.compiled
+        used = self._vectors[:, : sides * size]
+        loss = tuple(arrays)
+        z = used[state.Z].reshape(sides, -1)
+        smooth = used[state.SMOOTH].reshape(sides, -1)
         while True:
             factor = (*self._jacobian[1:], self._packed, self._rows)
             wanted = iterate(self._arrays, factor, course, loss, kernel)

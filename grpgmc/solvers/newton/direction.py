@@ -50,7 +50,8 @@ def learn(state: State) -> None:
         s.remembered = 0
     if outdated:
         return
-    change, step = vectors[HISTORY + 2 * s.remembered], vectors[HISTORY + 2 * s.remembered + 1]
+    change = vectors[HISTORY + 2 * s.remembered]
+    step = vectors[HISTORY + 2 * s.remembered + 1]
     assign(change, 1.0, vectors[RESIDUAL])
     add_multiple(change, -1.0, vectors[BASE_RESIDUAL])
     assign(step, s.length, vectors[STEP])
@@ -80,11 +81,14 @@ def solve_pair(
 
     The penalty adds to the curvature of each.
     """
-    own, twin, link = s.share * at_beta, s.theta * at_v, s.theta * at_v
+    own = s.share * at_beta
+    twin = s.theta * at_v
+    link = s.theta * at_v
     if not in_beta:
         own, twin, link = twin, own, -s.theta * at_beta
     least = 0.1 * min(at_beta, at_v) + 1e-9  # At θ = 1, β has no curvature of its own.
-    own, twin = max(own, least) + s.damping + added, max(twin, least) + s.damping + twin_added
+    own = max(own, least) + s.damping + added
+    twin = max(twin, least) + s.damping + twin_added
     determinant = own * twin + s.theta * s.theta * at_beta * at_v
     return twin / determinant, -link / determinant
 
@@ -92,11 +96,15 @@ def solve_pair(
 @inner
 def step_alone(s: Any, block: Any, twin: Any, vectors: Matrix) -> None:
     """Step in a block outside the factor, as if its coordinates were orthogonal to all others."""
-    axis, step, residual = vectors[AXIS], vectors[STEP], vectors[SPARE]
-    t, in_beta = block.step, block.start < s.n_beta
+    axis = vectors[AXIS]
+    step = vectors[STEP]
+    residual = vectors[SPARE]
+    t = block.step
+    in_beta = block.start < s.n_beta
     own = t * ridge_of(s, block)
     other = t * ridge_of(s, twin) if s.sides == 2 and twin.radius != OUT else HELD
-    shift, stretch = twin.start - block.start, 1.0 + t * block.turn
+    shift = twin.start - block.start
+    stretch = 1.0 + t * block.turn
     first = 0 if in_beta else s.n_beta
     mine = theirs = at_beta = at_v = 0.0
     for i in range(block.start, block.stop):
@@ -110,7 +118,8 @@ def step_alone(s: Any, block: Any, twin: Any, vectors: Matrix) -> None:
         added = own + t * (block.across + vectors[COLUMN_ACROSS, i])
         twin_added = other + t * (twin.across + vectors[COLUMN_ACROSS, i + shift])
         twin_added += HELD * (not vectors[FREE, i + shift])
-        at_beta, at_v = vectors[AT_BETA, i - first], vectors[AT_V, i - first]
+        at_beta = vectors[AT_BETA, i - first]
+        at_v = vectors[AT_V, i - first]
         a, b = solve_pair(s, in_beta, at_beta, at_v, added, twin_added)
         across = a * (residual[i] - mine * axis[i]) + b * (residual[i + shift] - theirs * axis[i])
         step[i] -= t * stretch * across
@@ -123,11 +132,15 @@ def step_alone(s: Any, block: Any, twin: Any, vectors: Matrix) -> None:
 def find_step(state: State, factor: Factor) -> bool:
     """Set the step. Return False after turning away what it would not bring in from zero."""
     s, blocks, vectors = state
-    step, residual, axis, u = vectors[STEP], vectors[SPARE], vectors[AXIS], vectors[U]
+    step = vectors[STEP]
+    residual = vectors[SPARE]
+    axis = vectors[AXIS]
+    u = vectors[U]
     clear(step)
     assign(residual, 1.0, vectors[RESIDUAL])
     explain(vectors, s.remembered, residual, step)
-    x, coordinates = vectors[RHS][: s.n_rows], factor.rows[COORDINATE]
+    x = vectors[RHS][: s.n_rows]
+    coordinates = factor.rows[COORDINATE]
     for k in range(s.n_rows):
         x[k] = -residual[coordinates[k]] if coordinates[k] < s.n_beta else residual[coordinates[k]]
     solve(factor.packed, vectors[PIVOT_SIGNS], x, s.sides == 1)
@@ -142,7 +155,9 @@ def find_step(state: State, factor: Factor) -> bool:
         if block.position < 0:
             step_alone(s, block, blocks[(j + len(blocks) // s.sides) % len(blocks)], vectors)
         else:
-            last, along, turn = block.position, 0.0, block.step * block.turn
+            last = block.position
+            along = 0.0
+            turn = block.step * block.turn
             while last < s.n_rows and block.start <= coordinates[last] < block.stop:
                 along += x[last] * axis[coordinates[last]]
                 last += 1
@@ -152,7 +167,8 @@ def find_step(state: State, factor: Factor) -> bool:
             settled &= _hold_columns(s, block, vectors)
         is_new = block.radius == ENTERING and block.position >= 0
         if is_new and dot(step[own], vectors[RESIDUAL][own]) >= 0.0:
-            block.radius, settled = OUT, False
+            block.radius = OUT
+            settled = False
             clear(u[own])
             clear(vectors[RESIDUAL][own])
     return settled
@@ -178,7 +194,8 @@ def _hold_columns(s: Any, block: Any, vectors: Matrix) -> bool:
 def limit_step(state: State) -> None:
     """Set the step's length, and the length at which a first block or column reaches zero."""
     s, blocks, vectors = state
-    u, step = vectors[BASE_U], vectors[STEP]
+    u = vectors[BASE_U]
+    step = vectors[STEP]
     s.length = s.crossing = 1.0
     largest = 0.0  # Among collinear columns, one that enters must at once rival the others.
     for block in blocks:

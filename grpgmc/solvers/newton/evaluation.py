@@ -32,8 +32,11 @@ class Compiled(NamedTuple):
 @inner
 def least_squares(s: Any, vectors: Matrix, gram: Matrix, shape: Matrix, c: Vector) -> None:
     """Set the loss, its gradient Gβ − c, and the gap shape·(v − β)."""
-    z, difference, size = vectors[Z], vectors[SPARE], s.n_beta
-    gradient, gap = vectors[SMOOTH, :size], vectors[SMOOTH, size : s.sides * size]
+    z = vectors[Z]
+    difference = vectors[SPARE]
+    size = s.n_beta
+    gradient = vectors[SMOOTH, :size]
+    gap = vectors[SMOOTH, size : s.sides * size]
     clear(vectors[SMOOTH])
     for i in range(len(gap)):
         difference[i] = z[size + i] - z[i]
@@ -54,17 +57,22 @@ def on_columns(
     s: Any, vectors: Matrix, columns: Matrix, kernel: Any, data: Matrix, rows: Matrix
 ) -> None:
     """Set the loss, its gradient at β, and the gap between its gradients at v and at β."""
-    width, count, first, second = s.width, len(columns), vectors[SPARE], vectors[RHS]
+    width = s.width
+    count = len(columns)
+    first = vectors[SPARE]
+    second = vectors[RHS]
     for k in range(width):
         for j in range(count):
             first[j] = vectors[Z, j * width + k]
             second[j] = vectors[Z, (s.sides - 1) * s.n_beta + j * width + k]
         combine_pair(columns, first, second, rows[k], rows[width + k])
     for side in range(s.sides):  # With v there is no objective, and so no use for the value.
-        eta, out = rows[side * width : (side + 1) * width], rows[(side + 2) * width :][:width]
+        eta = rows[side * width : (side + 1) * width]
+        out = rows[(side + 2) * width :][:width]
         s.loss = kernel(eta, data, out, s.sides == 1)
     for k in range(width):
-        at_beta, gap = rows[2 * width + k], rows[(1 + s.sides) * width + k]
+        at_beta = rows[2 * width + k]
+        gap = rows[(1 + s.sides) * width + k]
         if s.sides == 2:
             add_multiple(gap, -1.0, at_beta)
         project_pair(columns, at_beta, gap, first, second)

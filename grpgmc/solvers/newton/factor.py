@@ -42,7 +42,8 @@ from grpgmc.solvers.newton.triangle import eliminate, finish_row, span
 SEED = 1e-6
 # So many rows are worked out together, against so many earlier ones at a time, that both stay in
 # the cache. Otherwise a large factor waits on memory, and takes several times as long.
-PANEL, TILE = 64, 32
+PANEL = 64
+TILE = 32
 
 
 @inner
@@ -89,7 +90,9 @@ def synchronise(state: State, factor: Factor) -> bool:
     A block whose free coordinates have changed leaves and enters. Return False if they do not fit.
     """
     s, blocks, vectors = state
-    packed, rows, order = factor.packed, factor.rows, factor.rows[ORDER]
+    packed = factor.packed
+    rows = factor.rows
+    order = factor.rows[ORDER]
     for k in range(s.n_blocks if s.by_column else 0):
         if order[k] >= 0 and _free_set_changed(s, blocks[order[k]], vectors):
             blocks[order[k]].position = -1
@@ -112,15 +115,19 @@ def synchronise(state: State, factor: Factor) -> bool:
             continue
         if intact <= s.n_rows:
             note_block(s, block, vectors)
-        order[s.n_blocks], block.position = j, s.n_rows
+        order[s.n_blocks] = j
+        block.position = s.n_rows
         s.n_blocks += 1
         for i in range(block.start, block.stop):
             if vectors[FREE, i]:
-                row, source = s.n_rows, old + s.n_rows - block.position
+                row = s.n_rows
+                source = old + s.n_rows - block.position
                 valid = 0 if old < 0 else min(rows[VALID, source], intact)
                 for t in range(len(packed) if source != row and valid > 0 else 0):
                     assign(packed[t][span(row)][:valid], 1.0, packed[t][span(source)])
-                rows[COORDINATE, row], rows[OWNER, row], rows[VALID, row] = i, j, valid
+                rows[COORDINATE, row] = i
+                rows[OWNER, row] = j
+                rows[VALID, row] = valid
                 s.n_rows += 1
     return True
 
@@ -137,7 +144,8 @@ def _free_set_changed(s: Any, block: Any, vectors: Matrix) -> bool:
 def _list_entering(state: State, order: Any) -> tuple[int, int]:
     """Append the blocks that the factor lacks. Return the blocks listed and the rows needed."""
     s, blocks, vectors = state
-    listed, needed = s.n_blocks, 0
+    listed = s.n_blocks
+    needed = 0
     for j in range(len(blocks)):
         block = blocks[j]
         if block.radius == OUT:
@@ -163,16 +171,26 @@ def load_row(state: State, factor: Factor, t: int, i: int, start: int) -> None:
     With t = 1, make that of U that of US and of the transpose.
     """
     s, blocks, vectors = state
-    coordinates, y = factor.rows[COORDINATE], factor.packed[t][span(i)]
+    coordinates = factor.rows[COORDINATE]
+    y = factor.packed[t][span(i)]
     for k in range(start):
         y[k] *= vectors[PIVOT_SIGNS, k]
-    own, block, size, axis = coordinates[i], blocks[factor.rows[OWNER, i]], s.n_beta, vectors[AXIS]
+    own = coordinates[i]
+    block = blocks[factor.rows[OWNER, i]]
+    size = s.n_beta
+    axis = vectors[AXIS]
     if own < size:
-        left, right = factor.own[own], factor.at_beta[own] if t else factor.at_v[own]
-        by_left, by_right, sign = s.share, s.theta, 1.0
+        left = factor.own[own]
+        right = factor.at_beta[own] if t else factor.at_v[own]
+        by_left = s.share
+        by_right = s.theta
+        sign = 1.0
     else:
         left = factor.at_v[own - size] if t else factor.at_beta[own - size]
-        right, by_left, by_right, sign = factor.at_v[own - size], s.theta, -s.theta, -1.0
+        right = factor.at_v[own - size]
+        by_left = s.theta
+        by_right = -s.theta
+        sign = -1.0
     for k in range(start, i + 1):
         other = coordinates[k]
         y[k] = by_left * left[other] if other < size else by_right * right[other - size]
@@ -190,7 +208,8 @@ def load_row(state: State, factor: Factor, t: int, i: int, start: int) -> None:
 def complete(state: State, factor: Factor, budget: float) -> bool:
     """Compute what is missing of the factor. Return False if the budget of work ran out."""
     s, _, vectors = state
-    valid, signs = factor.rows[VALID], vectors[PIVOT_SIGNS]
+    valid = factor.rows[VALID]
+    signs = vectors[PIVOT_SIGNS]
     top = 0
     while top < s.n_rows and valid[top] > top:
         top += 1
@@ -208,7 +227,9 @@ def complete(state: State, factor: Factor, budget: float) -> bool:
 def _complete_panel(state: State, factor: Factor, first: int, end: int) -> None:
     """Compute some rows, in fours: against the rows before the panel, and then within it."""
     s, blocks, vectors = state
-    valid, packed, last = factor.rows[VALID], factor.packed, len(factor.packed) - 1
+    valid = factor.rows[VALID]
+    packed = factor.packed
+    last = len(factor.packed) - 1
     before = earliest = first - first % 2  # Columns go in pairs.
     for i in range(first, end, 4):
         start = before
@@ -217,12 +238,14 @@ def _complete_panel(state: State, factor: Factor, first: int, end: int) -> None:
         for row in range(i, min(i + 4, end)):
             for t in range(last + 1):
                 load_row(state, factor, t, row, start)
-        valid[i], earliest = start, min(earliest, start)
+        valid[i] = start
+        earliest = min(earliest, start)
         s.work += len(packed) * (i * i - start * start)
     for t in range(last + 1):
         for tile in range(earliest, before, TILE):
             for i in range(first, end, 4):
-                start, stop = max(tile, valid[i]), min(tile + TILE, before)
+                start = max(tile, valid[i])
+                stop = min(tile + TILE, before)
                 eliminate(packed[last - t], packed[t], i, end, start, stop)
     for i in range(first, end, 4):
         for t in range(last + 1):

@@ -75,9 +75,13 @@ def iterate(arrays: Any, factor_arrays: Any, course_arrays: Any, loss: Any, grad
 
     numba reads plain tuples much faster than named ones, so they are named only here.
     """
-    s, vectors, (gram, shape, c, columns, data, rows) = arrays[0][0], arrays[2], loss
-    state, course = State(s, arrays[1], vectors), Course(*course_arrays)
-    factor, s.work = Factor(*factor_arrays), 0.0
+    s = arrays[0][0]
+    vectors = arrays[2]
+    gram, shape, c, columns, data, rows = loss
+    state = State(s, arrays[1], vectors)
+    course = Course(*course_arrays)
+    factor = Factor(*factor_arrays)
+    s.work = 0.0
     if s.index < 0:
         begin(state, course)
     while s.step != DONE and s.work <= BUDGET:
@@ -92,7 +96,8 @@ def iterate(arrays: Any, factor_arrays: Any, course_arrays: Any, loss: Any, grad
                 return GRADIENT_WANTED
         if s.step == JUDGE:
             smooth_parts(s.theta, vectors[SMOOTH], vectors[SMOOTH, s.n_beta : s.sides * s.n_beta])
-            s.step, s.work = MOVE, s.work + 1_000
+            s.step = MOVE
+            s.work = s.work + 1_000
             if is_solved(state, course):
                 advance(state, course)
             elif not falls_back(state, course):
@@ -124,7 +129,8 @@ def begin(state: State, course: Course) -> None:
         s.lam = course.lambdas[s.index]
         remember(state)
         s.index += 1
-    s.stride, s.step = 1.0, MOVE
+    s.stride = 1.0
+    s.step = MOVE
     aim(state, course)
 
 
@@ -135,7 +141,8 @@ def is_solved(state: State, course: Course) -> bool:
     damped = measure(state)
     if s.damping > 0.0 and (s.kkt <= s.tol or s.merit <= 0.1 * damped):
         s.damping = s.damping / 4.0 if s.damping > 1e-7 else 0.0
-        s.reason, s.best = RETURN, math.inf
+        s.reason = RETURN
+        s.best = math.inf
         assign(state.vectors[ANCHOR], 1.0, state.vectors[Z])
         measure(state)
     return s.kkt <= s.tol or (course.iterations[s.index] >= s.max_iter and s.reason != TRIAL)
@@ -160,13 +167,15 @@ def advance(state: State, course: Course) -> None:
 @inner
 def aim(state: State, course: Course) -> None:
     """Predict the solution one stride from the last, or at the next λ if that is nearer."""
-    s, goal = state.s, course.lambdas[state.s.index]
+    s = state.s
+    goal = course.lambdas[state.s.index]
     s.lam = goal
     if s.stride < 1.0 and course.iterations[s.index] < s.max_iter:
         stride = s.stride * (course.lambdas[s.index - 1] - goal)
         s.lam = max(goal, state.vectors[NODES, 0] - stride)
     s.overdue += math.inf if s.damping > 0.0 else 0.0
-    s.damping, s.spent = 0.0, 0
+    s.damping = 0.0
+    s.spent = 0
     predict(state)
     try_base(state, PREDICTION)
 
@@ -190,7 +199,8 @@ def falls_back(state: State, course: Course) -> bool:
         s.length = s.crossing
         return True
     if s.merit < 0.9 * s.best:
-        s.best, s.stalled = s.merit, 0
+        s.best = s.merit
+        s.stalled = 0
         if s.damping == 0.0 or s.reason != TRIAL:
             assign(vectors[BEST_U], 1.0, vectors[U])
             assign(vectors[ANCHOR], 1.0, vectors[Z])
@@ -201,7 +211,8 @@ def falls_back(state: State, course: Course) -> bool:
         return False
     is_near = s.best < 1e-3 * s.lam * s.lam * blocks[0].step
     if s.damping == 0.0 and s.stride > SHORTEST_STRIDE and not s.jumps and s.factored == s.n_beta:
-        s.stride, s.overdue = s.stride / 4.0, math.inf
+        s.stride = s.stride / 4.0
+        s.overdue = math.inf
         aim(state, course)
         return True
     is_lost = s.damping == 0.0 and not is_near
@@ -249,7 +260,8 @@ def to_best(state: State) -> bool:
 @inner
 def try_base(state: State, reason: int) -> bool:
     """Make the base itself the next trial point."""
-    state.s.reason, state.s.best = reason, math.inf
+    state.s.reason = reason
+    state.s.best = math.inf
     clear(state.vectors[STEP])
     return True
 
@@ -287,6 +299,9 @@ def take_step(state: State) -> None:
     assign(vectors[BASE_U], 1.0, vectors[U])
     assign(vectors[BASE_RESIDUAL], 1.0, vectors[RESIDUAL])
     limit_step(state)
-    s.base_objective, s.changed, s.reason, s.step = s.objective, 0, TRIAL, MOVE
+    s.base_objective = s.objective
+    s.changed = 0
+    s.reason = TRIAL
+    s.step = MOVE
     s.base_merit = s.merit
     s.age += 1

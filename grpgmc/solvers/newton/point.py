@@ -45,7 +45,10 @@ def is_free(s: Any, vectors: Matrix, i: int) -> bool:
 def move(state: State) -> None:
     """Set u = base + length·step and z = prox(u). Whatever reaches zero stays there."""
     s, blocks, vectors = state
-    u, z, base, step = vectors[U], vectors[Z], vectors[BASE_U], vectors[STEP]
+    u = vectors[U]
+    z = vectors[Z]
+    base = vectors[BASE_U]
+    step = vectors[STEP]
     for i in range(len(u)):
         u[i] = base[i] + s.length * step[i]
     for block in blocks:
@@ -60,11 +63,14 @@ def move(state: State) -> None:
             along += base[i] * u[i]
         new = math.sqrt(new)
         if threshold == 0.0 and (new > 0.0 or not s.by_column):
-            radius, shrink = max(new, 1e-300), 1.0
+            radius = max(new, 1e-300)
+            shrink = 1.0
         elif along > threshold * math.sqrt(old) * (1.0 + 1e-13):
-            radius, shrink = new - threshold, 1.0 - threshold / new
+            radius = new - threshold
+            shrink = 1.0 - threshold / new
         else:
-            radius, shrink = OUT, 0.0
+            radius = OUT
+            shrink = 0.0
         s.changed |= (radius == OUT) != (block.radius == OUT)
         block.radius = radius
         for i in range(block.start, block.stop):
@@ -93,12 +99,16 @@ def measure(state: State) -> float:
     Return the squared size of the damping term, on the scale of the merit.
     """
     s, blocks, vectors = state
-    u, z, residual, anchor = vectors[U], vectors[Z], vectors[RESIDUAL], vectors[ANCHOR]
+    u = vectors[U]
+    z = vectors[Z]
+    residual = vectors[RESIDUAL]
+    anchor = vectors[ANCHOR]
     signs = vectors[SIGNS, : len(z) * s.signed]
     assign(residual, 1.0, vectors[SMOOTH])
     worst = merit = penalty = damped = noise = squares = inside = keenest = count = 0.0
     for block in blocks:
-        own, ridge = slice(block.start, block.stop), ridge_of(s, block)
+        own = slice(block.start, block.stop)
+        ridge = ridge_of(s, block)
         for i in range(block.start, block.stop if s.damping > 0.0 else 0):
             pull = s.damping / block.step * (z[i] - anchor[i])
             residual[i] += pull
@@ -107,7 +117,8 @@ def measure(state: State) -> float:
             s, block.weight, ridge, block.radius, z[own], signs[own], residual[own]
         )
         if block.radius > 0.0:
-            inside, count = inside + block.step * size * size, count + 1
+            inside = inside + block.step * size * size
+            count = count + 1
             noise += block.radius / block.step
             squares += block.radius * block.radius / block.step
             if s.sides == 1:
@@ -125,7 +136,8 @@ def measure(state: State) -> float:
     if keenest > 0.0:
         _admit(state, min(inside / max(count, 1.0), 0.99 * keenest))
     s.kkt = (worst - s.rounding * noise) / max(s.lam, s.floor) if merit < math.inf else math.inf
-    s.merit, s.objective = merit, s.loss + penalty
+    s.merit = merit
+    s.objective = s.loss + penalty
     s.blur = 1e-13 * (abs(s.objective) + abs(s.loss)) + 4 * s.rounding * squares
     return damped
 
@@ -167,7 +179,8 @@ def set_headings(s: Any, vectors: Matrix) -> None:
 def remember(state: State) -> None:
     """Add the solution at the present λ to the table of divided differences."""
     s, _, vectors = state
-    carried, nodes = vectors[SPARE], vectors[NODES]
+    carried = vectors[SPARE]
+    nodes = vectors[NODES]
     if s.known > 0 and nodes[0] == s.lam:
         return
     assign(carried, 1.0, vectors[Z])
@@ -185,12 +198,15 @@ def remember(state: State) -> None:
 def predict(state: State) -> None:
     """Extrapolate the path to the present λ, by the order that best predicted its last point."""
     s, blocks, vectors = state
-    guess, last, nodes = vectors[BASE_U], vectors[DIFFERENCES], vectors[NODES]
+    guess = vectors[BASE_U]
+    last = vectors[DIFFERENCES]
+    nodes = vectors[NODES]
     assign(guess, 1.0, last)
     assign(vectors[HEADING], 1.0, last)
     factor = 1.0
     for k in range(1, s.known - 1):
-        term, following = vectors[DIFFERENCES + k], vectors[DIFFERENCES + k + 1]
+        term = vectors[DIFFERENCES + k]
+        following = vectors[DIFFERENCES + k + 1]
         reach = nodes[0] - nodes[k + 1]
         if not dot(following, following) * reach * reach < SHRINKING * dot(term, term):
             break

@@ -20,7 +20,9 @@ NOTHING, GRADIENT_WANTED, JACOBIAN_WANTED, ROOM_WANTED = range(4)
 # Why a point is tried: a Newton step, the prediction for a new λ, or a return to an old point.
 TRIAL, PREDICTION, RETURN = range(3)
 
-OUT, ENTERING = -1.0, 0.0  # The radius of a block that is held at zero, or is about to leave it.
+# The radius of a block that is held at zero, or is about to leave it.
+OUT = -1.0
+ENTERING = 0.0
 MEMORY = 20  # Steps that Anderson acceleration remembers: more cost as much as they save.
 ORDERS = 6  # Divided differences kept to extrapolate the path: higher ones are rounding.
 
@@ -55,11 +57,17 @@ BLOCK = _record(
 # The rows of `State.vectors`, each with an entry per coordinate.
 Z, SMOOTH, U, RESIDUAL, STEP = range(5)  # The point, its smooth parts, and the step from it.
 BASE_U, BASE_RESIDUAL, BEST_U, ANCHOR = range(5, 9)  # Where steps and damping start from.
-SIGNS, HEADING = 9, 10  # The constraints; the direction in which each column leaves zero.
+# The constraints; the direction in which each column leaves zero.
+SIGNS = 9
+HEADING = 10
 AXIS, FREE, COLUMN_AXIS, COLUMN_ACROSS = range(11, 15)  # As factored: see `factor.note_block`.
-AT_BETA, AT_V = 15, 16  # Outside the factor, the Hessians' diagonals in units of 1/t.
+# Outside the factor, the Hessians' diagonals in units of 1/t.
+AT_BETA = 15
+AT_V = 16
 SPARE, RHS, PIVOT_SIGNS = range(17, 20)
-NODES, DIFFERENCES = 20, 21  # The latest λ, and the divided differences of z over them.
+# The latest λ, and the divided differences of z over them.
+NODES = 20
+DIFFERENCES = 21
 HISTORY = DIFFERENCES + ORDERS  # In pairs: an orthonormal change in the residual, and its step.
 N_VECTORS = HISTORY + 2 * MEMORY
 

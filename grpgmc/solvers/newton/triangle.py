@@ -27,10 +27,13 @@ def eliminate(packed: Vector, own: Vector, first: int, end: int, start: int, sto
 
     It goes two columns at a time, so it leaves the last one if their number is odd.
     """
-    y0, y1 = own[span(first)], own[span(min(first + 1, end - 1))]
-    y2, y3 = own[span(min(first + 2, end - 1))], own[span(min(first + 3, end - 1))]
+    y0 = own[span(first)]
+    y1 = own[span(min(first + 1, end - 1))]
+    y2 = own[span(min(first + 2, end - 1))]
+    y3 = own[span(min(first + 3, end - 1))]
     for j in range(start, stop - 1, 2):
-        p, q = packed[span(j)], packed[span(j + 1)]
+        p = packed[span(j)]
+        q = packed[span(j + 1)]
         p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = 0.0
         for k in range(j):
             p0 += y0[k] * p[k]
@@ -41,12 +44,25 @@ def eliminate(packed: Vector, own: Vector, first: int, end: int, start: int, sto
             q1 += y1[k] * q[k]
             q2 += y2[k] * q[k]
             q3 += y3[k] * q[k]
-        a, link, b = p[j], q[j], q[j + 1]
-        p0, p1, p2, p3 = (y0[j] - p0) * a, (y1[j] - p1) * a, (y2[j] - p2) * a, (y3[j] - p3) * a
-        q0, q1 = (y0[j + 1] - q0 - link * p0) * b, (y1[j + 1] - q1 - link * p1) * b
-        q2, q3 = (y2[j + 1] - q2 - link * p2) * b, (y3[j + 1] - q3 - link * p3) * b
-        y0[j], y1[j], y2[j], y3[j] = p0, p1, p2, p3
-        y0[j + 1], y1[j + 1], y2[j + 1], y3[j + 1] = q0, q1, q2, q3
+        a = p[j]
+        link = q[j]
+        b = q[j + 1]
+        p0 = (y0[j] - p0) * a
+        p1 = (y1[j] - p1) * a
+        p2 = (y2[j] - p2) * a
+        p3 = (y3[j] - p3) * a
+        q0 = (y0[j + 1] - q0 - link * p0) * b
+        q1 = (y1[j + 1] - q1 - link * p1) * b
+        q2 = (y2[j + 1] - q2 - link * p2) * b
+        q3 = (y3[j + 1] - q3 - link * p3) * b
+        y0[j] = p0
+        y1[j] = p1
+        y2[j] = p2
+        y3[j] = p3
+        y0[j + 1] = q0
+        y1[j + 1] = q1
+        y2[j + 1] = q2
+        y3[j + 1] = q3
 
 
 @inner
@@ -66,7 +82,8 @@ def finish_row(packed: Matrix, signs: Vector, i: int, start: int, least: float) 
     last = len(packed) - 1
     for t in range(last + 1):
         substitute(packed[last - t], packed[t][span(i)], start, i)
-    lower, upper = packed[0][span(i)], packed[last][span(i)]
+    lower = packed[0][span(i)]
+    upper = packed[last][span(i)]
     pivot = lower[i]
     for k in range(i):
         pivot -= lower[k] * upper[k] * signs[k]

@@ -69,8 +69,11 @@ def advance(
     """
     size = len(problem.c)
     clusters = (new_clusters(np.arange(size)), new_clusters(np.arange(size)))
-    point, trial, direction = _new_point(size), _new_point(size), np.zeros((2, size))
-    work, top = 0.0, 0.0
+    point = _new_point(size)
+    trial = _new_point(size)
+    direction = np.zeros((2, size))
+    work = 0.0
+    top = 0.0
     for value in problem.c:
         top = max(top, abs(value))
     top = top or 1.0
@@ -89,7 +92,8 @@ def advance(
             _copy(path[index], point.z)
             worst = 0.0
             for line in range(_lines(problem)):
-                z, gradient = point.z[line], point.gradient[line]
+                z = point.z[line]
+                gradient = point.gradient[line]
                 worst = max(worst, residual(problem, z, gradient, lam, clusters[line], trial.z[0]))
             if worst <= stopping.tol * max(lam, stopping.floor):
                 break
@@ -114,7 +118,9 @@ def _step(problem: Saddle, path: Matrix, index: int, room: Point) -> float:
     The path runs where G is flattest, which is very flat once the clusters near G's rank. A short
     t then leaves the zeros no margin, and a long one elsewhere makes the pattern oscillate.
     """
-    typical, move, product = problem.metric[0], room.z[0], room.gradient[0]
+    typical = problem.metric[0]
+    move = room.z[0]
+    product = room.gradient[0]
     assign(move, 1.0, path[index - 1, 0])
     add_multiple(move, -1.0, path[max(index - 2, 0), 0])
     clear(product)
@@ -164,7 +170,9 @@ def _evaluate(
     problem: Saddle, setting: Setting, clusters: tuple[Clusters, Clusters], point: Point
 ) -> None:
     u, z, gradient, root, pattern = point
-    lam, step, number = setting.lam, setting.step, 0
+    lam = setting.lam
+    step = setting.step
+    number = 0
     for line in range(_lines(problem)):
         found = clusters[line]
         count = sorted_prox(u[line], problem.weights, step * lam, np.bool_(True), found, z[line])
@@ -186,15 +194,22 @@ def _find_direction(
 ) -> int:
     """Write Newton's step for u to ``out``, and return the number of clusters solved for."""
     size = len(problem.c)
-    members, total, unknowns = np.zeros((2 * size, 4), np.int64), 0, 0
+    members = np.zeros((2 * size, 4), np.int64)
+    total = 0
+    unknowns = 0
     for line in range(2):
         for i in range(size):
-            change[line, i], number = 0.0, point.pattern[line, i]
+            change[line, i] = 0.0
+            number = point.pattern[line, i]
             if number != 0:
-                members[total, 0], members[total, 1] = line, i
-                members[total, 2], members[total, 3] = abs(number) - 1, 1 if number > 0 else -1
-                total, unknowns = total + 1, max(unknowns, abs(number))
-    system, right = np.zeros((unknowns, unknowns)), np.zeros(unknowns)
+                members[total, 0] = line
+                members[total, 1] = i
+                members[total, 2] = abs(number) - 1
+                members[total, 3] = 1 if number > 0 else -1
+                total = total + 1
+                unknowns = max(unknowns, abs(number))
+    system = np.zeros((unknowns, unknowns))
+    right = np.zeros(unknowns)
     _project(problem, setting.damping, point.root, members[:total], system, right)
     magnitudes = np.linalg.solve(system, right) if unknowns else right
     for a in range(total):
@@ -217,7 +232,10 @@ def _project(
     A row of ``members`` is a non-zero's line, coordinate, cluster and sign.
     """
     for a in range(len(members)):
-        line, i, cluster, sign = members[a, 0], members[a, 1], members[a, 2], members[a, 3]
+        line = members[a, 0]
+        i = members[a, 1]
+        cluster = members[a, 2]
+        sign = members[a, 3]
         right[cluster] -= sign * root[line, i]
         system[cluster, cluster] += damping * _diagonal(problem, i)
         for b in range(len(members)):
@@ -246,7 +264,10 @@ def _search(
     A short step must also reach a new pattern, or the next would point the same way.
     """
     before = _merit(problem, 0.0, point, point)
-    low, high, length, trials = 0.0, 1.0, 1.0, 0
+    low = 0.0
+    high = 1.0
+    length = 1.0
+    trials = 0
     while trials < 60:
         trials += 1
         _copy(trial.u, point.u)

@@ -27,12 +27,15 @@ def oscar_path(
     """
     assert problem.ridge == 0, "OSCAR has no ridge part"
     known, points = earlier or (lambdas[:1], start[None])
-    first, lambdas = len(known), np.append(known, lambdas)
-    path, iterations = np.zeros((len(lambdas), *start.shape)), np.zeros(len(lambdas), np.int64)
+    first = len(known)
+    lambdas = np.append(known, lambdas)
+    path = np.zeros((len(lambdas), *start.shape))
+    iterations = np.zeros(len(lambdas), np.int64)
     lines = 2 if problem.theta > 0 else 1
     path[:first, :lines] = points[:, :lines]
     if path.size:
-        joined, index = saddle(problem, norm), first
+        joined = saddle(problem, norm)
+        index = first
         # PDHG keeps at least half of the steps.
         brief = stopping._replace(max_iter=min(PATIENCE, stopping.max_iter // 2))
         while (index := _newton(joined, lambdas, brief, path, iterations, index)) < len(lambdas):
@@ -50,7 +53,8 @@ def _newton(
     index: int,
 ) -> int:
     """Carry the path on from λ number ``index`` by pattern solves, and return where they fail."""
-    lifted, failed = np.zeros(path.shape[1:]), False
+    lifted = np.zeros(path.shape[1:])
+    failed = False
     while index < len(lambdas) and not failed:
         index, failed = newton.advance(problem, lambdas, stopping, lifted, path, iterations, index)
     return index
@@ -66,7 +70,9 @@ def _take_turns(
     index: int,
 ) -> None:
     """Solve at one λ by ever longer turns of each method. PDHG never starts from a failed turn."""
-    joined, turn, lam = saddle(problem, norm), PATIENCE // 2, lambdas[[index]]
+    joined = saddle(problem, norm)
+    turn = PATIENCE // 2
+    lam = lambdas[[index]]
     path[index] = path[index - 1]
     while (left := stopping.max_iter - int(iterations[index])) > 0:
         brief = stopping._replace(max_iter=min(turn, left))
@@ -76,7 +82,8 @@ def _take_turns(
             return
         turn *= 2
         brief = stopping._replace(max_iter=min(4 * turn, int(left - taken) // 2))
-        trial, counts = path[[index, index]], np.zeros(2, np.int64)
+        trial = path[[index, index]]
+        counts = np.zeros(2, np.int64)
         solved = _newton(joined, lam.repeat(2), brief, trial, counts, 1) == 2
         iterations[index] += counts[1]
         if solved:

@@ -40,13 +40,18 @@ def fasta(
 
     Return the step size to start from next time, and the number of steps taken.
     """
-    room, recent = np.zeros((6, len(x))), np.zeros(WINDOW)
-    level, target, accepted, taken = 0.0, task.enough**2, 0, 0
+    room = np.zeros((6, len(x)))
+    recent = np.zeros(WINDOW)
+    level = 0.0
+    target = task.enough**2
+    accepted = 0
+    taken = 0
     while taken < SPECTRAL_STEPS:
         taken += 1
         moved, curved, bent, left = _try_step(problem, task, x, gradient, clusters, step, room)
         # This bounds the objective's change, and unlike the change itself does not cancel.
-        change, worst = curved / 2 - moved / step, level
+        change = curved / 2 - moved / step
+        worst = level
         for value in recent:
             worst = max(worst, value)
         if level + change > worst - 1e-4 * moved / step:
@@ -60,7 +65,8 @@ def fasta(
             target = max(target, task.reduction**2 * moved / step**2)
         accepted += 1
         if curved > 0 and bent > 0:
-            steepest, shortest = moved / curved, curved / bent
+            steepest = moved / curved
+            shortest = curved / bent
             # The cap is for flat directions, along which both estimates are rounding error.
             step = min(shortest if 2 * shortest > steepest else steepest - shortest / 2, 1e8)
         if left <= target:
@@ -79,10 +85,15 @@ def _accelerate(
     room: Matrix,
 ) -> int:
     """Take Nesterov's steps, dropping the momentum whenever it points uphill."""
-    trial, move, bend, ahead, slope = room[0], room[1], room[2], room[4], room[5]
+    trial = room[0]
+    move = room[1]
+    bend = room[2]
+    ahead = room[4]
+    slope = room[5]
     assign(ahead, 1.0, x)
     assign(slope, 1.0, gradient)
-    step, run = 1.0, 0
+    step = 1.0
+    run = 0
     for taken in range(task.max_steps):
         moved, curved, _, left = _try_step(problem, task, ahead, slope, clusters, step, room)
         if step * curved > moved:
@@ -97,7 +108,8 @@ def _accelerate(
             reached = slope[i] + bend[i]
             ahead[i] = trial[i] + momentum * (trial[i] - x[i])
             slope[i] = reached + momentum * (reached - gradient[i])
-            x[i], gradient[i] = trial[i], reached
+            x[i] = trial[i]
+            gradient[i] = reached
         if left <= target:
             return taken + 1
     return task.max_steps
@@ -117,7 +129,11 @@ def _try_step(
 
     Return ‖Δ‖², ΔᵀHΔ, ‖HΔ‖² and the squared residual, in the problem's metric and its dual.
     """
-    trial, move, bend, scaled, metric = room[0], room[1], room[2], room[3], problem.metric
+    trial = room[0]
+    move = room[1]
+    bend = room[2]
+    scaled = room[3]
+    metric = problem.metric
     for i in range(len(x)):
         move[i] = x[i] - step * gradient[i] / metric[i]
     prox(problem, move, step * task.lam, clusters, trial)
@@ -129,7 +145,10 @@ def _try_step(
     if not problem.shape_is_gram:
         assign(scaled, task.of_shape, move)
         add_product(bend, scaled, problem.shape)
-    moved, curved, bent, left = 0.0, 0.0, 0.0, 0.0
+    moved = 0.0
+    curved = 0.0
+    bent = 0.0
+    left = 0.0
     for i in range(len(x)):
         moved += metric[i] * move[i] ** 2
         curved += move[i] * bend[i]

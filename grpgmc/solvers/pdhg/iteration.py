@@ -43,10 +43,13 @@ def pdhg_path(
     """Return (β, v) at each of the decreasing λ, shaped (L, 2, m), and the steps that each took."""
     axes = _principal_axes(problem.gram, norm)
     if axes:
-        problem, start = _rotate_problem(problem, axes), _rotate(start, axes)
+        problem = _rotate_problem(problem, axes)
+        start = _rotate(start, axes)
     path, iterations = new_path(problem, lambdas, start)
     if path.size:
-        joined, steps, index = saddle(problem, norm), np.ones(4), 0
+        joined = saddle(problem, norm)
+        steps = np.ones(4)
+        index = 0
         while index < len(lambdas):
             index = _advance(joined, lambdas, stopping, path, iterations, steps, index)
     if axes:
@@ -104,14 +107,20 @@ def _advance(
 
     ``steps`` carries τ, how freely τ may still change, and FASTA's step for each line.
     """
-    size, theta = len(problem.c), problem.theta
-    of_beta, of_v = new_clusters(np.arange(size)), new_clusters(np.arange(size))
-    gradient, room = np.zeros((2, size)), np.zeros(size)
+    size = len(problem.c)
+    theta = problem.theta
+    of_beta = new_clusters(np.arange(size))
+    of_v = new_clusters(np.arange(size))
+    gradient = np.zeros((2, size))
+    room = np.zeros(size)
     products_left = int(WORK_PER_CALL / (size * (size + 100) + 1000))
-    most, fineness = max(100, min(products_left // 2, 20_000)), _fineness(problem)
+    most = max(100, min(products_left // 2, 20_000))
+    fineness = _fineness(problem)
     for index in range(first, len(lambdas)):
-        lam, z = lambdas[index], path[index]
-        goal, ridge = stopping.tol * max(lam, stopping.floor), problem.ridge * lam
+        lam = lambdas[index]
+        z = path[index]
+        goal = stopping.tol * max(lam, stopping.floor)
+        ridge = problem.ridge * lam
         if iterations[index] == 0:
             extrapolate(path, lambdas, index, np.bool_(True))
             steps[1] = 0.5
@@ -127,7 +136,8 @@ def _advance(
             if iterations[index] > 0 and theta > 0:
                 _balance(steps, primal, dual)
             # Rough inner solutions are cheapest, and ever finer ones ensure convergence.
-            tau, reduction = steps[0], 0.3 / (1 + (iterations[index] / 50) ** 2)
+            tau = steps[0]
+            reduction = 0.3 / (1 + (iterations[index] / 50) ** 2)
             enough = reduction * fineness * goal
             assign(room, 2 * theta, z[0])
             task = Subproblem(1.0, theta / tau - theta, ridge, lam, reduction, enough, most)
@@ -149,7 +159,8 @@ def _advance(
 @inner
 def _fineness(problem: Saddle) -> float:
     """Return a residual, in FASTA's metric, that is well within a certificate of 1."""
-    curvature, weight = 0.0, problem.weights[0]
+    curvature = 0.0
+    weight = problem.weights[0]
     for value in problem.metric:
         curvature = max(curvature, value)
     for j in range(len(problem.bounds) - 1):
