@@ -15,8 +15,8 @@ import grpgmc
 from benchmarks import peers
 from benchmarks.measuring import Table, best_time, seconds
 from grpgmc.api import MODELS
+from grpgmc.catalog import PENALTIES
 from grpgmc.formula import formula_design
-from grpgmc.penalties.catalog import PENALTIES
 
 FORMULA = "bwt ~ poly(age, 3) + poly(lwt, 3) + C(race) + smoke + C(ptl) + ht + ui + C(ftv)"
 SIZES = {"small": (150, 8), "large": (20_000, 40)}

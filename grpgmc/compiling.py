@@ -6,13 +6,11 @@ import sys
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba import types
 from numba.core import event
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Full fastmath would assume that there is no NaN; these two flags are enough to vectorise.
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}

@@ -3,18 +3,17 @@
 import zlib
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
+from grpgmc.families.base import Family, Loss
+from grpgmc.inputs.rows import refuse_unlabelled
+from grpgmc.inputs.table import Rows, Table, check_index, is_table
 
-if TYPE_CHECKING:
-    from grpgmc.families.base import Family, Loss
-
-Summary = TypeVar("Summary")
 MISSING_LABEL = "(missing)"  # The level that a factor's missing values become.
 _CHECKED_CELLS = 1 << 20  # At a time: a strided matrix is copied in blocks of this size.
 
@@ -116,6 +115,17 @@ class Design:
         return self
 
 
+def row_values(design: Design, values: Any, name: str) -> np.ndarray:
+    """Return one label per kept row, from one label per given row or from a column's name."""
+    named = isinstance(values, str) and is_table(design.data)
+    rows = Table(design.data) if named else Rows(len(design.kept))
+    column = rows.lookup(values, name).take(design.kept)
+    if isinstance(values, pd.Series) and design.indexed:
+        check_index(values.index[design.kept], design.index, name)
+    refuse_unlabelled(column, design.index, name)
+    return column.values.copy() if column.kind == "number" else np.asarray(column.array())
+
+
 def checksum(X: Matrix) -> int:
     """Return the CRC of a matrix's entries, in little memory."""
     lines = X.T if X.flags.f_contiguous else X
@@ -131,7 +141,7 @@ class Partitions(Protocol):
 
     layout: Layout
 
-    def reduce(
+    def reduce[Summary](
         self,
         summarise: Callable[[Design, Indices], Summary],
         merge: Callable[[Summary, Summary], Summary],

@@ -1,5 +1,7 @@
 """How much the selection of groups depends on the rows that happened to be observed."""
 
+from __future__ import annotations  # `inspect.signature` then works before matplotlib is imported.
+
 import math
 import textwrap
 import warnings

@@ -1,5 +1,7 @@
 """What a fit returns."""
 
+from __future__ import annotations  # `inspect.signature` then works before matplotlib is imported.
+
 import os
 from collections.abc import Callable, Hashable
 from functools import cached_property

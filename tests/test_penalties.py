@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from grpgmc import penalties
+from grpgmc.norms.group import GroupNorm
+from grpgmc.norms.sorted_l1 import SortedNorm
 from grpgmc.penalties import functions
-from grpgmc.penalties.group import GroupNorm
-from grpgmc.penalties.sorted_l1 import SortedNorm
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 # Halves make ties, zeros and both signs common.
@@ -122,7 +122,7 @@ def test_a_prox_takes_any_array_and_leaves_it_alone(prox):
 def test_sorting_works_from_a_warm_cache_in_a_new_process():
     script = """
 import numpy as np
-from grpgmc.penalties.sorted_l1 import SortedNorm, oscar_weights
+from grpgmc.norms.sorted_l1 import SortedNorm, oscar_weights
 x, norm = np.sin(np.arange(500.0) ** 2), SortedNorm(oscar_weights(500, 0.5))
 mapped = norm.prox(x, 0.5) + norm.residuals(0 * x[None], -x[None], np.array([0.5]), 1.0)[0]
 """

@@ -223,4 +223,4 @@ def test_the_package_imports_without_scikit_learn():
     code = "import sys; sys.modules['sklearn'] = None; import grpgmc; print('ok'); grpgmc.sklearn"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert run.stdout.strip() == "ok"
-    assert 'pip install "grpgmc[sklearn]"' in run.stderr.splitlines()[-1]
+    assert "pip install scikit-learn" in run.stderr.splitlines()[-1]

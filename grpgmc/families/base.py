@@ -8,7 +8,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -16,11 +16,9 @@ from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import gradient_kernel
 from grpgmc.families.baseline import Baseline
 from grpgmc.families.kernels import evaluate_each
+from grpgmc.inputs.columns import Column
 
-if TYPE_CHECKING:
-    from grpgmc.inputs.columns import Column
-
-type ResponseColumns = Mapping[Hashable, "Column"]
+type ResponseColumns = Mapping[Hashable, Column]
 
 
 class Response(NamedTuple):
@@ -205,6 +203,16 @@ class Family(ABC):
     metrics: ClassVar[tuple[str, ...]] = ("deviance", "mae")
     is_quadratic: ClassVar[bool] = False  # Whether the loss is least squares.
     has_intercept: ClassVar[bool] = True  # If not, a constant cancels, and columns are centred.
+
+    response_call: ClassVar[str] = "cbind"  # What joins the response's columns in a formula.
+    takes_strata: ClassVar[bool] = False
+
+    def coded(self, columns: ResponseColumns) -> Self:
+        """Return this family with the meaning of the response's codes settled.
+
+        It is given all rows, gaps included, so that dropping some cannot change that meaning.
+        """
+        return self
 
     @abstractmethod
     def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:

@@ -1,7 +1,7 @@
 """Cox's proportional hazards, for times that are censored on the right or enter late."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,10 +14,8 @@ from grpgmc.families.baseline import Baseline
 from grpgmc.families.concordance import Discordance
 from grpgmc.families.reading import described, numbers
 from grpgmc.families.risk_sets import Spans, network_of, spans_of
+from grpgmc.inputs.columns import Column
 from grpgmc.matrix.dense import CHUNK
-
-if TYPE_CHECKING:
-    from grpgmc.inputs.columns import Column
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,8 @@ class Cox(Family):
     ratio = "hazard ratio"
     metrics = ("deviance", "concordance")
     has_intercept = False
+    response_call = "Surv"
+    takes_strata = True
 
     def __post_init__(self) -> None:
         checks.choice("ties", self.ties, ("efron", "breslow"))

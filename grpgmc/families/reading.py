@@ -1,15 +1,15 @@
 """Checks that the families share when they read a response."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from grpgmc.arrays import Indices, Vector
 from grpgmc.errors import listed
 from grpgmc.families.base import ResponseColumns
-
-if TYPE_CHECKING:
-    from grpgmc.inputs.columns import Column
+from grpgmc.inputs.columns import Column
+from grpgmc.inputs.rows import refuse_infinite
+from grpgmc.inputs.text import as_numbers
 
 _FOR_LABELS = "For two classes, pass family='binomial'; for more, family='multinomial'."
 
@@ -32,9 +32,6 @@ def only_column(columns: ResponseColumns, name: str, family: str) -> Column:
 
 def numbers(column: Column, what: str, advice: str = _FOR_LABELS) -> Vector:
     """Return a copy of a column as finite floats, or say what it holds instead."""
-    from grpgmc.inputs.rows import refuse_infinite
-    from grpgmc.inputs.text import as_numbers
-
     values = np.array(as_numbers(column, what, advice))
     refuse_infinite(values, what)
     return values

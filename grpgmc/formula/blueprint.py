@@ -28,8 +28,8 @@ from grpgmc.formula.strata import Strata
 from grpgmc.formula.summaries import Learner, Query, learn
 from grpgmc.formula.syntax import Formula
 from grpgmc.formula.terms import Term, code_terms, find_parents
-from grpgmc.inputs.matrix import refuse_intercept_name
 from grpgmc.inputs.rows import RowOptions, Sample, offset_source
+from grpgmc.matrix_design import refuse_intercept_name
 
 _VALUES_FOR_A_CURVE = 7  # In s(.), a column with fewer is a code or a count, and stays straight.
 

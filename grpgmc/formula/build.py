@@ -13,9 +13,9 @@ from grpgmc.formula.partitions import is_dask, partitioned_design, refuse_what_n
 from grpgmc.formula.reading import Reader
 from grpgmc.formula.scope import Scope, caller_variables
 from grpgmc.formula.syntax import Formula, parse
-from grpgmc.inputs.response import with_response
 from grpgmc.inputs.rows import RowOptions
 from grpgmc.inputs.table import Table
+from grpgmc.response import with_response
 
 
 def formula_design(

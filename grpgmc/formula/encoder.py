@@ -18,9 +18,9 @@ from grpgmc.formula.format_one import as_in_format_one
 from grpgmc.formula.records import write_encoder
 from grpgmc.formula.strata import Strata
 from grpgmc.formula.terms import Term
-from grpgmc.inputs.matrix import check_request
 from grpgmc.inputs.rows import new_offset
 from grpgmc.inputs.table import Table
+from grpgmc.matrix_design import check_request
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from grpgmc.arrays import Indices
-from grpgmc.design import Design, Layout, Summary
+from grpgmc.design import Design, Layout
 from grpgmc.families.base import Family
 from grpgmc.formula.blueprint import Blueprint, Source, draw_up
 from grpgmc.formula.chunks import Chunk, Variable
@@ -20,9 +20,9 @@ from grpgmc.formula.probing import depends_on_rows
 from grpgmc.formula.reading import Reader
 from grpgmc.formula.summaries import Query
 from grpgmc.inputs.columns import in_order
-from grpgmc.inputs.response import with_response
 from grpgmc.inputs.rows import Census, RowOptions, Sample
 from grpgmc.inputs.table import Table
+from grpgmc.response import with_response
 
 _SLICE_ROWS = 100_000
 _SLICE_CELLS = 10_000_000
@@ -153,7 +153,7 @@ class DaskPartitions:
     designs: _Designs
     partitions: Mapping[int, Any]  # Those that have rows, by place. Only these hold the graph.
 
-    def reduce(
+    def reduce[Summary](
         self,
         summarise: Callable[[Design, Indices], Summary],
         merge: Callable[[Summary, Summary], Summary],
@@ -171,7 +171,7 @@ class _Designs:
     slice_rows: int
     starts: Indices  # The position of each partition's first row among all rows kept.
 
-    def reduce(
+    def reduce[Summary](
         self,
         summarise: Callable[[Design, Indices], Summary],
         merge: Callable[[Summary, Summary], Summary],

@@ -13,9 +13,9 @@ from grpgmc.formula.evaluation import Evaluator
 from grpgmc.formula.expressions import Expression
 from grpgmc.formula.syntax import Formula
 from grpgmc.inputs.columns import Column
-from grpgmc.inputs.response import read_response
 from grpgmc.inputs.rows import RowOptions, Sample, refuse_infinite
 from grpgmc.inputs.table import Table
+from grpgmc.response import read_response
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ from grpgmc.formula.records import (
     require,
 )
 from grpgmc.formula.transforms import TRANSFORMS
-from grpgmc.inputs.matrix import MatrixEncoder
 from grpgmc.inputs.state import expect
+from grpgmc.matrix_design import MatrixEncoder
 
 _DAMAGE = (
     ValueError,

@@ -7,13 +7,12 @@ end returns what it has learnt. Learners advance together, so that each round is
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from grpgmc.arrays import Vector
 
-Result = TypeVar("Result")
 _MAX_CELLS = 1 << 16
 _SIGN = np.uint64(1 << 63)
 

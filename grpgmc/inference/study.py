@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from grpgmc.inference.forward import Membership
 from grpgmc.inference.sandwich import Jackknife, Sandwich
 from grpgmc.inference.unpenalised import LeastSquares, MaximumLikelihood, NoAnswer, Unpenalised
 from grpgmc.record import Record
-
-Answer = TypeVar("Answer")
 
 _ROWS_PER_COLUMN = 2  # Least squares on all terms: with fewer, double selection has more power.
 _EVENTS_PER_COLUMN = 10  # Maximum likelihood on all terms: with fewer, its χ² runs too large.
@@ -104,7 +101,7 @@ class Study:
         opening = "Assumes that" if self.has_room else "Approximate: assumes that few terms matter,"
         return f"{name}, {controls}. {opening} {assumed}."
 
-    def answers(
+    def answers[Answer](
         self, groups: Indices, ask: Callable[[Unpenalised, Sandwich, Indices], Answer]
     ) -> Iterator[tuple[int, Answer | str]]:
         """Ask each group's fit about the group's columns. Text is the reason for no answer."""

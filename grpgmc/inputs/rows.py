@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from grpgmc.arrays import Indices, Mask, Vector
-from grpgmc.design import Design
 from grpgmc.errors import listed, warn
 from grpgmc.inputs.columns import Column, show
-from grpgmc.inputs.table import Rows, Table, check_index, is_table
+from grpgmc.inputs.table import Rows, Table
 from grpgmc.inputs.text import as_numbers
 
 _MANY_DROPPED = 0.25  # Beyond this share of the rows, the warning comes with advice.
@@ -136,7 +135,7 @@ class RowOptions:
         sample = Sample(weights, offset, groups, index, np.ones_like(kept), census).take(kept)
         refuse_infinite(sample.offset, "offset")
         if sample.row_groups is not None:
-            _refuse_unlabelled(sample.row_groups, sample.index, "row_groups")
+            refuse_unlabelled(sample.row_groups, sample.index, "row_groups")
         return sample
 
 
@@ -187,18 +186,7 @@ def new_offset(rows: Rows, offset: Any, source: str | bool) -> Vector | None:
     return values
 
 
-def row_values(design: Design, values: Any, name: str) -> np.ndarray:
-    """Return one label per kept row, from one label per given row or from a column's name."""
-    named = isinstance(values, str) and is_table(design.data)
-    rows = Table(design.data) if named else Rows(len(design.kept))
-    column = rows.lookup(values, name).take(design.kept)
-    if isinstance(values, pd.Series) and design.indexed:
-        check_index(values.index[design.kept], design.index, name)
-    _refuse_unlabelled(column, design.index, name)
-    return column.values.copy() if column.kind == "number" else np.asarray(column.array())
-
-
-def _refuse_unlabelled(column: Column, index: pd.Index, name: str) -> None:
+def refuse_unlabelled(column: Column, index: pd.Index, name: str) -> None:
     if (gaps := column.missing()).any():
         raise ValueError(
             f"{name} is missing in {np.count_nonzero(gaps):,} rows (index "

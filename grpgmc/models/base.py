@@ -10,7 +10,7 @@ import numpy as np
 from grpgmc import checks, families
 from grpgmc.design import Design, Partitions
 from grpgmc.formula import caller_variables, formula_design
-from grpgmc.inputs import matrix_design
+from grpgmc.matrix_design import matrix_design
 from grpgmc.models.options import DEFAULT, DEFAULT_TOL, DataOptions, Kind
 from grpgmc.models.specification import Specification, fitted
 from grpgmc.models.structure import Structure, structure_of

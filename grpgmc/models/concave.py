@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from grpgmc import checks
+from grpgmc.catalog import PENALTIES
 from grpgmc.families import Family
 from grpgmc.models.base import Model
 from grpgmc.models.options import GROUP_OPTIONS, GroupOptions, Kind, ridge_or
+from grpgmc.norms.concave import Concavity
 from grpgmc.path.grouped import GroupPenalty
-from grpgmc.penalties.catalog import PENALTIES
-from grpgmc.penalties.concave import Concavity
 
 RIDGE = 0.2  # Outside least squares. It keeps separated classes finite, at little cost in bias.
 

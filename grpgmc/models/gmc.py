@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from grpgmc import checks
+from grpgmc.catalog import PENALTIES
 from grpgmc.families import Family
 from grpgmc.models.base import Model
 from grpgmc.models.options import GROUP_OPTIONS, GroupOptions, Kind, ridge_or
 from grpgmc.path.grouped import GroupPenalty
-from grpgmc.penalties.catalog import PENALTIES
 
 
 def _gmc(family: Family, theta: float, ridge: float | None = None) -> GroupPenalty:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from grpgmc import checks
+from grpgmc.catalog import Entry
 from grpgmc.families import Family
 from grpgmc.path.penalty import Penalty
-from grpgmc.penalties.catalog import Entry
 from grpgmc.selection.rules import rules_of
 from grpgmc.selection.search import Settings
 from grpgmc.selection.tracing import Grid

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from grpgmc import checks
+from grpgmc.catalog import PENALTIES
 from grpgmc.families import Family
 from grpgmc.models.base import Model
 from grpgmc.models.options import DEFAULT, DataOptions, Kind
 from grpgmc.path.clustered import DiscretePenalty, SortedPenalty
-from grpgmc.penalties.catalog import PENALTIES
 from grpgmc.selection.tracing import Grid
 
 _RHOS = (0, 0.5, 0.8, 1)

@@ -14,7 +14,7 @@ from grpgmc.models.remarks import check_setup, notes_on
 from grpgmc.models.structure import Structure
 from grpgmc.parallel import one_blas_thread
 from grpgmc.problem.setup import Setup
-from grpgmc.problem.sources import Source, Stream, Table
+from grpgmc.problem.sources import InMemory, Source, Stream
 from grpgmc.record import Record
 from grpgmc.selection.estimates import ample_fit, with_scale
 from grpgmc.selection.folds import stream_labels, table_folds
@@ -109,7 +109,7 @@ def _search(specification: Specification, design: Design | Partitions) -> Search
         "folds": None,
     }
     count = setup.problem.sample.count
-    size = source.loss.sample_size if isinstance(source, Table) else count
+    size = source.loss.sample_size if isinstance(source, InMemory) else count
     record = Record(
         design.layout,
         grouping,
@@ -139,7 +139,7 @@ def _source(
     if isinstance(design, Design):
         loss = design.loss(specification.family, blocks.standardize)
         make_folds = table_folds(design, loss, folds, seed)
-        return Table(design, loss, blocks), make_folds
+        return InMemory(design, loss, blocks), make_folds
     if specification.rule == "cv_grouped":
         raise ValueError(NEEDS_ROW_LOSSES)
     if metric != "deviance":

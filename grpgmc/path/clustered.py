@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.norms.sorted_l1 import SortedNorm, cluster_labels, oscar_weights
 from grpgmc.path.driver import Solve, follow, unpenalised
 from grpgmc.path.methods import resuming
 from grpgmc.path.solutions import Control, Solutions, joined
 from grpgmc.path.tied import Tied, tied
 from grpgmc.path.working_set import WorkingSet
-from grpgmc.penalties.sorted_l1 import SortedNorm, cluster_labels, oscar_weights
 from grpgmc.problem.base import Problem
 from grpgmc.problem.least_squares import LeastSquares
 from grpgmc.solvers import lme

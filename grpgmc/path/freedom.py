@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator, gmres
 
 from grpgmc.arrays import Mask, Matrix, Vector
 from grpgmc.linalg import solve_semidefinite
-from grpgmc.penalties.group import GroupNorm, Strength
+from grpgmc.norms.group import GroupNorm, Strength
 from grpgmc.problem.base import Derivatives
 
 # An exact trace costs the cube of its size at each λ. Beyond these it is estimated by random

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 
 from grpgmc.arrays import Matrix, Vector
+from grpgmc.norms.concave import Concavity
+from grpgmc.norms.group import Strength
 from grpgmc.path.driver import Solve, follow
 from grpgmc.path.freedom import divergence
 from grpgmc.path.methods import Chain, Task, resuming
 from grpgmc.path.solutions import Control, Solutions
 from grpgmc.path.working_set import WorkingSet
-from grpgmc.penalties.concave import Concavity
-from grpgmc.penalties.group import Strength
 from grpgmc.problem.base import Problem
 from grpgmc.solvers.base import Stopping
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.norms.group import GroupNorm, Strength
 from grpgmc.path.driver import Solve
 from grpgmc.path.solutions import Solutions
 from grpgmc.path.working_set import LARGE_GROUP
-from grpgmc.penalties.group import GroupNorm, Strength
 from grpgmc.problem.base import Problem
 from grpgmc.progress import Progress
 from grpgmc.solvers.base import Stopping

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.penalties.ties import Linkage
+from grpgmc.norms.ties import Linkage
 from grpgmc.problem.gram import WholeGram
 from grpgmc.problem.least_squares import LeastSquares
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from grpgmc.arrays import Indices, Vector, runs
-from grpgmc.penalties.group import GroupNorm
+from grpgmc.norms.group import GroupNorm
 
 LARGE_GROUP = 300  # Groups of more coordinates come last, so that a factor can leave them out.
 

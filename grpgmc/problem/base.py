@@ -13,8 +13,8 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.matrix.rows import Sample
-from grpgmc.penalties.gmc import to_smooth_parts
-from grpgmc.penalties.group import GroupNorm
+from grpgmc.norms.gmc import to_smooth_parts
+from grpgmc.norms.group import GroupNorm
 from grpgmc.solvers.base import ROUNDING, Quadratic
 from grpgmc.solvers.newton import Restricted
 from grpgmc.standardize.whitening import Whitening

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.matrix.moments import Moments
 from grpgmc.matrix.rows import Sample, check_size
-from grpgmc.penalties.gmc import Jacobian
+from grpgmc.norms.gmc import Jacobian
 from grpgmc.problem.base import Derivatives, Operator, Problem, Unpenalised, widened
 from grpgmc.problem.gram import Gram, RowGram, WholeGram
 from grpgmc.problem.normal_equations import least_squares, signed_least_squares
@@ -19,8 +19,6 @@ from grpgmc.solvers.newton import Restricted
 from grpgmc.solvers.newton.evaluation import Compiled
 from grpgmc.standardize.basis import Basis
 from grpgmc.standardize.whitening import Whitening
-
-Value = TypeVar("Value")
 
 
 @dataclass
@@ -145,7 +143,7 @@ class LeastSquares(Problem):
         """Free the memory of what was kept for the last working set."""
         self.gram.forget()
 
-    def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def remembered[Value](self, key: Hashable, make: Callable[[], Value]) -> Value:
         """Return something derived from this problem, working it out once for each key."""
         if key not in self._derived:
             self._derived[key] = make()

@@ -13,7 +13,7 @@ from grpgmc.families.base import Hessian, Loss
 from grpgmc.families.likelihood import maximise
 from grpgmc.matrix.dense import CHUNK, DenseColumns
 from grpgmc.matrix.rows import Rows, check_size
-from grpgmc.penalties.gmc import Jacobian
+from grpgmc.norms.gmc import Jacobian
 from grpgmc.problem.base import Derivatives, Operator, Problem, Unpenalised, widened
 from grpgmc.solvers.newton import Restricted
 from grpgmc.solvers.newton.evaluation import Compiled

@@ -17,7 +17,7 @@ from grpgmc.problem.gram import WholeGram
 from grpgmc.problem.least_squares import LeastSquares
 from grpgmc.problem.likelihood import Likelihood
 from grpgmc.problem.shapes import largest_shape
-from grpgmc.problem.sources import Source, Table
+from grpgmc.problem.sources import InMemory, Source
 from grpgmc.standardize import recoding, slopes
 from grpgmc.standardize.blocks import FREE, Blocks
 from grpgmc.standardize.many_levels import MANY_LEVELS, Remainder
@@ -118,7 +118,7 @@ class Setup:
     def _problem(self, sample: Sample, whitening: Whitening, is_whole: bool) -> Problem:
         source = self.source
         intercept = self.layout.intercept
-        if isinstance(source, Table) and not source.loss.is_quadratic:
+        if isinstance(source, InMemory) and not source.loss.is_quadratic:
             assert isinstance(sample, Rows)
             return Likelihood(sample, whitening, source.loss_on(sample), intercept)
         spread = np.where(whitening.spread > 0, whitening.spread, np.inf)

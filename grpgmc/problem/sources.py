@@ -30,7 +30,7 @@ class Fold(NamedTuple):
     train: Indices | None = None
 
 
-class Table:
+class InMemory:
     """A design in memory. It holds the only copy of X that a fit makes.
 
     It keeps the rows in the loss's fastest order. Its callers give positions in the design.
@@ -232,4 +232,4 @@ def _merge_folds(first: _Summary, second: _Summary) -> _Summary:
     return folds, first[1] + second[1]
 
 
-Source = Table | Stream
+Source = InMemory | Stream

@@ -3,8 +3,8 @@
 import numpy as np
 
 from grpgmc.arrays import Indices
-from grpgmc.penalties.catalog import PENALTIES
-from grpgmc.penalties.sorted_l1 import cluster_labels
+from grpgmc.catalog import PENALTIES
+from grpgmc.norms.sorted_l1 import cluster_labels
 from grpgmc.record import Path, Record
 from grpgmc.selection.rules import Choice, choose
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
-from grpgmc.penalties.sorted_l1 import cluster_labels
+from grpgmc.norms.sorted_l1 import cluster_labels
 from grpgmc.prediction import slopes
 from grpgmc.record import Record
 from grpgmc.report.choices import finds_clusters

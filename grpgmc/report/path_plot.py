@@ -8,7 +8,7 @@ import numpy as np
 from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.errors import listed
-from grpgmc.penalties.sorted_l1 import cluster_labels
+from grpgmc.norms.sorted_l1 import cluster_labels
 from grpgmc.record import Path, Record
 from grpgmc.report import style
 from grpgmc.report.choices import by_size, finds_clusters

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from grpgmc.catalog import PENALTIES
 from grpgmc.errors import listed
-from grpgmc.penalties.catalog import PENALTIES
 from grpgmc.record import Path, Record
 from grpgmc.report.choices import finds_clusters
 from grpgmc.report.wording import counted, settings, shortened

@@ -7,8 +7,8 @@ may depend on a path beyond that minimum.
 import re
 from dataclasses import asdict
 
+from grpgmc.catalog import PENALTIES
 from grpgmc.errors import listed
-from grpgmc.penalties.catalog import PENALTIES
 from grpgmc.record import Path, Record
 from grpgmc.report import remarks, tables
 from grpgmc.report.choices import RULE_NAMES, cv_choices, finds_clusters, sizes

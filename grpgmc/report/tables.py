@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from grpgmc.arrays import labelled
-from grpgmc.penalties.sorted_l1 import cluster_labels
+from grpgmc.norms.sorted_l1 import cluster_labels
 from grpgmc.prediction import by_output
 from grpgmc.record import Record
 from grpgmc.report.ratios import has_ratio, ratio_name

@@ -7,7 +7,7 @@ import numpy as np
 from grpgmc.arrays import Matrix
 from grpgmc.path.driver import unpenalised
 from grpgmc.path.grouped import GroupPenalty
-from grpgmc.problem.sources import Fold, Table
+from grpgmc.problem.sources import Fold, InMemory
 from grpgmc.selection.rounds import Rounds
 from grpgmc.selection.search import Search
 from grpgmc.selection.tracing import Grid
@@ -74,7 +74,7 @@ def with_quantiles(search: Search) -> Search:
     setup = search.tracer.setup
     source = search.tracer.setup.source
     is_wanted = record.residual_quantiles is None and record.family.is_quadratic
-    if not is_wanted or record.point is None or not isinstance(source, Table) or record.nobs < 3:
+    if not is_wanted or record.point is None or not isinstance(source, InMemory) or record.nobs < 3:
         return search
     trace = search.traces[record.current]
     lam = record.point.lambdas[0]

@@ -11,9 +11,8 @@ import pandas as pd
 
 from grpgmc import checks
 from grpgmc.arrays import Indices
-from grpgmc.design import Design
+from grpgmc.design import Design, row_values
 from grpgmc.families.base import Loss
-from grpgmc.inputs import row_values
 from grpgmc.problem.sources import Fold
 
 

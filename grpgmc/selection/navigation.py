@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from grpgmc import checks
-from grpgmc.penalties.catalog import PENALTIES
+from grpgmc.catalog import PENALTIES
 from grpgmc.record import Record
 from grpgmc.selection.estimates import with_scale
 from grpgmc.selection.rules import CV_RULES, choose, rules_of

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from grpgmc.arrays import Mask, Vector
-from grpgmc.penalties.sorted_l1 import cluster_labels
+from grpgmc.norms.sorted_l1 import cluster_labels
 from grpgmc.record import Path, Record
 from grpgmc.selection.criteria import CRITERIA, criteria
 

@@ -13,7 +13,7 @@ from grpgmc.families.base import Loss
 from grpgmc.parallel import one_blas_thread, spread
 from grpgmc.path.penalty import Penalty
 from grpgmc.path.solutions import Control, Solutions
-from grpgmc.problem.sources import Fold, Table
+from grpgmc.problem.sources import Fold, InMemory
 from grpgmc.progress import Progress
 from grpgmc.record import Path, Record
 from grpgmc.selection import folds
@@ -129,9 +129,9 @@ class Search:
         return self.table.loss
 
     @property
-    def table(self) -> Table:
+    def table(self) -> InMemory:
         """The rows, which must be in memory."""
-        assert isinstance(self.tracer.setup.source, Table)
+        assert isinstance(self.tracer.setup.source, InMemory)
         return self.tracer.setup.source
 
     def predictor(self, point: Solutions) -> Matrix:

@@ -17,7 +17,7 @@ from grpgmc.path.penalty import Penalty
 from grpgmc.path.solutions import Control, Solutions, joined
 from grpgmc.problem.base import Problem
 from grpgmc.problem.setup import Coefficients, Setup
-from grpgmc.problem.sources import Stream, Table
+from grpgmc.problem.sources import InMemory, Stream
 
 KEPT_ENTRIES = 2**21  # The folds' problems may hold this much between rounds, or half of X.
 
@@ -165,7 +165,7 @@ class _Scorer:
         self._setup = setup
         source = setup.source
         self.cap_scale: float | None = None
-        if isinstance(source, Table):
+        if isinstance(source, InMemory):
             self._held, self._rows = source.held_out(fold, metric)
             self.size = self._held.weight, self._held.count
             self.cap_scale = np.inf if self._held.is_bounded else self._held.cap_scale

@@ -1,11 +1,9 @@
 """The models as scikit-learn estimators."""
 
 try:
-    from sklearn.utils.validation import validate_data  # noqa: F401  (New in 1.6.)
+    import sklearn  # noqa: F401
 except ImportError as error:
-    raise ImportError(
-        'grpgmc.sklearn needs scikit-learn 1.6 or later: pip install "grpgmc[sklearn]".'
-    ) from error
+    raise ImportError("grpgmc.sklearn needs scikit-learn: pip install scikit-learn.") from error
 
 from grpgmc.sklearn.estimators import GroupGMCClassifier, GroupGMCRegressor, LMEOSCARRegressor
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import inner
-from grpgmc.penalties.group import GroupNorm, group_prox, largest_residual
-from grpgmc.penalties.pooling import Clusters, sorted_prox
-from grpgmc.penalties.sorted_l1 import SortedNorm
+from grpgmc.norms.group import GroupNorm, group_prox, largest_residual
+from grpgmc.norms.pooling import Clusters, sorted_prox
+from grpgmc.norms.sorted_l1 import SortedNorm
 from grpgmc.solvers.base import Quadratic
 from grpgmc.solvers.dense import BAND, add_band
 

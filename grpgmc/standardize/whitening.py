@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.matrix.rows import Sample
-from grpgmc.penalties.group import NO_SIGNS, GroupNorm
+from grpgmc.norms.group import NO_SIGNS, GroupNorm
 from grpgmc.standardize.blocks import BATCHED, FREE, NULL, Batch, Blocks
 from grpgmc.standardize.many_levels import (
     MANY_LEVELS,

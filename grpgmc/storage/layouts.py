@@ -11,8 +11,8 @@ from grpgmc.families import Family
 from grpgmc.formula import FormulaEncoder, encoder_from_dict
 from grpgmc.formula.records import require
 from grpgmc.grouping import Grouping
-from grpgmc.inputs.matrix import MatrixEncoder
 from grpgmc.inputs.state import expect, label_from_json, labels_from_json
+from grpgmc.matrix_design import MatrixEncoder
 from grpgmc.storage.archive import FLOAT, INTEGER, Archive
 from grpgmc.storage.values import count, positions, texts
 from grpgmc.storage.writing import Json

@@ -8,12 +8,12 @@ import numpy as np
 
 from grpgmc import checks
 from grpgmc.arrays import Indices
+from grpgmc.catalog import PENALTIES, Entry
 from grpgmc.design import Layout
 from grpgmc.families import FAMILIES, Family
 from grpgmc.families.baseline import Baseline
 from grpgmc.formula.records import require
 from grpgmc.inputs.state import expect, label_from_json
-from grpgmc.penalties.catalog import PENALTIES, Entry
 from grpgmc.record import Curve, Path, Record
 from grpgmc.selection.criteria import CRITERIA
 from grpgmc.selection.rules import CV_RULES

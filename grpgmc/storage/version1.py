@@ -1,7 +1,7 @@
 """What a file of version 1 leaves unsaid."""
 
+from grpgmc.catalog import PENALTIES
 from grpgmc.inputs.state import expect
-from grpgmc.penalties.catalog import PENALTIES
 from grpgmc.storage.writing import Json
 
 _PATH: Json = {"tied": [], "robust": None, "robust_score": {"float": "inf"}, "capped": None}

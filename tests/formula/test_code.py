@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 
 from grpgmc import DataWarning
 from grpgmc.formula import encoder_from_dict, formula_design
-from grpgmc.inputs import matrix_design
+from grpgmc.matrix_design import matrix_design
 
 FROM_R = pd.read_csv(Path(__file__).with_name("r_functions.csv"), index_col="term")["values"]
 ROWS = np.arange(24)

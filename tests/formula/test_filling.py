@@ -10,7 +10,7 @@ from scipy import sparse
 import grpgmc
 from grpgmc import DataWarning
 from grpgmc.formula import formula_design
-from grpgmc.inputs import matrix_design
+from grpgmc.matrix_design import matrix_design
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from grpgmc import DataWarning
+from grpgmc.design import row_values
 from grpgmc.formula import formula_design
-from grpgmc.inputs import row_values
 
 FORMULA = (
     "y ~ poly(far, 3) + bs(x, 6) + ns(scale(z), 3):f + C(k) + g + b + cr(z, 3) + offset(log(z))"

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from grpgmc.formula import formula_design
-from grpgmc.inputs import matrix_design
+from grpgmc.matrix_design import matrix_design
 
 
 @pytest.mark.parametrize(

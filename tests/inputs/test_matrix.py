@@ -9,8 +9,9 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from grpgmc import DataWarning
+from grpgmc.design import row_values
 from grpgmc.formula import encoder_from_dict
-from grpgmc.inputs import matrix_design, row_values
+from grpgmc.matrix_design import matrix_design
 
 X = np.arange(18.0).reshape(6, 3) % 5
 Y = np.arange(6.0)

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from grpgmc.penalties.pooling import candidates
-from grpgmc.penalties.sorted_l1 import SortedNorm, cluster_labels, oscar_weights
+from grpgmc.norms.pooling import candidates
+from grpgmc.norms.sorted_l1 import SortedNorm, cluster_labels, oscar_weights
 
 quick = settings(derandomize=True, deadline=None, max_examples=100)
 rhos = st.sampled_from([0, 0.5, 1])

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from grpgmc import datasets
-from grpgmc.penalties.ties import Linkage
+from grpgmc.norms.ties import Linkage
 
 quick = settings(derandomize=True, deadline=None, max_examples=50)
 TIES = (0.7, 1, 0.9, 0.3, 0.5, 0.1, 0)

@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import grpgmc
 from grpgmc import GroupGMC, datasets
-from grpgmc.inputs import matrix_design
+from grpgmc.matrix_design import matrix_design
 from grpgmc.selection.folds import table_folds
 
 BIRTHS = datasets.birthwt()

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import block_diag
 
 from grpgmc import datasets
-from grpgmc.penalties.group import GroupNorm
-from grpgmc.penalties.sorted_l1 import SortedNorm, cluster_labels, oscar_weights
+from grpgmc.norms.group import GroupNorm
+from grpgmc.norms.sorted_l1 import SortedNorm, cluster_labels, oscar_weights
 from grpgmc.solvers.base import Quadratic, Stopping
 from grpgmc.solvers.oscar import oscar_path
 from grpgmc.solvers.pdhg import pdhg_path

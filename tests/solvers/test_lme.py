@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from grpgmc import datasets
-from grpgmc.penalties.sorted_l1 import oscar_weights
+from grpgmc.norms.sorted_l1 import oscar_weights
 from grpgmc.solvers.lme import TOLERANCE, lme_lambda_max, lme_path, lme_step
 from grpgmc.solvers.lme.minimum_norm import minimum_norm
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import inner, kernel
-from grpgmc.penalties.pooling import Clusters, new_clusters, pool_sorted, sort_magnitudes
-from grpgmc.penalties.sorted_l1 import SortedNorm
+from grpgmc.norms.pooling import Clusters, new_clusters, pool_sorted, sort_magnitudes
+from grpgmc.norms.sorted_l1 import SortedNorm
 from grpgmc.solvers.dense import add_multiple, assign
 from grpgmc.solvers.lme.descent import Descent, descend, drift, prepare
 from grpgmc.solvers.lme.minimum_norm import minimum_norm

@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.penalties.gmc import Jacobian
-from grpgmc.penalties.group import GroupNorm, Strength
+from grpgmc.norms.gmc import Jacobian
+from grpgmc.norms.group import GroupNorm, Strength
 from grpgmc.solvers.base import ROUNDING, Stopping
 from grpgmc.solvers.newton import state
 from grpgmc.solvers.newton.evaluation import Compiled

@@ -5,7 +5,7 @@ from typing import Any
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import inner
-from grpgmc.penalties.group import length
+from grpgmc.norms.group import length
 from grpgmc.solvers.dense import add_multiple, assign, clear, dot
 from grpgmc.solvers.newton.point import ridge_of
 from grpgmc.solvers.newton.state import (

@@ -14,8 +14,8 @@ from typing import Any
 
 from grpgmc.arrays import Matrix
 from grpgmc.compiling import inner
-from grpgmc.penalties import concave
-from grpgmc.penalties.group import length, levels
+from grpgmc.norms import concave
+from grpgmc.norms.group import length, levels
 from grpgmc.solvers.dense import assign
 from grpgmc.solvers.newton.point import is_free, ridge_of
 from grpgmc.solvers.newton.state import (

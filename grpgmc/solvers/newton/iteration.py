@@ -1,4 +1,4 @@
-"""Semismooth Newton along a path of λ, for the conditions of `penalties.gmc`.
+"""Semismooth Newton along a path of λ, for the conditions of `norms.gmc`.
 
 The conditions are a root of a piecewise smooth residual in u, where z = prox(u). Newton's method
 on the piece that holds the present point converges fast once that piece is the right one (Qi and
@@ -24,7 +24,7 @@ import math
 from typing import Any
 
 from grpgmc.compiling import inlined, inner, kernel
-from grpgmc.penalties.gmc import smooth_parts
+from grpgmc.norms.gmc import smooth_parts
 from grpgmc.solvers.dense import assign, clear
 from grpgmc.solvers.newton import evaluation
 from grpgmc.solvers.newton.direction import find_step, learn, limit_step

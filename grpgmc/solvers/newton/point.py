@@ -5,7 +5,7 @@ from typing import Any
 
 from grpgmc.arrays import Matrix
 from grpgmc.compiling import inner
-from grpgmc.penalties.group import group_residual, group_value, length, levels
+from grpgmc.norms.group import group_residual, group_value, length, levels
 from grpgmc.solvers.dense import add_multiple, assign, clear, dot
 from grpgmc.solvers.newton.state import (
     ANCHOR,

@@ -10,7 +10,7 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import inner, kernel
-from grpgmc.penalties.pooling import Clusters, new_clusters, sorted_prox
+from grpgmc.norms.pooling import Clusters, new_clusters, sorted_prox
 from grpgmc.solvers.base import Stopping
 from grpgmc.solvers.dense import add_multiple, assign, clear, dot
 from grpgmc.solvers.saddle import (

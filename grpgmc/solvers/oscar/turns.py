@@ -3,7 +3,7 @@
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.penalties.sorted_l1 import SortedNorm
+from grpgmc.norms.sorted_l1 import SortedNorm
 from grpgmc.solvers.base import Quadratic, Stopping
 from grpgmc.solvers.oscar import newton
 from grpgmc.solvers.pdhg import pdhg_path

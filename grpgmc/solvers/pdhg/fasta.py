@@ -9,7 +9,7 @@ import numpy as np
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import inner, kernel
-from grpgmc.penalties.pooling import Clusters
+from grpgmc.norms.pooling import Clusters
 from grpgmc.solvers.dense import add_multiple, assign
 from grpgmc.solvers.saddle import Saddle, add_product, prox
 

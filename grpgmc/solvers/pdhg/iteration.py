@@ -15,9 +15,9 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import inner, kernel
-from grpgmc.penalties.group import GroupNorm
-from grpgmc.penalties.pooling import new_clusters
-from grpgmc.penalties.sorted_l1 import SortedNorm
+from grpgmc.norms.group import GroupNorm
+from grpgmc.norms.pooling import new_clusters
+from grpgmc.norms.sorted_l1 import SortedNorm
 from grpgmc.solvers.base import Quadratic, Stopping
 from grpgmc.solvers.dense import add_multiple, assign, dot
 from grpgmc.solvers.pdhg.fasta import Subproblem, fasta

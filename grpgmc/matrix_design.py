@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,14 @@ from scipy import sparse
 from grpgmc import checks, families
 from grpgmc.arrays import Mask, Vector
 from grpgmc.design import Design, Layout, NewRows, checksum
+from grpgmc.families.base import Family
 from grpgmc.inputs.columns import clean
 from grpgmc.inputs.filling import fill, indicator_name, observed_means
-from grpgmc.inputs.response import is_list_of_names, read_response, response_columns, with_response
 from grpgmc.inputs.rows import RowOptions, new_offset, offset_source, refuse_infinite
 from grpgmc.inputs.state import expect, label_to_json, labels_from_json, numbers_from_json
 from grpgmc.inputs.table import Rows, Table, is_table
 from grpgmc.inputs.text import as_numbers
-
-if TYPE_CHECKING:
-    from grpgmc.families.base import Family
+from grpgmc.response import is_list_of_names, read_response, response_columns, with_response
 
 # A matrix of up to 4 MB is copied, so that the user may edit it. A larger one is only watched.
 _COPIED_CELLS = 500_000

@@ -9,7 +9,7 @@ v is the penalised fit to β's own fitted values, and θ·(g(β) − g(v)) is th
 pull that is given back. For least squares this is Liu's estimator; with a B of the user's, the
 *gap* g(v) − g(β) = G(v − β) becomes (M/θ)(v − β). With θ = 0 there is no v, and (A) is the
 condition of the lasso, MCP or SCAD. The left sides, negated and less the ridge, are the
-*smooth parts*; `penalties.group` has the right sides.
+*smooth parts*; `norms.group` has the right sides.
 """
 
 from typing import NamedTuple

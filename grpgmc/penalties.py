@@ -1,4 +1,8 @@
-"""The penalties and their proximal maps, as plain functions of a vector."""
+"""The penalties and their proximal maps, as plain functions of a vector.
+
+For the three OSCAR penalties, the i-th largest of p magnitudes has the weight
+w_i = lam1 + lam2·(p − i).
+"""
 
 import math
 
@@ -9,10 +13,12 @@ from numpy.typing import ArrayLike
 from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.errors import ConvergenceWarning, warn
-from grpgmc.penalties.group import GroupNorm
-from grpgmc.penalties.sorted_l1 import SortedNorm, cluster_labels
+from grpgmc.norms.group import GroupNorm
+from grpgmc.norms.sorted_l1 import SortedNorm, cluster_labels
 from grpgmc.solvers.base import Quadratic, Stopping
 from grpgmc.solvers.pdhg import pdhg_path
+
+__all__ = ["group_gmc", "lme_oscar", "lme_oscar_prox", "moreau_oscar", "oscar", "oscar_prox"]
 
 
 def group_gmc(beta: ArrayLike, groups: ArrayLike | None, B: ArrayLike, n: float = 1) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import kernel
-from grpgmc.penalties.pooling import candidates, new_clusters, sorted_prox
+from grpgmc.norms.pooling import candidates, new_clusters, sorted_prox
 
 
 class SortedNorm(NamedTuple):

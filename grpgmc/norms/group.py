@@ -14,8 +14,8 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector, runs
 from grpgmc.compiling import inlined, inner, kernel
-from grpgmc.penalties import concave
-from grpgmc.penalties.concave import Concavity
+from grpgmc.norms import concave
+from grpgmc.norms.concave import Concavity
 
 NO_SIGNS = np.empty(0)
 

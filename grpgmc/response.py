@@ -2,18 +2,16 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from grpgmc.design import Layout
+from grpgmc.families.base import Family, Response
 from grpgmc.inputs.columns import Column
 from grpgmc.inputs.rows import Sample
 from grpgmc.inputs.table import Rows, Table, is_table
-
-if TYPE_CHECKING:
-    from grpgmc.families.base import Family, Response
 
 
 def response_columns(rows: Rows, y: Any) -> dict[Hashable, Column]:

@@ -1,0 +1,1 @@
+"""Each penalty's value, proximal map and optimality conditions, on working coordinates."""
