@@ -8,6 +8,24 @@ from typing import Any
 
 import numpy as np
 
+MOST_ENTRIES = 250_000_000  # In a table that is returned: 2 GB.
+
+
+def require(condition: object, otherwise: str) -> None:
+    """Raise a ValueError unless the condition holds."""
+    if not condition:
+        raise ValueError(otherwise)
+
+
+def table_size(rows: int, columns: int, row_name: str, column_name: str, advice: str) -> None:
+    """Refuse a table that is too large to hold."""
+    if rows * columns > MOST_ENTRIES:
+        raise ValueError(
+            f"A table of {rows:,} {row_name} by {columns:,} {column_name} would take "
+            f"{8e-9 * rows * columns:,.1f} GB, and the limit is {8e-9 * MOST_ENTRIES:g} GB. "
+            f"{advice}"
+        )
+
 
 def choice(name: str, value: Any, allowed: Collection[Any]) -> Any:
     """Return the value if it is one of those allowed."""

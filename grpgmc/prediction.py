@@ -71,7 +71,7 @@ def survival(
     events = event_times(record)
     times = events if times is None else _times(times)
     link, strata, index = log_risks(record, new, offset, unseen)
-    chances = record.baseline.survival(link, strata, times)
+    chances = record.nuisance.survival(link, strata, times)
     return pd.DataFrame(chances, index, pd.Index(times, name="time"), copy=False)
 
 
@@ -88,17 +88,17 @@ def log_risks(
 def event_times(record: Record) -> Vector:
     """Return the times at which a Cox model's survival curves step."""
     record.chosen()
-    if record.baseline is None and not record.family.has_intercept:
+    if record.nuisance is None and not record.family.has_intercept:
         raise ValueError(
             "A file keeps the baseline hazard only at the lambda that was chosen when it was "
             "saved. Choose the other lambda before saving, as in fit.at(0.05).save(path)."
         )
-    if record.baseline is None:
+    if record.nuisance is None:
         raise ValueError(
             "Survival curves need a Cox model, as in Surv(time, event) ~ x; this fit is "
             f"{record.family.name}."
         )
-    return np.unique(record.baseline.times)
+    return np.unique(record.nuisance.times)
 
 
 def slopes(record: Record) -> Matrix:

@@ -9,6 +9,7 @@ import numpy as np
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.design import Layout
 from grpgmc.families import Family
+from grpgmc.families.nuisance import Nuisance
 from grpgmc.grouping import Grouping
 
 
@@ -97,7 +98,8 @@ class Record:
     likelihood_constant: float = 0.0  # What −2 log L has beside the deviance's part.
     dispersion: float | None = None  # Pearson's estimate, for the families that have one.
     working_dispersion: float = 1.0  # What the criteria divide the deviance by.
-    baseline: Any = None  # Cox: the baseline hazards at the chosen fit.
+    nuisance: Nuisance | None = None  # What the loss profiles out, at the chosen fit.
+    means: Vector | None = None  # Of the columns. None in a file of format 1 or 2.
     residual_quantiles: Vector | None = None  # Gaussian: of the absolute held-out residuals.
 
     @property

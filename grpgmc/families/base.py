@@ -7,18 +7,19 @@ adds. A loss is a weighted *mean* over the rows: half the mean deviance.
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import gradient_kernel
-from grpgmc.families.baseline import Baseline
 from grpgmc.families.kernels import evaluate_each
+from grpgmc.families.nuisance import Nuisance
 from grpgmc.inputs.columns import Column
 
 type ResponseColumns = Mapping[Hashable, Column]
+type Classes = tuple[Hashable, ...]  # The labels of the classes 0, 1, ….
 
 
 class Response(NamedTuple):
@@ -26,7 +27,7 @@ class Response(NamedTuple):
 
     y: Matrix
     weights: Vector | None  # As given, or times the trials of cbind(successes, failures).
-    classes: tuple[Any, ...] | None = None
+    classes: Classes | None = None
     outputs: tuple[Hashable, ...] = ()
     trials: bool = False
 
@@ -177,8 +178,8 @@ class Loss(ABC):
         """Return the order of rows in which the kernel reads memory in sequence, if it has one."""
         return None
 
-    def baseline(self, eta: Matrix) -> Baseline | None:
-        """Return the baseline hazards at one predictor, for a family that has them."""
+    def nuisance(self, eta: Matrix) -> Nuisance | None:
+        """Return what the loss profiles out, at one predictor."""
         return None
 
     @property
@@ -194,18 +195,33 @@ class Loss(ABC):
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """A distribution of the response. Its fields are its options, as plain JSON values."""
+    """A distribution of the response. Its fields are plain JSON values, which a file keeps."""
 
+    # How it is named and drawn.
     name: ClassVar[str]  # As in `grpgmc.fit`.
     title: ClassVar[str]  # As in "logistic regression".
     link_name: ClassVar[str]  # As on an axis: "log odds". Empty for the identity.
     ratio: ClassVar[str | None] = None  # What exp(coefficient) is called.
-    metrics: ClassVar[tuple[str, ...]] = ("deviance", "mae")
-    is_quadratic: ClassVar[bool] = False  # Whether the loss is least squares.
-    has_intercept: ClassVar[bool] = True  # If not, a constant cancels, and columns are centred.
+    deviance_name: ClassVar[str] = "mean deviance"
+    size_unit: ClassVar[str] = "row"  # What `Loss.sample_size` counts.
+    bins_residuals: ClassVar[bool] = True  # In plots, where single ones would dwarf an effect.
 
+    # How it is read and fitted.
     response_call: ClassVar[str] = "cbind"  # What joins the response's columns in a formula.
     takes_strata: ClassVar[bool] = False
+    has_intercept: ClassVar[bool] = True  # If not, a constant cancels, and columns are centred.
+    is_quadratic: ClassVar[bool] = False  # Whether the loss is least squares.
+    metrics: ClassVar[tuple[str, ...]] = ("deviance", "mae")
+
+    # How it predicts.
+    has_classes: ClassVar[bool] = False
+    is_relative: ClassVar[bool] = False  # Whether `mean` is against a row at the training means.
+    nuisance: ClassVar[type[Nuisance] | None] = None  # What its loss profiles out.
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The fields that a user can set."""
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
 
     def coded(self, columns: ResponseColumns) -> Self:
         """Return this family with the meaning of the response's codes settled.
@@ -217,6 +233,12 @@ class Family(ABC):
     @abstractmethod
     def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:
         """Check a complete response, given as one or several named columns."""
+
+    def read_new(
+        self, columns: ResponseColumns, name: str, weights: Vector | None, classes: Classes | None
+    ) -> Response:
+        """Read a response to be scored, which may lack some of the fit's classes, or any event."""
+        return self.read(columns, name, weights)
 
     @abstractmethod
     def loss(
@@ -234,6 +256,10 @@ class Family(ABC):
     @abstractmethod
     def mean(self, eta: Matrix) -> Matrix:
         """Return the prediction from a reported predictor, shaped (rows,) or (rows, outputs)."""
+
+    def residuals(self, loss: Loss, y: Matrix, link: Matrix) -> Matrix:
+        """Return the response less its mean, from a reported predictor with its offset."""
+        return y - self.mean(link)
 
     def has_dispersion(self, trials: bool) -> bool:
         """Tell whether a dispersion is estimated, which the criteria and tests then use."""

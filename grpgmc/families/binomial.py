@@ -8,9 +8,16 @@ from scipy.special import entr, expit, gammaln
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import gradient_kernel
-from grpgmc.families.base import Family, HeldOut, Hessian, Loss, Response, ResponseColumns
+from grpgmc.families.base import Classes, Family, HeldOut, Hessian, Loss, Response, ResponseColumns
 from grpgmc.families.kernels import exp, exps, log1p_of_share
-from grpgmc.families.reading import classes_of, counted, described, numbers, only_column
+from grpgmc.families.reading import (
+    classes_of,
+    codes_among,
+    counted,
+    described,
+    numbers,
+    only_column,
+)
 from grpgmc.families.rowwise import OFFSET, SHARES, DiagonalHessian, MeanLoss, RowLoss, Y
 
 _ENTROPY = Y + 1  # The row of the data that holds each row's loss at the saturated fit.
@@ -25,10 +32,18 @@ class Binomial(Family):
     link_name = "log odds"
     ratio = "odds ratio"
     metrics = ("deviance", "mae", "auc", "error", "brier")
+    has_classes = True
 
     def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:
         if len(columns) == 2:
-            return _from_counts(columns, weights)
+            response = _from_counts(columns, weights)
+            for label, column in columns.items():
+                if not column.floats().any():
+                    raise ValueError(
+                        f"{described(label)} is 0 in every row, but family='binomial' needs both "
+                        "successes and failures."
+                    )
+            return response
         column = only_column(columns, name, self.name)
         what = described(name)
         values = column.values
@@ -50,6 +65,19 @@ class Binomial(Family):
                 * (len(classes) > 2)
             )
         return Response(codes.astype(np.float64), weights, classes)
+
+    def read_new(
+        self, columns: ResponseColumns, name: str, weights: Vector | None, classes: Classes | None
+    ) -> Response:
+        if len(columns) == 2:
+            return _from_counts(columns, weights)
+        column = only_column(columns, name, self.name)
+        classes = classes or (0, 1)
+        if column.kind == "number" and classes == (0, 1):
+            y = numbers(column, described(name))
+            if 0 <= y.min() <= y.max() <= 1:
+                return Response(y, weights, classes, trials=bool(np.any(y % 1)))
+        return Response(codes_among(column, classes, described(name)) * 1.0, weights, classes)
 
     def loss(
         self,
@@ -79,11 +107,6 @@ def _from_counts(columns: ResponseColumns, weights: Vector | None) -> Response:
             raise ValueError(
                 f"{described(label)} includes {counts[-1].min():g}, but family='binomial' needs "
                 "counts of successes and of failures, which are not negative."
-            )
-        if not counts[-1].any():
-            raise ValueError(
-                f"{described(label)} is 0 in every row, but family='binomial' needs both "
-                "successes and failures."
             )
     trials = counts[0] + counts[1]
     y = counts[0] / np.where(trials > 0, trials, 1.0)

@@ -1,20 +1,19 @@
 """Cox's proportional hazards, for times that are censored on the right or enter late."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import numpy as np
 
 from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.errors import listed
 from grpgmc.families import partial_likelihood
-from grpgmc.families.base import Family, HeldOut, Loss, Response, ResponseColumns
+from grpgmc.families.base import Classes, Family, HeldOut, Loss, Response, ResponseColumns
 from grpgmc.families.baseline import Baseline
 from grpgmc.families.concordance import Discordance
-from grpgmc.families.reading import described, numbers
+from grpgmc.families.reading import described
 from grpgmc.families.risk_sets import Spans, network_of, spans_of
-from grpgmc.inputs.columns import Column
+from grpgmc.families.survival_times import event_code, read_events, read_times, split
 from grpgmc.matrix.dense import CHUNK
 
 
@@ -28,7 +27,9 @@ class Cox(Family):
         The approximation for events at the same time.
     """
 
-    ties: str = "efron"
+    ties: Literal["efron", "breslow"] = "efron"
+    # The status of an event, which `coded` finds. The code below it is a censored time.
+    event: int = field(default=1, repr=False, compare=False, kw_only=True)
 
     name = "cox"
     title = "Cox"
@@ -38,33 +39,32 @@ class Cox(Family):
     has_intercept = False
     response_call = "Surv"
     takes_strata = True
+    is_relative = True
+    size_unit = "event"
+    nuisance = Baseline
 
     def __post_init__(self) -> None:
         checks.choice("ties", self.ties, ("efron", "breslow"))
 
+    def coded(self, columns: ResponseColumns) -> Self:
+        return replace(self, event=event_code(columns))
+
     def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:
         """The response becomes its columns of times, then 1 for an event and 0 for none."""
-        if len(columns) not in (2, 3):
+        response = self.read_new(columns, name, weights, None)
+        if not response.y[:, -1].any():
             raise ValueError(
-                f"{described(name)} has {len(columns):,} column{'s' * (len(columns) != 1)}, but "
-                "family='cox' needs Surv(time, event) or Surv(start, stop, event); with a matrix, "
-                "a y with those two or three columns."
+                f"{described(name)} has no events in the rows used, and family='cox' needs at "
+                f"least one. An event is {self.event}{' or True' * (self.event == 1)} here."
             )
-        *timed, (event_name, event) = columns.items()
-        advice = "Give the time from a common origin, such as (end - origin).dt.days."
-        times = [numbers(column, f"the time {label!r}", advice) for label, column in timed]
-        if times[-1].min() < 0:
-            raise ValueError(
-                f"the time {timed[-1][0]!r} includes {times[-1].min():g}, but family='cox' needs "
-                "times that are not negative. family='gaussian' takes any number."
-            )
-        if len(times) == 2 and (wrong := np.flatnonzero(times[1] <= times[0])).size:
-            raise ValueError(
-                f"{described(name)} has a row that stops at {times[1][wrong[0]]:g} but starts at "
-                f"{times[0][wrong[0]]:g} ({len(wrong):,} in all). family='cox' needs each stop "
-                "to be after its start."
-            )
-        return Response(np.column_stack([*times, _events(event, event_name)]), weights)
+        return response
+
+    def read_new(
+        self, columns: ResponseColumns, name: str, weights: Vector | None, classes: Classes | None
+    ) -> Response:
+        timed, label, status = split(columns, name)
+        events = read_events(status, label, self.event)
+        return Response(np.column_stack([read_times(timed, name), events]), weights)
 
     def loss(
         self,
@@ -86,24 +86,10 @@ class Cox(Family):
         with np.errstate(over="ignore"):
             return np.exp(eta)
 
-
-def _events(column: Column, name: object) -> Vector:
-    """Read 0 and 1, False and True, or 1 and 2 as R does. The second is the event."""
-    what = f"the event {name!r}"
-    advice = "Say which value is the event, as in status == "
-    values = numbers(column, what, f"{advice}'dead'.")
-    found = np.unique(values).tolist()
-    if set(found) not in ({0}, {1}, {2}, {0, 1}, {1, 2}):
-        raise ValueError(
-            f"{what} holds {listed(found, write='{:g}'.format)}, but family='cox' needs 0 and 1, "
-            f"False and True, or 1 and 2. {advice}{found[-1]:g}; the times come before it."
-        )
-    if not values.any():
-        raise ValueError(
-            f"{what} is 0 in every row, so there are no events, and family='cox' needs at least "
-            "one. An event is 1 or True, and a censored time 0 or False."
-        )
-    return (values == found[-1]).astype(np.float64)
+    def residuals(self, loss: Loss, y: Matrix, link: Matrix) -> Matrix:
+        """Return the martingale residuals."""
+        gradient = loss.gradients((link - loss.offset)[None, None])[0][0, 0]
+        return -gradient / loss.shares
 
 
 class _CoxLoss(Loss):
@@ -205,7 +191,7 @@ class _CoxLoss(Loss):
         leads = highest[self._event_times] - direction[0, self._spans.event]
         return float(leads.max(initial=0.0))
 
-    def baseline(self, eta: Matrix) -> Baseline:
+    def nuisance(self, eta: Matrix) -> Baseline:
         """Breslow's estimate, with Efron's denominators if those were fitted."""
         self.gradients(eta[None])
         steps = np.log(self._dying) - partial_likelihood.log_sums(self.data, self._denominators)
@@ -215,7 +201,10 @@ class _CoxLoss(Loss):
         rows[self._event_times] = np.flatnonzero(self._spans.event)
         by_stratum = np.split(by_time, np.flatnonzero(np.diff(self._strata[rows])) + 1)
         log_hazard = np.concatenate([np.logaddexp.accumulate(part) for part in by_stratum])
-        return Baseline(self._strata[rows].astype(np.int64), self._stop[rows], log_hazard)
+        follow_up = np.zeros(self._strata.max() + 1)
+        np.maximum.at(follow_up, self._strata, self._stop)
+        strata = self._strata[rows].astype(np.int64)
+        return Baseline(strata, self._stop[rows], log_hazard, follow_up)
 
     @property
     def events(self) -> float:

@@ -20,6 +20,8 @@ class Gaussian(Family):
     name = "gaussian"
     title = "linear"
     link_name = ""
+    deviance_name = "MSE"
+    bins_residuals = False
     is_quadratic = True
 
     def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:

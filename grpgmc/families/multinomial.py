@@ -12,14 +12,17 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.special import log_softmax, softmax
 
+from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import gradient_kernel
 from grpgmc.errors import listed
-from grpgmc.families.base import Columns, Family, Hessian, Loss, Response, ResponseColumns
+from grpgmc.families.base import Classes, Columns, Family, Hessian, Loss, Response, ResponseColumns
 from grpgmc.families.kernels import exp, exps
-from grpgmc.families.reading import classes_of, counted, described, only_column
+from grpgmc.families.reading import classes_of, codes_among, counted, described, only_column
 from grpgmc.families.rowwise import SHARES, RowLoss, Y
 from grpgmc.matrix.dense import CHUNK
+
+MOST_CLASSES = 1_000  # The Hessian has their square times that of the columns in entries.
 
 # Scratch rows of the data. From _CLASSES on there is one for each class.
 _LARGEST, _OWN, _OTHERS, _RUNNING, _CLASSES = range(Y + 1, Y + 6)
@@ -33,6 +36,7 @@ class Multinomial(Family):
     title = "multinomial"
     link_name = "centred log probability"
     metrics = ("deviance", "mae", "error", "brier")
+    has_classes = True
 
     def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:
         """The response becomes a column of zeros and ones for each class."""
@@ -42,15 +46,26 @@ class Multinomial(Family):
             raise ValueError(
                 f"{what} has {counted(classes)}, but family='multinomial' needs at least two."
             )
+        if len(classes) > MOST_CLASSES:
+            raise ValueError(
+                f"{what} has {counted(classes)}, and family='multinomial' takes {MOST_CLASSES:,}. "
+                "Merge classes; for a measurement, pass family='gaussian'."
+            )
+        checks.table_size(len(codes), len(classes), "rows", "classes", "Merge classes.")
         if lone := [classes[k] for k in np.flatnonzero(np.bincount(codes) == 1)]:
             raise ValueError(
                 f"{what} has only one row of {'the class' if len(lone) == 1 else 'each of'} "
                 f"{listed(lone)}, but family='multinomial' needs two rows of each class. Merge or "
                 "drop rare classes; for a measurement, pass family='gaussian'."
             )
-        y = np.zeros((len(codes), len(classes)))
-        y[np.arange(len(codes)), codes] = 1.0
-        return Response(y, weights, classes, classes)
+        return Response(np.eye(len(classes))[codes], weights, classes, classes)
+
+    def read_new(
+        self, columns: ResponseColumns, name: str, weights: Vector | None, classes: Classes | None
+    ) -> Response:
+        assert classes is not None
+        codes = codes_among(only_column(columns, name, self.name), classes, described(name))
+        return Response(np.eye(len(classes))[codes], weights, classes, classes)
 
     def loss(
         self,

@@ -15,7 +15,7 @@ from grpgmc.families.base import Family, Loss, Response, ResponseColumns
 from grpgmc.families.kernels import exp, log1p_of_share
 from grpgmc.families.log_link import LOG_Y, LogLinkFamily, LogLinkLoss
 from grpgmc.families.poisson import Poisson
-from grpgmc.families.reading import not_negative
+from grpgmc.families.reading import described, not_negative
 from grpgmc.families.rowwise import OFFSET, SHARES, Y
 
 # Rows of the data.
@@ -23,6 +23,7 @@ _SATURATED = LOG_Y + 1
 _SHAPE = LOG_Y + 2
 # The range of an estimated shape. At the top the family is Poisson's for any practical purpose.
 _SHAPES = 1e-4, 1e6
+_WHOLE = 1e-6  # A count worked out from a rate, even in single precision, is this near a whole one.
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,14 @@ class NegativeBinomial(LogLinkFamily):
             object.__setattr__(self, "shape", checks.number("shape", self.shape, 0, ends="()"))
 
     def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:
-        return Response(not_negative(columns, name, self.name, "counts"), weights)
+        y = not_negative(columns, name, self.name, "counts")
+        if self.shape is None and (parts := y[~np.isclose(y, y.round(), _WHOLE, 0)]).size:
+            raise ValueError(
+                f"{described(name)} includes {parts[0]:g}, but the negative binomial's shape can "
+                "only be estimated from whole counts. For rates, fit the counts with "
+                "offset(log(exposure)); for amounts, pass family='tweedie'."
+            )
+        return Response(y, weights)
 
     def _loss(self, y: Vector, weights: Vector | None, offset: Vector | None) -> Loss:
         if self.shape is None:

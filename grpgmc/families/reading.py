@@ -6,8 +6,8 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Vector
 from grpgmc.errors import listed
-from grpgmc.families.base import ResponseColumns
-from grpgmc.inputs.columns import Column
+from grpgmc.families.base import Classes, ResponseColumns
+from grpgmc.inputs.columns import Column, plain
 from grpgmc.inputs.rows import refuse_infinite
 from grpgmc.inputs.text import as_numbers
 
@@ -48,7 +48,7 @@ def not_negative(columns: ResponseColumns, name: str, family: str, kind: str) ->
     return y
 
 
-def classes_of(column: Column, what: str) -> tuple[Indices, tuple[Any, ...]]:
+def classes_of(column: Column, what: str) -> tuple[Indices, Classes]:
     """Return each row's class, and the labels of the classes that have rows."""
     if column.kind == "number":
         numbers(column, what)
@@ -60,7 +60,17 @@ def classes_of(column: Column, what: str) -> tuple[Indices, tuple[Any, ...]]:
     return (np.cumsum(present) - 1)[coded.values], tuple(labels)
 
 
-def counted(classes: tuple[Any, ...]) -> str:
+def codes_among(column: Column, classes: Classes, what: str) -> Indices:
+    """Return each row's position among the classes of a fit."""
+    coded = column.coded()
+    codes = coded.codes_among({plain(label): code for code, label in enumerate(classes)})
+    if codes.min() < 0:
+        new = [coded.levels[level] for level in np.unique(coded.values[codes < 0])]
+        raise ValueError(f"{what} includes {listed(new)}, but the fit has {counted(classes)}.")
+    return codes
+
+
+def counted(classes: Classes) -> str:
     """Write how many classes there are, and the first few."""
     found = "only one class" if len(classes) == 1 else f"{len(classes):,} classes"
     return f"{found} ({listed(classes)})"

@@ -5,7 +5,6 @@ may depend on a path beyond that minimum.
 """
 
 import re
-from dataclasses import asdict
 
 from grpgmc.catalog import PENALTIES
 from grpgmc.errors import listed
@@ -39,7 +38,7 @@ def _title(record: Record) -> str:
     options = {name: record.options.get(name, usual) for name, usual in _USUAL.items()}
     if not record.layout.formula:
         del options["interactions"]
-    options = {**record.path.tuning, **asdict(record.family), **options, **record.path.tuning}
+    options = {**record.path.tuning, **record.family.options, **options, **record.path.tuning}
     unusual = {name: value for name, value in options.items() if value != _USUAL.get(name)}
     title = f"{PENALTIES[record.penalty].title} {record.family.title} regression"
     return f"{title} ({settings(unusual)})" if unusual else title

@@ -31,7 +31,7 @@ def plot_survival(
     end = float(events[-1])
     times = np.append(start, events)
     chances = np.ones((len(rows), len(events) + 1))
-    chances[:, 1:] = record.baseline.survival(link[rows], strata[rows], events)
+    chances[:, 1:] = record.nuisance.survival(link[rows], strata[rows], events)
     labels = []
     if len(rows) > min(_MOST_NAMED, capacity(ax)):
         look = {"color": style.colour(0), "lw": 0.6, "alpha": 2.5 / np.sqrt(len(rows) + 7)}

@@ -1,6 +1,5 @@
 """A record's contents as pandas objects."""
 
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -123,7 +122,7 @@ def glance(record: Record) -> pd.DataFrame:
     row = {
         "penalty": record.penalty,
         "family": record.family.name,
-        **asdict(record.family),
+        **record.family.options,
         "nobs": record.nobs,
         "lam": point.lambdas,
         **point.tuning,

@@ -62,10 +62,10 @@ def ample_fit(search: Search, is_unpenalised: bool = False) -> tuple[Matrix, flo
 def with_baseline(search: Search) -> Search:
     """Return the search with the baseline hazards at the chosen fit, if its family has them."""
     record = search.record
-    if record.baseline is not None or search.point is None or record.family.has_intercept:
+    if record.nuisance is not None or search.point is None or record.family.nuisance is None:
         return search
-    baseline = search.loss.baseline(search.predictor(search.point))
-    return replace(search, record=replace(record, baseline=baseline))
+    baseline = search.loss.nuisance(search.predictor(search.point))
+    return replace(search, record=replace(record, nuisance=baseline))
 
 
 def with_quantiles(search: Search) -> Search:

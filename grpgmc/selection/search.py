@@ -227,7 +227,7 @@ def moved(record: Record, k: int, point: Path, rule: str | None) -> Record:
     if record.point and (record.point.lambdas[0], record.current) == (point.lambdas[0], k):
         return replace(record, point=point, rule=rule)
     return replace(
-        record, current=k, point=point, rule=rule, baseline=None, residual_quantiles=None
+        record, current=k, point=point, rule=rule, nuisance=None, residual_quantiles=None
     )
 
 

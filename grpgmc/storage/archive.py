@@ -9,12 +9,12 @@ import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from grpgmc.formula.records import require
+from grpgmc.checks import require
 from grpgmc.inputs.state import expect
 
 HEADER = "fit.json"
@@ -53,17 +53,28 @@ class Archive:
 
     def array(self, name: str, dtype: str, *shape: int | None) -> np.ndarray:
         """Return an array, which must have this type and shape. None is any length."""
+        values = self._array(name, (dtype,))
+        fits = values.ndim == len(shape) and all(
+            wanted in (None, size) for size, wanted in zip(values.shape, shape, strict=True)
+        )
+        require(fits, f"{name} has shape {values.shape}, where {shape} is expected")
+        return values
+
+    def folder(self, name: str) -> dict[str, np.ndarray]:
+        """Return all the arrays of numbers in a folder, by their names within it."""
+        paths = (PurePosixPath(member) for member in self._members)
+        stems = (path.stem for path in paths if path.parent.name == name)
+        return {stem: self._array(f"{name}/{stem}", (FLOAT, INTEGER)) for stem in stems}
+
+    def _array(self, name: str, dtypes: tuple[str, ...]) -> np.ndarray:
         stream = io.BytesIO(content := self._bytes(f"{name}.npy"))
         require(np.lib.format.read_magic(stream) == (1, 0), f"{name} is not in .npy version 1.0")
-        found, fortran, kind = np.lib.format.read_array_header_1_0(stream)
-        require(kind == np.dtype(dtype) and not fortran, f"{name} is not {dtype} in C order")
-        fits = len(found) == len(shape) and all(
-            size >= 0 and wanted in (None, size) for size, wanted in zip(found, shape, strict=True)
-        )
-        require(fits, f"{name} has shape {found}, where {shape} is expected")
-        size = math.prod(found) * kind.itemsize
-        require(size == len(content) - stream.tell(), f"{name} does not have its declared size")
-        values = np.frombuffer(content, kind, offset=stream.tell()).reshape(found)
+        shape, fortran, kind = np.lib.format.read_array_header_1_0(stream)
+        require(kind.str in dtypes and not fortran, f"{name} is not {dtypes[0]} in C order")
+        size = math.prod(shape) * kind.itemsize
+        is_whole = min(shape, default=0) >= 0 and size == len(content) - stream.tell()
+        require(is_whole, f"{name} does not have its declared size")
+        values = np.frombuffer(content, kind, offset=stream.tell()).reshape(shape)
         return values.astype(kind.newbyteorder("="))
 
     def _bytes(self, name: str) -> bytes:

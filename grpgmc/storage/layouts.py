@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from grpgmc import checks
+from grpgmc.checks import require
 from grpgmc.design import Layout, Smooth
 from grpgmc.families import Family
 from grpgmc.formula import FormulaEncoder, encoder_from_dict
-from grpgmc.formula.records import require
 from grpgmc.grouping import Grouping
 from grpgmc.inputs.state import expect, label_from_json, labels_from_json
 from grpgmc.matrix_design import MatrixEncoder

@@ -9,10 +9,10 @@ import numpy as np
 from grpgmc import checks
 from grpgmc.arrays import Indices
 from grpgmc.catalog import PENALTIES, Entry
+from grpgmc.checks import require
 from grpgmc.design import Layout
 from grpgmc.families import FAMILIES, Family
-from grpgmc.families.baseline import Baseline
-from grpgmc.formula.records import require
+from grpgmc.families.nuisance import Nuisance
 from grpgmc.inputs.state import expect, label_from_json
 from grpgmc.record import Curve, Path, Record
 from grpgmc.selection.criteria import CRITERIA
@@ -67,7 +67,9 @@ def read_record(header: Json, archive: Archive, env: Mapping[str, Any] | None) -
         likelihood_constant=real(header, "likelihood_constant"),
         dispersion=_optional(header, "dispersion"),
         working_dispersion=checks.number("dispersion", header["working_dispersion"], 0, ends="()"),
-        baseline=_baseline(archive, layout) if "baseline" in parts else None,
+        nuisance=_nuisance(archive, layout, family)
+        if family.nuisance and family.nuisance.name in parts
+        else None,
         residual_quantiles=quantiles,
     )
 
@@ -75,7 +77,10 @@ def read_record(header: Json, archive: Archive, env: Mapping[str, Any] | None) -
 def _family(header: Json) -> Family:
     usual = FAMILIES[choice(header, "family", FAMILIES)]
     options = {k: label_from_json(v) for k, v in expect(header["family_options"], dict).items()}
-    require(options.keys() == asdict(usual).keys(), "it has another family's options")
+    require(
+        usual.options.keys() <= options.keys() <= asdict(usual).keys(),
+        "it has another family's options",
+    )
     return replace(usual, **options)
 
 
@@ -103,15 +108,9 @@ def _optional(header: Json, name: str) -> float | None:
     return real(header, name)
 
 
-def _baseline(archive: Archive, layout: Layout) -> Baseline:
-    strata = archive.array("baseline/strata", INTEGER, None)
-    times = archive.array("baseline/times", FLOAT, len(strata))
-    log_hazard = archive.array("baseline/log_hazard", FLOAT, len(strata))
-    is_sorted = np.array_equal(np.lexsort((times, strata)), range(len(times)))
-    require(len(times) and np.isfinite(times).all() and is_sorted, "baseline/times is not in order")
-    require(0 <= strata[0] <= strata[-1] < max(len(layout.strata), 1), "a stratum is out of range")
-    require(not np.isnan(log_hazard).any(), "baseline/log_hazard has NaN")
-    return Baseline(strata, times, log_hazard)
+def _nuisance(archive: Archive, layout: Layout, family: Family) -> Nuisance:
+    assert family.nuisance is not None
+    return family.nuisance.checked(archive.folder(family.nuisance.name), len(layout.strata) or 1)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from grpgmc import checks
-from grpgmc.formula.records import require
+from grpgmc.checks import require
 from grpgmc.inputs.state import expect, label_from_json
 from grpgmc.storage.writing import Json
 

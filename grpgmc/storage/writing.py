@@ -67,12 +67,8 @@ def _optional_parts(record: Record) -> dict[str, Arrays]:
         parts["group_copies"] = {"group_copies": _as(INTEGER, record.grouping.copies)}
     if record.residual_quantiles is not None:
         parts["residual_quantiles"] = {"residual_quantiles": _as(FLOAT, record.residual_quantiles)}
-    if record.baseline is not None:
-        parts["baseline"] = {
-            "baseline/strata": _as(INTEGER, record.baseline.strata),
-            "baseline/times": _as(FLOAT, record.baseline.times),
-            "baseline/log_hazard": _as(FLOAT, record.baseline.log_hazard),
-        }
+    if (nuisance := record.nuisance) is not None:
+        parts[nuisance.name] = {f"{nuisance.name}/{k}": v for k, v in vars(nuisance).items()}
     return parts
 
 

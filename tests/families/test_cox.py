@@ -37,7 +37,7 @@ def test_coxph_and_survfit(ties, kind):
     discordance = loss.held_out(rows, rows, "concordance")(eta[None])[0]
     assert_allclose(1 - discordance, R[f"{name} concordance"])
     link, times = (eta[0] + loss.offset)[:3], [0.5, 1, 2, 5.5, 12, 30, 1000]
-    curves = loss.baseline(eta).survival(link, None if strata is None else np.arange(3), times)
+    curves = loss.nuisance(eta).survival(link, None if strata is None else np.arange(3), times)
     assert_allclose(curves.ravel(), R[f"{name} survival"], atol=1e-9)
 
 
@@ -131,7 +131,7 @@ def test_survival_far_from_zero_and_where_something_is_missing():
     data.y[data.strata == 1, -1] = 0
     loss, link, strata = data.loss(), np.array([0.3, 0.3, np.nan, 0.3]), np.array([2, 1, 0, -1])
     near, far = (
-        loss.baseline(data.X[None, :, 0] + shift).survival(link + shift, strata, [0, 5])
+        loss.nuisance(data.X[None, :, 0] + shift).survival(link + shift, strata, [0, 5])
         for shift in (0, 5000)
     )
     assert_allclose(far, near)
