@@ -2,17 +2,21 @@
 
 import zlib
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Literal, Protocol, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
-from grpgmc.families.base import Family, Loss
+from grpgmc.families.base import Family, Loss, ResponseColumns
+from grpgmc.inputs.columns import Label, RowValues
 from grpgmc.inputs.rows import refuse_unlabelled
-from grpgmc.inputs.table import Rows, Table, check_index, is_table
+from grpgmc.inputs.state import State
+from grpgmc.inputs.table import Frame, RowIndex, Table, check_index, is_table
+
+type UnseenRule = Literal["error", "mean"]
 
 MISSING_LABEL = "(missing)"  # The level that a factor's missing values become.
 _CHECKED_CELLS = 1 << 20  # At a time: a strided matrix is copied in blocks of this size.
@@ -28,20 +32,53 @@ class NewRows:
     strata: Indices | None = None  # Positions in the layout's strata, or −1 where missing.
 
 
+class Predictors(Protocol):
+    """A formula's variables, or a matrix with its gaps: what a design's columns are made from."""
+
+    def take(self, rows: Indices) -> Self:
+        """Return some of the rows."""
+
+    def learn(self, design: Design) -> Design:
+        """Return a design of these rows with its columns made afresh from them."""
+
+
+@dataclass(frozen=True)
+class RawRows:
+    """A design's rows before anything was learnt from them. Encoders take them as new data."""
+
+    predictors: Predictors
+    response: ResponseColumns
+    offset: Vector | None  # The fit's ``offset`` argument, without a formula's own offsets.
+    index: pd.Index
+
+    def take(self, rows: Indices) -> RawRows:
+        response = {name: column.take(rows) for name, column in self.response.items()}
+        return RawRows(
+            self.predictors.take(rows), response, _at(self.offset, rows), self.index[rows]
+        )
+
+
 class Encoder(Protocol):
     """Turns new data into the columns of a design. It holds constants, never rows."""
 
+    @property
+    def weights(self) -> str | None:
+        """The name of the column of weights, if the fit was given one."""
+
     def encode(
         self,
-        new: Any,
+        new: Frame,
         needed: Mask,
-        offset: Any = None,
-        unseen: str = "error",
+        offset: RowValues = None,
+        unseen: UnseenRule = "error",
         strata: bool = False,
     ) -> NewRows:
         """Build the ``needed`` columns, in order, the total offset and, if asked, the strata."""
 
-    def to_dict(self) -> dict[str, Any]:
+    def response(self, new: Frame) -> ResponseColumns:
+        """Return the response's columns, gaps included, as they were evaluated in training."""
+
+    def to_dict(self) -> State:
         """Return plain JSON values from which the encoder can be rebuilt."""
 
 
@@ -65,11 +102,11 @@ class Layout:
     formula: str | None = None
     parents: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Of each interaction.
     references: Mapping[str, str] = field(default_factory=dict)  # Each factor's reference level.
-    classes: tuple[Any, ...] | None = None  # The labels of a response's classes 0, 1, ….
+    classes: tuple[Label, ...] | None = None  # The labels of a response's classes 0, 1, ….
     # Where the linear predictor has several columns: the classes, or the responses' names.
     outputs: tuple[Hashable, ...] = ()
     trials: bool = False  # Whether the weights are a binomial response's numbers of trials.
-    strata: tuple[Any, ...] = ()  # The labels of a Cox model's strata.
+    strata: tuple[Label, ...] = ()  # The labels of a Cox model's strata.
     curves: Mapping[str, Smooth] = field(default_factory=dict)  # By the curve's term, "s(x)".
     indicators: tuple[int, ...] = ()  # The columns that mark the rows where a term was filled.
     n_dropped: int = 0  # Rows dropped for missing values.
@@ -92,18 +129,47 @@ class Design:
     offset: Vector | None
     index: pd.Index  # The data's own index, for the rows kept.
     kept: Mask  # One entry per row of the data as given.
-    data: Any = None  # The data as given, where fold labels are looked up by name.
+    data: Frame = None  # A snapshot of the data, where fold labels are looked up by name.
     variables: pd.DataFrame | None = None  # The formula's cleaned variables, for the rows kept.
     indexed: bool = True  # False where the data had no index, so that ``index`` holds positions.
     strata: Indices | None = None  # Each row's position in the layout's strata.
     row_groups: Indices | None = None  # Each row's person, clinic or firm, numbered from 0.
     checksum: int | None = None  # Of X, where it is the user's own memory. All else is a copy.
+    raw: RawRows | None = None  # None only for a partition.
 
     def loss(self, family: Family, standardize: bool) -> Loss:
         """Return a family's loss on all rows. ``standardize`` is for several responses."""
         rows = (self.y, self.weights, self.offset)
         trials = self.layout.trials
         return family.loss(*rows, strata=self.strata, trials=trials, standardize=standardize)
+
+    def take(self, rows: Indices) -> Design:
+        """Return the design on some of its rows, by position, as if there had been no others.
+
+        Knots, levels and fills are learnt again. The response keeps its meaning, and a term that
+        depends on other rows its values. Columns can no longer be looked up by name.
+        """
+        raw = self.as_new(rows)
+        groups = _at(self.row_groups, rows)
+        taken = replace(
+            self,
+            y=self.y[rows],
+            weights=_at(self.weights, rows),
+            offset=raw.offset,
+            index=raw.index,
+            kept=np.ones(len(raw.index), dtype=bool),
+            data=None,
+            row_groups=None if groups is None else pd.factorize(groups)[0],
+            checksum=None,
+            raw=raw,
+        )
+        return raw.predictors.learn(taken)
+
+    def as_new(self, rows: Indices) -> RawRows:
+        """Return some rows as new data, for the encoder of this design or of any `take` of it."""
+        raw = self.checked().raw
+        assert raw is not None
+        return raw.take(np.arange(len(self.y))[rows])
 
     def checked(self) -> Design:
         """Return the design, unless the user has since written to the memory that it shares."""
@@ -115,10 +181,14 @@ class Design:
         return self
 
 
-def row_values(design: Design, values: Any, name: str) -> np.ndarray:
+def _at(values: np.ndarray | None, rows: Indices) -> np.ndarray | None:
+    return None if values is None else values[rows]
+
+
+def row_values(design: Design, values: RowValues, name: str) -> np.ndarray:
     """Return one label per kept row, from one label per given row or from a column's name."""
     named = isinstance(values, str) and is_table(design.data)
-    rows = Table(design.data) if named else Rows(len(design.kept))
+    rows = Table(design.data) if named else RowIndex(len(design.kept))
     column = rows.lookup(values, name).take(design.kept)
     if isinstance(values, pd.Series) and design.indexed:
         check_index(values.index[design.kept], design.index, name)

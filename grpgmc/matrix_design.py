@@ -3,21 +3,28 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from types import NoneType
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from grpgmc import checks, families
-from grpgmc.arrays import Mask, Vector
-from grpgmc.design import Design, Layout, NewRows, checksum
-from grpgmc.families.base import Family
-from grpgmc.inputs.columns import clean
-from grpgmc.inputs.filling import fill, indicator_name, observed_means
-from grpgmc.inputs.rows import RowOptions, new_offset, offset_source, refuse_infinite
-from grpgmc.inputs.state import expect, label_to_json, labels_from_json, numbers_from_json
-from grpgmc.inputs.table import Rows, Table, is_table
+from grpgmc.arrays import Indices, Mask, Vector
+from grpgmc.design import Design, Layout, NewRows, RawRows, UnseenRule, checksum
+from grpgmc.errors import listed
+from grpgmc.families.base import Family, ResponseColumns
+from grpgmc.inputs.columns import RowValues, clean
+from grpgmc.inputs.filling import (
+    ROWS_FOR_AN_INDICATOR,
+    AnyMatrix,
+    fill,
+    indicator_name,
+    observed_means,
+)
+from grpgmc.inputs.rows import MissingRule, RowOptions, new_offset, refuse_infinite
+from grpgmc.inputs.state import State, expect, label_to_json, labels_from_json, numbers_from_json
+from grpgmc.inputs.table import Frame, RowIndex, Table, is_list_of_rows, is_table
 from grpgmc.inputs.text import as_numbers
 from grpgmc.response import is_list_of_names, read_response, response_columns, with_response
 
@@ -32,7 +39,9 @@ class MatrixEncoder:
 
     columns: tuple[Hashable, ...]
     named: bool
-    offset: str | bool
+    offset: str | bool  # A column's name, or else whether the fit was given an offset.
+    weights: str | None
+    responses: tuple[Hashable, ...]  # The names of the response's columns.
     means: tuple[float, ...] | None = None  # Of the columns, if they fill gaps.
     filled: tuple[int, ...] = ()  # The columns that have an indicator. Those follow all the rest.
 
@@ -45,10 +54,10 @@ class MatrixEncoder:
 
     def encode(
         self,
-        new: Any,
+        new: Frame,
         needed: Mask,
-        offset: Any = None,
-        unseen: str = "error",
+        offset: RowValues = None,
+        unseen: UnseenRule = "error",
         strata: bool = False,
     ) -> NewRows:
         """Return the ``needed`` columns and the offset of new rows."""
@@ -56,19 +65,10 @@ class MatrixEncoder:
         own, marks = np.split(np.asarray(needed, dtype=bool), [len(self.columns)])
         marked = np.array(self.filled, dtype=int)[marks]
         positions = np.union1d(np.flatnonzero(own), marked)
-        names = [self.columns[position] for position in positions]
-        if isinstance(new, pd.Series) and self.named and set(self.columns) <= set(new.index):
-            new = new.to_dict()
-        rows: Rows
-        if is_table(new):
-            rows = table = Table(new, "the new data")
-            X = _from_table(table, self._names_in(table, offset, positions))
-        else:
-            X = _from_array(new, one_row=len(self.columns) > 1)
-            self._check_width(X.shape[1])
-            rows = Rows(X.shape[0], _index_of(new) if len(self.columns) == 1 else None)
-            X = X[:, positions]
-        _refuse_infinite(X, names)
+        X, rows = self._read(new, offset, positions)
+        _refuse_infinite(X, [self.columns[position] for position in positions])
+        if isinstance(new, RawRows) and offset is None:
+            offset = new.offset
         if self.means is not None:
             X = fill(
                 X, np.array(self.means)[positions], np.searchsorted(positions, marked).tolist()
@@ -76,18 +76,39 @@ class MatrixEncoder:
             X = X[:, np.flatnonzero(np.r_[own[positions], marks[marks]])]
         return NewRows(X, new_offset(rows, offset, self.offset), rows.index)
 
-    def to_dict(self) -> dict[str, Any]:
+    def response(self, new: Frame) -> ResponseColumns:
+        """Return the columns of new data that have the response's names."""
+        if isinstance(new, RawRows):
+            return new.response
+        if not self._has_names(new):
+            raise ValueError(
+                "the new data must hold the response too. Pass a DataFrame with the predictors "
+                f"and {listed(self.responses)}."
+            )
+        table = Table.of_new(new)
+        table.require_response(self.responses)
+        return {name: table.column(name) for name in self.responses}
+
+    def to_dict(self) -> State:
         """Return plain JSON values from which the encoder can be rebuilt."""
         columns = [label_to_json(name) for name in self.columns]
         state = {"kind": "matrix", "columns": columns, "named": self.named, "offset": self.offset}
+        state |= {"weights": self.weights, "responses": list(map(label_to_json, self.responses))}
         if self.means is not None:
             state |= {"means": list(self.means), "filled": list(self.filled)}
         return state
 
     @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> MatrixEncoder:
+    def from_dict(cls, state: State, response: str) -> MatrixEncoder:
+        """Undo `to_dict`. Before format 3, only the layout's ``response`` named its columns."""
         columns = labels_from_json(state["columns"])
-        encoder = cls(columns, expect(state["named"], bool), expect(state["offset"], str, bool))
+        encoder = cls(
+            columns,
+            expect(state["named"], bool),
+            expect(state["offset"], str, bool),
+            expect(state.get("weights"), str, NoneType),
+            labels_from_json(state.get("responses", response.split(", "))),
+        )
         if "means" not in state:
             return encoder
         filled = tuple(expect(place, int) for place in expect(state["filled"], list))
@@ -97,14 +118,31 @@ class MatrixEncoder:
             encoder, means=numbers_from_json(state["means"], len(columns)), filled=filled
         )
 
-    def _names_in(self, table: Table, offset: Any, positions: np.ndarray) -> list[Hashable]:
-        names: Sequence[Hashable] = self.columns
-        if not self.named and not all(name in table.names for name in names):
-            names = _predictors(table, offset)
-            self._check_width(len(names))
-        for name in names:
-            table.require(name)
-        return [names[position] for position in positions]
+    def _has_names(self, new: Frame) -> bool:
+        if isinstance(new, pd.Series):  # One row, or else one column.
+            return self.named and not set(self.columns).isdisjoint(new.index)
+        return is_table(new) or is_list_of_rows(new)
+
+    def _read(
+        self, new: Frame, offset: RowValues, positions: Indices
+    ) -> tuple[AnyMatrix, RowIndex]:
+        """Return some columns of new rows, with their gaps."""
+        if isinstance(new, RawRows):
+            assert isinstance(new.predictors, MatrixPredictors)
+            return new.predictors.X[:, positions], RowIndex(len(new.index), new.index)
+        if self._has_names(new):
+            table = Table.of_new(new)
+            names = self.columns
+            if not self.named and not all(name in table.names for name in names):
+                names = _predictors(table, offset)
+                if len(names) > len(self.columns):
+                    names = _predictors(table, offset, *self.responses)
+                self._check_width(len(names))
+            return _from_table(table, [names[position] for position in positions]), table
+        X = _from_array(new, one_row=len(self.columns) > 1)
+        self._check_width(X.shape[1])
+        index = _index_of(new) if len(self.columns) == 1 else None
+        return X[:, positions], RowIndex(X.shape[0], index)
 
     def _check_width(self, width: int) -> None:
         if width != len(self.columns):
@@ -114,16 +152,46 @@ class MatrixEncoder:
             )
 
 
+@dataclass(frozen=True)
+class MatrixPredictors:
+    """A matrix as it was before its gaps were filled."""
+
+    X: AnyMatrix
+    encoder: MatrixEncoder  # Without any means.
+    fills: bool
+
+    def take(self, rows: Indices) -> MatrixPredictors:
+        return replace(self, X=self.X[rows])
+
+    def learn(self, design: Design) -> Design:
+        """Return a design of these rows, with their gaps filled if that is asked for."""
+        if not self.fills:
+            return replace(design, X=self.X)
+        means, gaps = observed_means(self.X, design.weights)
+        filled = tuple(np.flatnonzero(gaps >= ROWS_FOR_AN_INDICATOR).tolist())
+        encoder = replace(self.encoder, means=tuple(means.tolist()), filled=filled)
+        columns, terms = encoder.described()
+        if clash := set(encoder.columns) & set(columns[len(means) :]):
+            raise ValueError(f"X has a column {clash.pop()!r}, an indicator's name. Rename it.")
+        indicators = tuple(range(len(means), len(columns)))
+        layout = replace(
+            design.layout, columns=columns, terms=terms, encoder=encoder, indicators=indicators
+        )
+        return replace(
+            design, layout=layout, X=fill(self.X, means, filled) if gaps.any() else self.X
+        )
+
+
 def matrix_design(
-    y: Any,
-    X: Any,
+    y: RowValues,
+    X: AnyMatrix,
     *,
     family: str | Family = "gaussian",
-    weights: Any = None,
-    offset: Any = None,
-    row_groups: Any = None,
+    weights: RowValues = None,
+    offset: RowValues = None,
+    row_groups: RowValues = None,
     intercept: bool = True,
-    missing: str | None = None,
+    missing: MissingRule | None = None,
 ) -> Design:
     """Check a response and a matrix, and keep their complete rows of positive weight."""
     family = families.named(family)
@@ -132,20 +200,21 @@ def matrix_design(
     data = X
     if isinstance(X, pd.Series) and X.name is not None:
         X = X.to_frame()
-    rows: Rows
+    rows: RowIndex
     if named := is_table(X):
         rows = table = Table(X, "X")
-        columns = response_columns(table, y)
+        columns = response_columns(table, y, family)
         names = _predictors(table, *options.columns(), *(y if is_list_of_names(y, table) else [y]))
         X = _from_table(table, names)
         refuse_intercept_name(names, intercept)
     else:
         X = _from_array(X, one_row=False)
-        rows = Rows(X.shape[0], _index_of(data))
+        rows = RowIndex(X.shape[0], _index_of(data))
         names = _default_names(X.shape[1])
-        columns = response_columns(rows, y)
+        columns = response_columns(rows, y, family)
     if not names:
         raise ValueError("X has no columns. Give at least one predictor.")
+    family = family.coded(columns)
     name = ", ".join(map(str, columns))
     unanswered = np.any([column.missing() for column in columns.values()], axis=0)
     gaps = {str(names[place]): np.isnan(values) for place, values in _not_finite(X)}
@@ -154,33 +223,19 @@ def matrix_design(
     gaps[name] = unanswered | gaps.get(name, False)
     sample = options.sample(rows, gaps, unanswered)
     sample.census.report(missing)
-    columns = {key: column.take(sample.kept) for key, column in columns.items()}
-    response, sample = read_response(family, columns, name, sample)
+    response, sample = read_response(family, _on_rows(columns, sample.kept), name, sample)
     if not sample.kept.all():
         X = X[sample.kept]
     if not is_finite:
         _refuse_infinite(X, names)
-    encoder = MatrixEncoder(names, named, offset_source(offset))
-    if missing == "fill":
-        means, lacking = observed_means(X, sample.weights)
-        filled = tuple(np.flatnonzero(lacking).tolist())
-        encoder = replace(encoder, means=tuple(means.tolist()), filled=filled)
-        X = fill(X, means, filled) if filled else X
-        if clash := set(names) & set(encoder.described()[0][len(names) :]):
-            raise ValueError(f"X has a column {clash.pop()!r}, an indicator's name. Rename it.")
-    layout = Layout(
-        name,
-        *encoder.described(),
-        intercept,
-        encoder,
-        indicators=tuple(range(len(names), X.shape[1])),
-        n_dropped=sample.census.dropped,
-    )
+    encoder = MatrixEncoder(names, named, *options.names(), tuple(columns))
+    layout = Layout(name, names, names, intercept, encoder, n_dropped=sample.census.dropped)
     is_shared = not sparse.issparse(X) and (X is data or not X.flags.owndata)
-    if is_shared and X.size <= _COPIED_CELLS:
+    if is_shared and (X.size <= _COPIED_CELLS or not is_finite):  # Only the filled X is watched.
         X = X.copy(order="K")
         is_shared = False
-    return Design(
+    predictors = MatrixPredictors(X, encoder, fills=missing == "fill")
+    design = Design(
         with_response(layout, family, response),
         X,
         response.y,
@@ -188,14 +243,20 @@ def matrix_design(
         sample.offset,
         sample.index,
         sample.kept,
-        data,
+        rows.snapshot() if isinstance(rows, Table) else None,
         indexed=rows.index is not None,
         row_groups=sample.group_numbers(),
         checksum=checksum(X) if is_shared else None,
+        raw=RawRows(predictors, _on_rows(columns, sample.kept), sample.offset, sample.index),
     )
+    return predictors.learn(design)
 
 
-def check_request(needed: Mask, width: int, unseen: str) -> None:
+def _on_rows(columns: ResponseColumns, rows: Mask) -> ResponseColumns:
+    return {name: column.take(rows) for name, column in columns.items()}
+
+
+def check_request(needed: Mask, width: int, unseen: UnseenRule) -> None:
     """Refuse an unknown option, and coefficients that are not those of an encoder's columns."""
     checks.choice("unseen", unseen, ("error", "mean"))
     if len(needed) != width:
@@ -218,17 +279,19 @@ def _default_names(count: int) -> tuple[Hashable, ...]:
     return tuple(f"x{position}" for position in range(count))
 
 
-def _index_of(values: Any) -> pd.Index | None:
+def _index_of(values: RowValues) -> pd.Index | None:
     return values.index if isinstance(values, pd.Series) else None
 
 
-def _predictors(table: Table, *arguments: Any) -> tuple[Hashable, ...]:
+def _predictors(table: Table, *arguments: RowValues) -> tuple[Hashable, ...]:
     """Return the columns that no argument names."""
     taken = {argument for argument in arguments if isinstance(argument, str)}
     return tuple(name for name in table.names if name not in taken)
 
 
 def _from_table(table: Table, names: Sequence[Hashable]) -> np.ndarray:
+    for name in names:
+        table.require(name)
     frame = table.data
     if isinstance(frame, pd.DataFrame) and frame.columns.is_unique:
         numeric = all(isinstance(d, np.dtype) and d.kind in "fiub" for d in set(frame.dtypes))
@@ -241,7 +304,7 @@ def _from_table(table: Table, names: Sequence[Hashable]) -> np.ndarray:
     return X
 
 
-def _from_array(X: Any, one_row: bool) -> Any:
+def _from_array(X: AnyMatrix, one_row: bool) -> AnyMatrix:
     """Return float64 in two dimensions. A vector is one row or one column."""
     if not sparse.issparse(X) and not isinstance(X, np.ndarray):
         if not hasattr(X, "__len__") or isinstance(X, str) or hasattr(X, "__dask_graph__"):
@@ -270,7 +333,7 @@ def _from_array(X: Any, one_row: bool) -> Any:
     return numbers
 
 
-def _not_finite(X: Any) -> Iterator[tuple[int, Vector]]:
+def _not_finite(X: AnyMatrix) -> Iterator[tuple[int, Vector]]:
     """Yield the position and values of each column that may have a gap or an infinity."""
     is_sparse = sparse.issparse(X)
     # A finite sum shows that every entry is finite, with no temporary of X's size.
@@ -282,6 +345,6 @@ def _not_finite(X: Any) -> Iterator[tuple[int, Vector]]:
         yield position, X[:, [position]].toarray()[:, 0] if is_sparse else X[:, position]
 
 
-def _refuse_infinite(X: Any, names: Sequence[Hashable]) -> None:
+def _refuse_infinite(X: AnyMatrix, names: Sequence[Hashable]) -> None:
     for position, values in _not_finite(X):
         refuse_infinite(values, f"column {names[position]!r}")

@@ -12,7 +12,7 @@ from grpgmc.arrays import Mask, Matrix, Vector
 from grpgmc.formula.chunks import Chunk
 from grpgmc.formula.evaluation import Evaluator
 from grpgmc.formula.factors import MISSING, UNSEEN
-from grpgmc.formula.terms import Block, Term
+from grpgmc.formula.terms import Crossing, Term
 
 _LIMIT_VARIABLE = "GRPGMC_MAX_DESIGN_GB"
 _DEFAULT_LIMIT_GB = 8
@@ -161,7 +161,7 @@ def _entries(
 
 
 def _block_entries(
-    term: Term, block: Block, values: list[np.ndarray], targets: np.ndarray
+    term: Term, block: Crossing, values: list[np.ndarray], targets: np.ndarray
 ) -> Iterator[Entries]:
     """Let the indicators pick each row's cell, and multiply the other factors into it."""
     cell: Any = None

@@ -28,14 +28,15 @@ from grpgmc.formula.strata import Strata
 from grpgmc.formula.summaries import Learner, Query, learn
 from grpgmc.formula.syntax import Formula
 from grpgmc.formula.terms import Term, code_terms, find_parents
-from grpgmc.inputs.rows import RowOptions, Sample, offset_source
+from grpgmc.inputs.rows import KeptRows, OptionNames
+from grpgmc.inputs.table import Frame
 from grpgmc.matrix_design import refuse_intercept_name
 
 _VALUES_FOR_A_CURVE = 7  # In s(.), a column with fewer is a code or a count, and stays straight.
 
 
 @dataclass(frozen=True)
-class Source:
+class TrainingRows:
     """The training rows, as something that answers queries."""
 
     ask: Callable[[Query], Any]
@@ -45,7 +46,7 @@ class Source:
     whole: Chunk | None = None  # All the rows, if they are in memory.
 
     @classmethod
-    def of(cls, chunk: Chunk, n_dropped: int = 0) -> Source:
+    def of(cls, chunk: Chunk, n_dropped: int = 0) -> TrainingRows:
         variables = {name: Variable.of(column) for name, column in chunk.columns.items()}
         return cls(lambda query: query.summarise(chunk), variables, n_dropped, chunk.count, chunk)
 
@@ -56,32 +57,26 @@ class Blueprint:
 
     layout: Layout
     encoder: FormulaEncoder
-    responses: tuple[Factor, ...]
     is_sparse: bool
 
-    def design(self, chunk: Chunk, sample: Sample, y: Matrix, data: Any) -> Design:
+    def filled_in(self, design: Design, chunk: Chunk) -> Design:
+        """Give a design its columns and strata, and add the formula's offsets to its own."""
         encoder = self.encoder
         everything = np.ones(len(self.layout.columns), dtype=bool)
         X = assemble(
             encoder.terms, encoder.evaluator, chunk, self.is_sparse, everything, encoder.fills
         )
-        offset = encoder.total_offset(chunk, sample.offset)
+        offset = encoder.total_offset(chunk, design.offset)
         strata = encoder.strata.codes(encoder.evaluator, chunk) if encoder.strata else None
-        return Design(
-            self.layout,
-            X,
-            y,
-            sample.weights,
-            offset,
-            sample.index,
-            sample.kept,
-            data,
-            strata=strata,
-        )
+        return replace(design, layout=self.layout, X=X, offset=offset, strata=strata)
+
+    def design(self, chunk: Chunk, sample: KeptRows, y: Matrix, data: Frame) -> Design:
+        rows = (y, sample.weights, sample.offset, sample.index, sample.kept, data)
+        return self.filled_in(Design(self.layout, np.empty((len(y), 0)), *rows), chunk)
 
 
 def draw_up(
-    formula: Formula, evaluator: Evaluator, source: Source, options: RowOptions
+    formula: Formula, evaluator: Evaluator, source: TrainingRows, names: OptionNames, fills: bool
 ) -> Blueprint:
     """Learn the transforms' constants, then the levels, then choose each term's coding."""
     formula, curves, notes = _learn_curves(formula, evaluator, source)
@@ -103,7 +98,6 @@ def draw_up(
     ]
     terms = code_terms(written, formula.intercept)
     is_sparse = wants_sparse(terms, source.rows_in_memory)
-    fills = options.missing == "fill"
     by_factor = {id(own.factor): own for own in learnt}
     means = [learn_means(term, by_factor, evaluator, fills, term.label in curves) for term in terms]
     terms = tuple(learn(means, source.ask))
@@ -113,20 +107,24 @@ def draw_up(
         strata = Strata.learn(formula.strata, evaluator, source.whole)
         used += strata.factors
     variables = {name: source.variables[name] for f in used for name in f.expression.variables}
-    warn_of_unnamed(variables)
+    is_repeat = source.whole is not None and source.whole.is_drawn
+    if not is_repeat:
+        warn_of_unnamed(variables)
+    used += responses
     encoder = FormulaEncoder(
-        variables,
+        {name: source.variables[name] for f in used for name in f.expression.variables},
         terms,
         offsets,
-        offset_source(options.offset),
+        *names,
         _restricted(evaluator, used),
         strata,
         fills,
+        responses,
     )
     references = _references(terms)
     ends = np.cumsum([term.width for term in terms]).tolist()
     notes += notes_on_levels(learnt, references)
-    if source.whole and source.n_dropped:
+    if source.whole and source.n_dropped and not is_repeat:
         notes += notes_on_dropping(source.whole, variables)
     layout = Layout(
         response=formula.response.label,
@@ -143,11 +141,11 @@ def draw_up(
         n_dropped=source.n_dropped,
         notes=tuple(notes),
     )
-    return Blueprint(layout, encoder, responses, is_sparse)
+    return Blueprint(layout, encoder, is_sparse)
 
 
 def _learn_curves(
-    formula: Formula, evaluator: Evaluator, source: Source
+    formula: Formula, evaluator: Evaluator, source: TrainingRows
 ) -> tuple[Formula, dict[str, Smooth], list[str]]:
     """Learn all transforms, and keep only the curves whose variables have enough values."""
 
@@ -158,7 +156,7 @@ def _learn_curves(
     dropped = {
         k
         for k, line in implied.items()
-        if source.variables.get(line.variables[0], Variable("")).kind != "number"
+        if source.variables.get(line.variables[0], Variable("text")).kind != "number"
     }
     learn_transforms(without(dropped).expressions(), evaluator, source)
     labels = {term[0].code: term[0].label for term in without(dropped).terms if len(term) == 1}
@@ -178,7 +176,7 @@ def _learn_curves(
 
 
 def learn_transforms(
-    expressions: Iterable[Expression], evaluator: Evaluator, source: Source
+    expressions: Iterable[Expression], evaluator: Evaluator, source: TrainingRows
 ) -> None:
     """Learn inner calls before the calls that hold them."""
     stages: dict[int, dict[str, tuple[ast.Call, str]]] = defaultdict(dict)

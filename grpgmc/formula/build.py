@@ -1,45 +1,42 @@
 """The way in: a formula and data become a design."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from grpgmc import families
-from grpgmc.design import Design, Partitions
+from grpgmc.arrays import Indices
+from grpgmc.design import Design, Partitions, RawRows
 from grpgmc.families.base import Family
-from grpgmc.formula.blueprint import Source, draw_up, learn_transforms
+from grpgmc.formula.blueprint import TrainingRows, draw_up, learn_transforms
+from grpgmc.formula.chunks import Chunk
 from grpgmc.formula.evaluation import Evaluator
-from grpgmc.formula.partitions import is_dask, partitioned_design, refuse_what_needs_rows
+from grpgmc.formula.partitions import header, is_dask, partitioned_design, refuse_what_needs_rows
 from grpgmc.formula.reading import Reader
 from grpgmc.formula.scope import Scope, caller_variables
 from grpgmc.formula.syntax import Formula, parse
-from grpgmc.inputs.rows import RowOptions
-from grpgmc.inputs.table import Table
+from grpgmc.inputs.columns import RowValues
+from grpgmc.inputs.rows import MissingRule, OptionNames, RowOptions
+from grpgmc.inputs.table import Frame, Table
 from grpgmc.response import with_response
 
 
 def formula_design(
     formula: str,
-    data: Any,
+    data: Frame,
     *,
     family: str | Family | None = None,
-    weights: Any = None,
-    offset: Any = None,
-    row_groups: Any = None,
+    weights: RowValues = None,
+    offset: RowValues = None,
+    row_groups: RowValues = None,
     intercept: bool = True,
-    missing: str | None = None,
+    missing: MissingRule | None = None,
     env: Mapping[str, Any] | None = None,
     reserved: Iterable[str] = (),
 ) -> Design | Partitions:
     """Build the design of a formula. ``.`` leaves out the ``reserved`` columns."""
-    if env is not None and not isinstance(env, Mapping):
-        raise TypeError(f"env must be a dict of names, but is of type {type(env).__name__}.")
     options = RowOptions(weights, offset, row_groups, missing)
-    streamed = is_dask(data)
-    table = Table(data._meta if streamed else data)
-    scope = Scope(
-        table, caller_variables() if env is None else env, None if streamed else table.count
-    )
+    scope = _scope(data, env)
     reserved = [*options.columns(), *reserved]
     parsed = parse(formula, scope, reserved)
     family = _family(parsed, family)
@@ -48,37 +45,101 @@ def formula_design(
         parsed, intercept=(parsed.intercept and bool(intercept)) or not family.has_intercept
     )
     reader = Reader(parsed, Evaluator(scope.objects), options, family, scope.vectors)
-    if streamed:
-        refuse_what_needs_rows(family, options)
-        for name in reserved:
-            table.require(name)
-        return partitioned_design(reader, data, reserved)
-    chunk, sample = reader.read(table)
-    sample.census.report(missing)
-    learn_transforms(parsed.response.columns, reader.evaluator, Source.of(chunk))
-    response, chunk, sample = reader.respond(chunk, sample)
-    blueprint = draw_up(parsed, reader.evaluator, Source.of(chunk, sample.census.dropped), options)
-    layout = replace(blueprint.layout, intercept=parsed.intercept and family.has_intercept)
-    return replace(
-        blueprint.design(chunk, sample, response.y, data),
-        layout=with_response(layout, family, response),
-        variables=chunk.frame(sample.index),
-        indexed=table.index is not None,
-        row_groups=sample.group_numbers(),
-    )
+    if not is_dask(data):
+        return _design_in_memory(reader, scope.table)
+    refuse_what_needs_rows(family, options)
+    for name in reserved:
+        scope.table.require(name)
+    return partitioned_design(reader, data, reserved)
+
+
+def used_variables(
+    formula: str, data: Frame, env: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Return just those entries of ``env``, by default the caller's, that a formula uses."""
+    scope = _scope(data, env)
+    parse(formula, scope)
+    return scope.used
+
+
+def _scope(data: Frame, env: Mapping[str, Any] | None) -> Scope:
+    if env is None:
+        env = caller_variables()
+    if not isinstance(env, Mapping):
+        raise TypeError(f"env must be a dict of names, but is of type {type(env).__name__}.")
+    if is_dask(data):
+        return Scope(header(data), env, None)
+    table = Table(data)
+    return Scope(table, env, table.count)
 
 
 def _family(formula: Formula, given: str | Family | None) -> Family:
     """Return the family asked for, or the one that the formula implies."""
     is_survival = formula.response.is_survival
     family = families.named(("cox" if is_survival else "gaussian") if given is None else given)
-    if family.name != "cox" and is_survival:
+    if is_survival and family.response_call != "Surv":
         raise ValueError(
             f"{formula.response.label} needs family='cox', not {family.name!r}. Leave family out."
         )
-    if family.name != "cox" and formula.strata:
+    if formula.strata and not family.takes_strata:
         raise ValueError(
             "strata() needs a Cox model, with Surv(time, event) as the response. For an "
             "intercept in each level, add the factor as a term and name it in unpenalized."
         )
     return family
+
+
+def _design_in_memory(reader: Reader, table: Table) -> Design:
+    formula = reader.formula
+    evaluator = reader.evaluator
+    options = reader.options
+    chunk, sample = reader.read(table)
+    sample.census.report(options.missing)
+    learn_transforms(formula.response.columns, evaluator, TrainingRows.of(chunk))
+    reader = reader.coded(chunk)
+    response, chunk, sample = reader.respond(chunk, sample)
+    of_response = replace(evaluator, constants=dict(evaluator.constants))
+    fills = options.missing == "fill"
+    rows = TrainingRows.of(chunk, sample.census.dropped)
+    blueprint = draw_up(formula, evaluator, rows, options.names(), fills)
+    layout = replace(blueprint.layout, intercept=formula.intercept and reader.family.has_intercept)
+    predictors = FormulaPredictors(formula, of_response, chunk.afresh(), options.names(), fills)
+    return replace(
+        blueprint.design(chunk, sample, response.y, table.snapshot()),
+        layout=with_response(layout, reader.family, response),
+        variables=chunk.frame(sample.index),
+        indexed=table.index is not None,
+        row_groups=sample.group_numbers(),
+        raw=RawRows(predictors, reader.response(chunk), sample.offset, sample.index),
+    )
+
+
+@dataclass(frozen=True)
+class FormulaPredictors:
+    """The variables that a formula uses, from which it can be learnt again."""
+
+    formula: Formula
+    evaluator: Evaluator  # Its constants are the response's alone.
+    chunk: Chunk
+    names: OptionNames
+    fills: bool
+
+    def take(self, rows: Indices) -> FormulaPredictors:
+        return replace(self, chunk=self.chunk.draw(rows))
+
+    def learn(self, design: Design) -> Design:
+        """Return a design of these rows with its columns made afresh from them."""
+        old = design.layout
+        chunk = replace(self.chunk.afresh(), weights=design.weights)
+        evaluator = replace(self.evaluator, constants=dict(self.evaluator.constants))
+        blueprint = draw_up(self.formula, evaluator, TrainingRows.of(chunk), self.names, self.fills)
+        layout = replace(
+            blueprint.layout,
+            intercept=old.intercept,
+            family=old.family,
+            classes=old.classes,
+            outputs=old.outputs,
+            trials=old.trials,
+        )
+        design = blueprint.filled_in(design, chunk)
+        return replace(design, layout=layout, variables=chunk.frame(design.index))

@@ -2,14 +2,13 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from grpgmc.arrays import Indices, Vector
 from grpgmc.errors import listed
-from grpgmc.inputs.columns import Column, show
+from grpgmc.inputs.columns import Column, ColumnKind, Label, RowValues, show
 from grpgmc.inputs.rows import refuse_infinite
 from grpgmc.inputs.text import as_numbers
 
@@ -24,7 +23,9 @@ class Chunk:
     # All the rows as given, on which the code runs, and these rows' positions there.
     whole: Chunk | None = None
     rows: Indices | None = None
-    evaluated: dict[str, Column] = field(default_factory=dict)
+    is_drawn: bool = False  # If so, ``whole`` is a fit's rows, whose values these rows keep.
+    results: dict[str, Column] = field(default_factory=dict)  # As the code gave them.
+    evaluated: dict[str, Column] = field(default_factory=dict)  # Checked, and with their gaps.
 
     def alone(self, rows: Indices, names: Iterable[Hashable]) -> Chunk:
         """Return some rows as if there were no others."""
@@ -35,6 +36,14 @@ class Chunk:
         among = rows if self.rows is None else self.rows[rows]
         return replace(self.alone(rows, self.columns), whole=self.whole or self, rows=among)
 
+    def draw(self, rows: Indices) -> Chunk:
+        """Return some of a fit's rows, on which it is to be repeated."""
+        return replace(self.alone(rows, self.columns), whole=self, rows=rows, is_drawn=True)
+
+    def afresh(self) -> Chunk:
+        """Return the same rows with nothing evaluated, because other constants may be learnt."""
+        return replace(self, whole=self.whole and self.whole.afresh(), results={}, evaluated={})
+
     def row_weights(self) -> Vector:
         return np.ones(self.count) if self.weights is None else self.weights
 
@@ -43,16 +52,16 @@ class Chunk:
         return pd.DataFrame(arrays, copy=False).set_axis(index)
 
 
-def _for_frame(column: Column) -> Any:
+def _for_frame(column: Column) -> RowValues:
     if column.kind == "number":
-        return column.values.copy()
+        return column.values
     if column.kind == "time" or (column.kind == "boolean" and not column.missing().any()):
         return column.array()
     used = [level for level, count in column.tally().items() if count]
     return (column if len(used) == len(column.levels) else _recoded(column, used)).categorical()
 
 
-def _recoded(column: Column, levels: Iterable[Any]) -> Column:
+def _recoded(column: Column, levels: Iterable[Label]) -> Column:
     position = {level: code for code, level in enumerate(levels)}
     return replace(column, values=column.codes_among(position), levels=tuple(position))
 
@@ -61,8 +70,8 @@ def _recoded(column: Column, levels: Iterable[Any]) -> Column:
 class Variable:
     """A column's type in the training data. Only a categorical has ``levels``."""
 
-    kind: str
-    levels: tuple[Any, ...] = ()
+    kind: ColumnKind
+    levels: tuple[Label, ...] = ()
     ordered: bool = False
     integers: bool = False
 

@@ -1,26 +1,40 @@
 """What a formula has learnt, and how it turns new rows into the same columns."""
 
+import ast
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Protocol, runtime_checkable
 
 import numpy as np
-import pandas as pd
 
 from grpgmc.arrays import Mask, Matrix, Vector
-from grpgmc.design import NewRows
+from grpgmc.design import NewRows, RawRows, UnseenRule
+from grpgmc.families.base import ResponseColumns
 from grpgmc.formula.assembly import assemble, wants_sparse
 from grpgmc.formula.chunks import Chunk, Variable
 from grpgmc.formula.evaluation import Evaluator
 from grpgmc.formula.factors import Factor
 from grpgmc.formula.format_one import as_in_format_one
+from grpgmc.formula.programs import transform_calls
 from grpgmc.formula.records import write_encoder
+from grpgmc.formula.scope import Scope
 from grpgmc.formula.strata import Strata
+from grpgmc.formula.syntax import parse_response
 from grpgmc.formula.terms import Term
+from grpgmc.inputs.columns import RowValues
 from grpgmc.inputs.rows import new_offset
-from grpgmc.inputs.table import Table
+from grpgmc.inputs.state import State
+from grpgmc.inputs.table import Frame, RowIndex, Table
 from grpgmc.matrix_design import check_request
+
+
+@runtime_checkable
+class HasChunk(Protocol):
+    """The predictors of a formula's own design."""
+
+    @property
+    def chunk(self) -> Chunk: ...
 
 
 @dataclass(frozen=True)
@@ -31,23 +45,23 @@ class FormulaEncoder:
     terms: tuple[Term, ...]
     offsets: tuple[Factor, ...]  # The formula's own offset() terms.
     offset: str | bool  # The fit's `offset` argument: a column's name, or whether it was given.
+    weights: str | None  # The name of the column of weights, if the fit was given one.
     evaluator: Evaluator
     strata: Strata | None = None
     fills: bool = False  # Whether a missing term gets its training means.
+    responses: tuple[Factor, ...] = ()  # Files before format 3 lack them,
+    left_side: str = ""  # and have only this text.
 
     def encode(
         self,
-        new: Any,
+        new: Frame,
         needed: Mask,
-        offset: Any = None,
-        unseen: str = "error",
+        offset: RowValues = None,
+        unseen: UnseenRule = "error",
         strata: bool = False,
     ) -> NewRows:
         """Build the ``needed`` columns, in order, and the total offset."""
-        table = Table(new.to_dict() if isinstance(new, pd.Series) else new, "the new data")
-        used = [*self.offsets, *(factor for term in self.terms for factor in term.factors)]
-        for name in (name for factor in used for name in factor.expression.variables):
-            table.require(name)
+        table = new if isinstance(new, RawRows) else Table.of_new(new)
         if offset is not None and self.offsets and self.offset is False:
             raise ValueError(
                 f"offset= would be added to the formula's {self.offsets[0].expression.label}, "
@@ -63,11 +77,42 @@ class FormulaEncoder:
         columns = needed[chosen[self._term_of_column]]
         self._check_levels(terms, chunk, unseen)
         X = assemble(terms, self.evaluator, chunk, is_sparse, columns, self.fills)
-        total = self.total_offset(chunk, new_offset(table, offset, self.offset))
+        rows: RowIndex = RowIndex(chunk.count, table.index)
+        if isinstance(table, Table):
+            rows = table
+        elif offset is None:
+            offset = table.offset
+        total = self.total_offset(chunk, new_offset(rows, offset, self.offset))
         if not (strata and self.strata):
             return NewRows(X, total, table.index)
         codes = self.strata.codes(self.evaluator, self._read(table, self.strata.factors))
         return NewRows(X, total, table.index, codes)
+
+    def response(self, new: Frame) -> ResponseColumns:
+        """Return the response's columns, gaps included, as they were evaluated in training."""
+        if isinstance(new, RawRows):
+            return new.response
+        table = Table.of_new(new)
+        responses = self.responses or self._responses_as_written(table)
+        table.require_response(name for y in responses for name in y.expression.variables)
+        chunk = self._read(table, responses)
+        return {y.expression.label: self.evaluator.column(y.expression, chunk) for y in responses}
+
+    def _responses_as_written(self, table: Table) -> tuple[Factor, ...]:
+        """Read the left side of the formula again, with the new data's names as its columns."""
+        try:
+            columns = parse_response(
+                self.left_side, Scope(table, self.evaluator.objects, None)
+            ).columns
+            calls = [call for y in columns for call in transform_calls(y.tree())]
+            if any(ast.unparse(call) not in self.evaluator.constants for call in calls):
+                raise ValueError("it needs constants from the training rows. Fit again.")
+        except ValueError as error:
+            raise ValueError(
+                f"cannot compute the response {self.left_side}, of which this fit's file has only "
+                f"the text: {error}"
+            ) from None
+        return tuple(map(Factor, columns))
 
     def total_offset(self, chunk: Chunk, given: Vector | None) -> Vector | None:
         """Add the formula's offsets to the one given as an argument."""
@@ -76,7 +121,7 @@ class FormulaEncoder:
             given = values if given is None else given + values
         return given
 
-    def term_variables(self, term: str) -> tuple[Any, ...]:
+    def term_variables(self, term: str) -> tuple[Hashable, ...]:
         """Return the names of the variables that a term uses."""
         return self._term(term).variables
 
@@ -90,7 +135,7 @@ class FormulaEncoder:
         """Say whether a term's values depend on other rows, so that it cannot be encoded again."""
         return any(factor.depends_on_rows for factor in self._term(term).factors)
 
-    def encode_term(self, term: str, frame: Any) -> Matrix:
+    def encode_term(self, term: str, frame: Frame) -> Matrix:
         """Return one term's columns for a frame that need hold only that term's variables."""
         found = self._term(term)
         chunk = self._read(Table(frame, "the new data"), found.factors)
@@ -99,7 +144,7 @@ class FormulaEncoder:
             [found], self.evaluator, chunk, False, np.ones(found.width, dtype=bool), self.fills
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> State:
         """Return plain JSON values from which the encoder can be rebuilt."""
         return write_encoder(self)
 
@@ -116,7 +161,7 @@ class FormulaEncoder:
             raise ValueError(f"the formula has no term {label!r}.")
         return self._by_label[label]
 
-    def _check_levels(self, terms: Sequence[Term], chunk: Chunk, unseen: str) -> None:
+    def _check_levels(self, terms: Sequence[Term], chunk: Chunk, unseen: UnseenRule) -> None:
         """Name every factor that has new levels, unless their terms' means are to be used."""
         strict = (term for term in terms if unseen == "error" or term.means is None)
         factors = {f.expression.label: f for term in strict for f in term.factors if f.levels}
@@ -132,14 +177,18 @@ class FormulaEncoder:
                 )
             raise ValueError("\n".join([*filter(None, found), advice]))
 
-    def _read(self, table: Table, factors: Sequence[Factor]) -> Chunk:
+    def _read(self, table: Table | RawRows, factors: Sequence[Factor]) -> Chunk:
+        if isinstance(table, RawRows):
+            assert isinstance(table.predictors, HasChunk)
+            return table.predictors.chunk.afresh()
         refuse_row_dependence(factors, "for new data")
         columns = {}
         for name in dict.fromkeys(v for factor in factors for v in factor.expression.variables):
             column = table.column(name)
             if self.evaluator.format_one:
                 column = as_in_format_one(column, table.is_polars)
-            columns[name] = self.variables[name].conform(column, f"column {name!r}")
+            variable = self.variables.get(name) or Variable.of(column)
+            columns[name] = variable.conform(column, f"column {name!r}")
         return Chunk(table.count, columns)
 
 

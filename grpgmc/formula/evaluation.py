@@ -99,6 +99,8 @@ class Evaluator:
         """Evaluate. Numbers may have several columns, and are finite but in the rows with gaps."""
         if expression.is_column:
             return chunk.columns[expression.variables[0]]
+        if chunk.is_drawn and chunk.whole and chunk.rows is not None:
+            return self.column(expression, chunk.whole).take(chunk.rows)
         if expression.code not in chunk.evaluated:
             present = np.ones(chunk.count, dtype=bool)
             for gap in self.gaps(expression, chunk).values():

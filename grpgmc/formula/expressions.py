@@ -1,6 +1,7 @@
 """The Python expressions between a formula's operators."""
 
 import ast
+import types
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -59,3 +60,9 @@ def column_name(call: Any) -> Hashable:
 def called(node: ast.AST) -> str | None:
     """Return the function's name if ``node`` is a call of a plain name."""
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+
+
+def imported(value: Any) -> Any:
+    """Return what a variable holds, which after Python 3.15's ``lazy import`` is yet to load."""
+    is_lazy = type(value) is getattr(types, "LazyImportType", None)
+    return value.resolve() if is_lazy else value

@@ -18,6 +18,7 @@ from grpgmc.formula.levels import Contrast, code_levels
 from grpgmc.formula.probing import depends_on_rows
 from grpgmc.formula.summaries import Learner, Query
 from grpgmc.inputs.columns import Column, in_order, show
+from grpgmc.inputs.filling import ROWS_FOR_AN_INDICATOR
 from grpgmc.inputs.text import as_numbers, refuse_identifier, refuse_numbers_as_text, warn_of_case
 
 # In the place of a level's position.
@@ -129,6 +130,7 @@ class _Profile:
     width: int
     tally: dict[Any, int]
     mass: dict[Any, float]  # The weight of each level, and under None of any missing rows.
+    gaps: int  # The number of those rows.
     depends_on_rows: bool
 
 
@@ -163,13 +165,17 @@ def learn_factor(
     factor = Factor(inner, profile.width, depends_on_rows=profile.depends_on_rows)
     if not profile.tally:
         return Learnt(factor, {}, [], {})
-    if wrapper is None:
+    is_repeat = whole is not None and whole.is_drawn  # The data was judged on all its rows.
+    if wrapper is None and not is_repeat:
         _refuse_accidents(profile, inner)
     found = list(profile.tally) if profile.kind == "category" else in_order(profile.tally)
     with blaming(expression.label):
-        coding, unused = code_levels(found, profile.tally, None in profile.mass, options)
+        coding, unused = code_levels(
+            found, profile.tally, profile.gaps >= ROWS_FOR_AN_INDICATOR, options
+        )
     factor = replace(factor, **coding._asdict())
-    warn_of_case(factor.levels, expression.label)
+    if not is_repeat:
+        warn_of_case(factor.levels, expression.label)
     return Learnt(factor, profile.tally, [] if profile.kind == "boolean" else unused, profile.mass)
 
 
@@ -184,16 +190,17 @@ def _profile(inner: Expression, wrapped: bool, evaluator: Evaluator, chunk: Chun
     depends = depends_on_rows(evaluator, inner, chunk)
     gaps = column.missing()
     mass = {None: float(chunk.row_weights()[gaps].sum())} if gaps.any() else {}
+    lacking = int(gaps.sum())
     if gaps.all():
-        return _Profile("", 1, {}, mass, depends)
+        return _Profile("", 1, {}, mass, lacking, depends)
     if column.kind == "number" and not wrapped:
-        return _Profile("number", column.values.size // chunk.count, {}, mass, depends)
+        return _Profile("number", column.values.size // chunk.count, {}, mass, lacking, depends)
     coded = _coded(column, inner.label)
     tally = coded.tally()
     mass |= tally if chunk.weights is None else coded.tally(chunk.weights)
     if column.kind not in ("category", "boolean"):
         tally = {level: count for level, count in tally.items() if count}
-    return _Profile(column.kind, 1, tally, mass, depends)
+    return _Profile(column.kind, 1, tally, mass, lacking, depends)
 
 
 def _merge(label: str, left: _Profile, right: _Profile) -> _Profile:
@@ -207,7 +214,12 @@ def _merge(label: str, left: _Profile, right: _Profile) -> _Profile:
         raise ValueError(f"{label} has more than {_MAX_LEVELS:,} levels. Leave it out.")
     depends = left.depends_on_rows or right.depends_on_rows
     return _Profile(
-        left.kind or right.kind, max(left.width, right.width), tally, dict(mass), depends
+        left.kind or right.kind,
+        max(left.width, right.width),
+        tally,
+        dict(mass),
+        left.gaps + right.gaps,
+        depends,
     )
 
 

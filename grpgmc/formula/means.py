@@ -14,12 +14,13 @@ from grpgmc.formula.evaluation import Evaluator
 from grpgmc.formula.factors import Learnt
 from grpgmc.formula.summaries import Learner, Query
 from grpgmc.formula.terms import Term
+from grpgmc.inputs.filling import ROWS_FOR_AN_INDICATOR
 
 
 def learn_means(
     term: Term, learnt: Mapping[int, Learnt], evaluator: Evaluator, fills: bool, is_curve: bool
 ) -> Learner[Term]:
-    """Return a term with its means, and with an indicator if it has gaps."""
+    """Return a term with its means, and with an indicator if it has enough gaps."""
     first = term.factors[0]
     coding = term.blocks[0][0][1]
     if not fills and not any(factor.levels for factor in term.factors):
@@ -38,7 +39,7 @@ def learn_means(
         stand_ins = yield Query(partial(_factor_sums, term, evaluator), _add_each)
         term = replace(term, stand_ins=tuple(_means(sums) for sums in stand_ins))
     sums = yield Query(partial(observed_sums, term, evaluator), operator.add)
-    return replace(term, means=_means(sums), indicator=bool(sums[1]))
+    return replace(term, means=_means(sums), indicator=bool(sums[1] >= ROWS_FOR_AN_INDICATOR))
 
 
 def _factor_sums(term: Term, evaluator: Evaluator, chunk: Chunk) -> list[Vector]:

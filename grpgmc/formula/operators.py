@@ -13,8 +13,8 @@ _OPERATOR = re.compile(r"\.\.\.|…|\*\*|%in%|[-+*/:^()~|]")
 _WORD = re.compile(r"`[^`]*`|(?:::|[\w.]|[^\x00-\x7f\s])+")
 BRACKET = re.compile(rf"{QUOTED}|[()\[\]{{}}~,]")
 
-Term = tuple[Expression, ...]
-Terms = dict[frozenset[str], Term]  # Keyed so that a:b and b:a are one term.
+WrittenTerm = tuple[Expression, ...]
+Terms = dict[frozenset[str], WrittenTerm]  # Keyed so that a:b and b:a are one term.
 
 
 def tokens(text: str) -> Iterator[str]:
@@ -66,7 +66,7 @@ class Parser:
         self.subtracting = False
         self.depth = 0
 
-    def parse(self) -> list[Term]:
+    def parse(self) -> list[WrittenTerm]:
         terms = self.sum() if self.tokens[-1] else {}
         if self.tokens[-1]:
             raise _unexpected(self.tokens[-1])

@@ -12,7 +12,7 @@ import pandas as pd
 from grpgmc.arrays import Indices
 from grpgmc.design import Design, Layout
 from grpgmc.families.base import Family
-from grpgmc.formula.blueprint import Blueprint, Source, draw_up
+from grpgmc.formula.blueprint import Blueprint, TrainingRows, draw_up
 from grpgmc.formula.chunks import Chunk, Variable
 from grpgmc.formula.encoder import refuse_row_dependence
 from grpgmc.formula.evaluation import Evaluator
@@ -20,8 +20,8 @@ from grpgmc.formula.probing import depends_on_rows
 from grpgmc.formula.reading import Reader
 from grpgmc.formula.summaries import Query
 from grpgmc.inputs.columns import in_order
-from grpgmc.inputs.rows import Census, RowOptions, Sample
-from grpgmc.inputs.table import Table
+from grpgmc.inputs.rows import Census, KeptRows, RowOptions
+from grpgmc.inputs.table import Frame, Table
 from grpgmc.response import with_response
 
 _SLICE_ROWS = 100_000
@@ -30,12 +30,19 @@ _FAN_IN = 4
 _SCATTERED_ROWS = 64
 
 
-def is_dask(data: Any) -> bool:
+def is_dask(data: Frame) -> bool:
     return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
 
 
+def header(data: Frame) -> Table:
+    """Return a Dask DataFrame's columns, without rows."""
+    from dask.dataframe.utils import make_meta
+
+    return Table(make_meta(data))
+
+
 def refuse_what_needs_rows(family: Family, options: RowOptions) -> None:
-    if family.name != "gaussian":
+    if not family.is_quadratic:
         raise ValueError(
             f"a Dask DataFrame can be fitted only with family='gaussian', not {family.name!r}, "
             "which needs the rows at every step. Pass data.compute(), or a sample of the rows."
@@ -49,7 +56,7 @@ def refuse_what_needs_rows(family: Family, options: RowOptions) -> None:
 
 def _slices(
     reader: Reader, frame: pd.DataFrame, size: int = _SLICE_ROWS
-) -> Iterator[tuple[pd.DataFrame, Chunk, Sample]]:
+) -> Iterator[tuple[pd.DataFrame, Chunk, KeptRows]]:
     for start in range(0, len(frame), size):
         piece = frame.iloc[start : start + size]
         yield piece, *reader.read(Table(piece))
@@ -195,11 +202,12 @@ class _Designs:
         return summaries[0]
 
 
-def partitioned_design(reader: Reader, data: Any, reserved: Sequence[str]) -> DaskPartitions:
+def partitioned_design(reader: Reader, data: Frame, reserved: Sequence[str]) -> DaskPartitions:
     """Learn a formula from all partitions, reading only the columns that it uses."""
     names = reader.formula.variables()
+    columns = header(data)
     for name in names:
-        Table(data._meta).column(name)
+        columns.column(name)
     partitions = dict(enumerate(data[list(dict.fromkeys([*names, *reserved]))].to_delayed()))
     survey = _tree_reduce(partitions, partial(_survey, reader), _Survey.merge)
     survey.census.report(reader.options.missing)
@@ -211,8 +219,14 @@ def partitioned_design(reader: Reader, data: Any, reserved: Sequence[str]) -> Da
         return _tree_reduce(partitions, partial(_answer, reader, query), query.merge)
 
     scattered = Table(survey.scattered)
-    source = Source(ask, variables, survey.census.dropped, rows_in_memory=1000)
-    blueprint = draw_up(reader.formula, reader.evaluator, source, reader.options)
+    source = TrainingRows(ask, variables, survey.census.dropped, rows_in_memory=1000)
+    blueprint = draw_up(
+        reader.formula,
+        reader.evaluator,
+        source,
+        reader.options.names(),
+        reader.options.missing == "fill",
+    )
     chunk, sample = reader.read(scattered)
     _refuse_row_dependence(blueprint, reader.evaluator, chunk.whole or chunk)
     layout = with_response(blueprint.layout, reader.family, reader.respond(chunk, sample)[0])
@@ -229,6 +243,6 @@ def _refuse_row_dependence(blueprint: Blueprint, evaluator: Evaluator, scattered
     """Try rows from different partitions too, because a variable may be constant within each."""
     encoder = blueprint.encoder
     factors = [*(factor for term in encoder.terms for factor in term.factors), *encoder.offsets]
-    for factor in [*factors, *blueprint.responses]:
+    for factor in [*factors, *encoder.responses]:
         depends = factor.depends_on_rows or depends_on_rows(evaluator, factor.expression, scattered)
         refuse_row_dependence([replace(factor, depends_on_rows=depends)], "partition by partition")

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from grpgmc.arrays import Mask
-from grpgmc.families.base import Family, Response
+from grpgmc.families.base import Family, Response, ResponseColumns
 from grpgmc.formula.chunks import Chunk, Variable
 from grpgmc.formula.evaluation import Evaluator
 from grpgmc.formula.expressions import Expression
 from grpgmc.formula.syntax import Formula
 from grpgmc.inputs.columns import Column
-from grpgmc.inputs.rows import RowOptions, Sample, refuse_infinite
+from grpgmc.inputs.rows import KeptRows, RowOptions, refuse_infinite
 from grpgmc.inputs.table import Table
 from grpgmc.response import read_response
 
@@ -29,9 +29,9 @@ class Reader:
     vectors: Mapping[Hashable, Any]  # The caller's own, which count as columns.
     variables: Mapping[Hashable, Variable] = field(default_factory=dict)  # Over all slices.
 
-    def read(self, table: Table) -> tuple[Chunk, Sample]:
+    def read(self, table: Table) -> tuple[Chunk, KeptRows]:
         """Return the variables in the rows that are kept, and those rows."""
-        columns = {name: self._column(table, name) for name in self.formula.variables()}
+        columns = {name: self._column(table, name).copy() for name in self.formula.variables()}
         chunk = Chunk(table.count, columns)
         formula = self.formula
         gaps = self._gaps(formula.response.columns, chunk)
@@ -49,16 +49,28 @@ class Reader:
                 refuse_infinite(column.values, f"column {name!r}")
         return chunk, sample
 
-    def respond(self, chunk: Chunk, sample: Sample) -> tuple[Response, Chunk, Sample]:
-        """Return the response as the family reads it, and the rows that then have weight."""
+    def response(self, chunk: Chunk) -> ResponseColumns:
+        """Evaluate the response's columns."""
         written = self.formula.response
-        columns: dict[Hashable, Column] = {
-            y.label: self.evaluator.column(y, chunk) for y in written.columns
-        }
-        if any(column.values.ndim > 1 for column in columns.values()):
+        columns = [self.evaluator.column(y, chunk) for y in written.columns]
+        if any(column.values.ndim > 1 for column in columns):
             raise ValueError(
                 f"the response {written.label!r} has several columns. List them in cbind()."
             )
+        return {y.label: column for y, column in zip(written.columns, columns, strict=True)}
+
+    def coded(self, chunk: Chunk) -> Reader:
+        """Let the family settle what the response's codes mean, on all the rows as given."""
+        try:
+            columns = self.response(chunk.whole or chunk)
+        except ValueError:  # The code may fail on rows that are dropped, such as log(0) does.
+            columns = self.response(chunk)
+        return replace(self, family=self.family.coded(columns))
+
+    def respond(self, chunk: Chunk, sample: KeptRows) -> tuple[Response, Chunk, KeptRows]:
+        """Return the response as the family reads it, and the rows that then have weight."""
+        written = self.formula.response
+        columns = self.response(chunk)
         response, weighed = read_response(self.family, columns, written.label, sample)
         if len(response.y) < chunk.count:
             chunk = chunk.take(np.flatnonzero(weighed.kept[sample.kept]))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
@@ -12,25 +12,25 @@ from grpgmc.formula.factors import Factor
 from grpgmc.formula.levels import Contrast
 from grpgmc.formula.strata import Strata
 from grpgmc.formula.terms import Term
-from grpgmc.inputs.columns import KINDS
+from grpgmc.inputs.columns import ColumnKind
 from grpgmc.inputs.state import (
+    State,
     expect,
     label_from_json,
     label_to_json,
     labels_from_json,
     numbers_from_json,
+    require,
 )
 
 if TYPE_CHECKING:
     from grpgmc.formula.encoder import FormulaEncoder
 
-Record = dict[str, Any]
 
-
-def write_encoder(encoder: FormulaEncoder) -> Record:
+def write_encoder(encoder: FormulaEncoder) -> State:
     factors = {id(factor): factor for term in encoder.terms for factor in term.factors}
     places = {key: place for place, key in enumerate(factors)}
-    record: Record = {
+    record: State = {
         "kind": "formula",
         "variables": [_write_variable(*pair) for pair in encoder.variables.items()],
         "constants": copy.deepcopy(encoder.evaluator.constants),
@@ -40,15 +40,16 @@ def write_encoder(encoder: FormulaEncoder) -> Record:
         "offset": encoder.offset,
     }
     if not encoder.evaluator.format_one:
-        record |= {"version": 2, "fills": encoder.fills}
+        record |= {"version": 2, "fills": encoder.fills, "weights": encoder.weights}
+        record["responses"] = [_write_factor(factor) for factor in encoder.responses]
     return record | ({"strata": _write_strata(encoder.strata)} if encoder.strata else {})
 
 
-def _write_strata(strata: Strata) -> Record:
+def _write_strata(strata: Strata) -> State:
     return {"factors": list(map(_write_factor, strata.factors)), "cells": strata.cells.tolist()}
 
 
-def read_strata(record: Record) -> Strata:
+def read_strata(record: State) -> Strata:
     factors = tuple(read_factor(expect(item, dict)) for item in expect(record["factors"], list))
     cells = np.array(record["cells"], dtype=np.int64)
     sizes = [len(f.levels) for f in factors]
@@ -57,13 +58,8 @@ def read_strata(record: Record) -> Strata:
     return Strata(factors, cells)
 
 
-def require(condition: object, otherwise: str) -> None:
-    if not condition:
-        raise ValueError(otherwise)
-
-
-def _write_variable(name: Hashable, variable: Variable) -> Record:
-    record: Record = {"name": label_to_json(name), "kind": variable.kind}
+def _write_variable(name: Hashable, variable: Variable) -> State:
+    record: State = {"name": label_to_json(name), "kind": variable.kind}
     if variable.integers:
         record["integers"] = True
     if variable.kind == "category":
@@ -71,17 +67,17 @@ def _write_variable(name: Hashable, variable: Variable) -> Record:
     return record
 
 
-def read_variable(record: Record) -> tuple[Hashable, Variable]:
+def read_variable(record: State) -> tuple[Hashable, Variable]:
     name = label_from_json(record["name"])
     kind = record["kind"]
-    require(kind in KINDS, "a variable has an unknown kind")
+    require(kind in get_args(ColumnKind.__value__), "a variable has an unknown kind")
     if kind != "category":
         return name, Variable(kind, integers=expect(record.get("integers", False), bool))
     return name, Variable(kind, labels_from_json(record["levels"]), expect(record["ordered"], bool))
 
 
-def _write_factor(factor: Factor) -> Record:
-    record: Record = {"label": factor.expression.label, "code": factor.expression.code}
+def _write_factor(factor: Factor) -> State:
+    record: State = {"label": factor.expression.label, "code": factor.expression.code}
     record["depends_on_rows"] = factor.depends_on_rows
     if not factor.levels:
         return record | {"width": factor.width}
@@ -97,7 +93,7 @@ def _write_factor(factor: Factor) -> Record:
     return record
 
 
-def read_factor(record: Record) -> Factor:
+def read_factor(record: State) -> Factor:
     label = expect(record["label"], str)
     code = expect(record["code"], str)
     expression = Expression.of_tree(Expression(label, code, ()).tree(), label)
@@ -119,7 +115,7 @@ def read_factor(record: Record) -> Factor:
     return Factor(expression, 1, levels, 0, contrasts, depends, renamed)
 
 
-def _read_contrast(record: Record, n_levels: int) -> Contrast:
+def _read_contrast(record: State, n_levels: int) -> Contrast:
     suffixes = tuple(expect(suffix, str) for suffix in expect(record["suffixes"], list))
     matrix = np.array(record["matrix"], dtype=float)
     fits = matrix.shape == (n_levels, len(suffixes)) and matrix.size and np.isfinite(matrix).all()
@@ -127,8 +123,8 @@ def _read_contrast(record: Record, n_levels: int) -> Contrast:
     return Contrast(suffixes, matrix)
 
 
-def _write_term(term: Term, places: Mapping[int, int]) -> Record:
-    record: Record = {
+def _write_term(term: Term, places: Mapping[int, int]) -> State:
+    record: State = {
         "label": term.label,
         "factors": [places[id(factor)] for factor in term.factors],
         "blocks": [
@@ -141,7 +137,7 @@ def _write_term(term: Term, places: Mapping[int, int]) -> Record:
     return record | ({"stand_ins": list(map(list, term.stand_ins))} if term.stand_ins else {})
 
 
-def read_term(record: Record, known: Sequence[Factor]) -> Term:
+def read_term(record: State, known: Sequence[Factor]) -> Term:
     label = expect(record["label"], str)
     places = [expect(place, int) for place in expect(record["factors"], list)]
     require(all(0 <= place < len(known) for place in places), f"{label} has an unknown factor")

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from grpgmc.errors import warn
-from grpgmc.formula.expressions import QUOTED, Expression, column_code
+from grpgmc.formula.expressions import QUOTED, Expression, column_code, imported
 from grpgmc.formula.functions import CONTRASTS, DOTTED, FUNCTIONS, NUMPY_FUNCTIONS, TYPES
 from grpgmc.formula.transforms import TRANSFORMS
 from grpgmc.inputs.table import Table
@@ -66,8 +66,18 @@ class Scope:
         self.table = table
         self.env = env
         self.n_rows = n_rows
+        self.used: dict[str, Any] = {}  # All that the formula takes from the caller.
         self.objects: dict[str, Any] = {}  # Functions and modules, which the encoder keeps.
         self.vectors: dict[Hashable, Any] = {}  # One value per row: treated as columns.
+
+    def callers(self, name: str) -> Any:
+        """Return the caller's variable, or None, and note that the formula uses it."""
+        if name in self.env:
+            self.used[name] = imported(self.env[name])
+        return self.used.get(name)
+
+    def is_callers_function(self, name: str) -> bool:
+        return callable(imported(self.env.get(name))) and callable(self.callers(name))
 
     def others(self, taken: Collection[Hashable]) -> list[Expression]:
         """Return the columns that ``.`` stands for."""
@@ -129,7 +139,7 @@ class Scope:
         head, dot, rest = token.partition(".")
         if head in _local_names(match.string):
             return token
-        if is_call and token in _INSTEAD and not callable(self.env.get(token)):
+        if is_call and token in _INSTEAD and not self.is_callers_function(token):
             raise ValueError(f"{token}() is not supported here. {_INSTEAD[token]}")
         is_option = bool(_LIST_OPTION.search(before))
         return self._outside(head, token, is_call, is_option) + dot + rest
@@ -153,7 +163,7 @@ class Scope:
         if keyword.iskeyword(name) or name == "np" or name in CONTRASTS:
             return name
         if name in self.env:
-            return self._from_caller(name, self.env[name], is_option)
+            return self._from_caller(name, self.callers(name), is_option)
         if name in _R_SPELLINGS:
             return _R_SPELLINGS[name]
         if hasattr(builtins, name) and (is_call or name in TYPES):

@@ -12,8 +12,8 @@ from grpgmc.arrays import Matrix, Vector
 from grpgmc.formula.summaries import (
     RANGE,
     Learner,
-    Moments,
     Query,
+    Spread,
     histogram,
     numbers_of,
     quantiles,
@@ -166,6 +166,6 @@ def te(*bases: np.ndarray, constraints: Any) -> Matrix:
 
 def _constraints(given: Any, basis: Callable[..., Matrix]) -> Learner[Any]:
     if isinstance(given, str) and given == "center":
-        moments = yield Query(lambda *x: Moments.of(basis(*x)), Moments.merge)
+        moments = yield Query(lambda *x: Spread.of(basis(*x)), Spread.merge)
         given = moments.mean
     return None if given is None else np.atleast_2d(np.asarray(given, dtype=float)).tolist()

@@ -64,7 +64,7 @@ def learn(learners: Sequence[Learner[Any]], ask: Callable[[Query], Any]) -> list
 
 
 @dataclass(frozen=True)
-class Moments:
+class Spread:
     """Count, mean and centred sum of squares, which stay accurate far from zero."""
 
     count: int
@@ -72,21 +72,21 @@ class Moments:
     squares: Any
 
     @classmethod
-    def of(cls, x: np.ndarray) -> Moments:
+    def of(cls, x: np.ndarray) -> Spread:
         # Shifting by the first row makes a constant column's spread exactly zero.
         shifted = x - x[0]
         mean = shifted.mean(axis=0)
         return cls(len(x), x[0] + mean, ((shifted - mean) ** 2).sum(axis=0))
 
-    def merge(self, other: Moments) -> Moments:
+    def merge(self, other: Spread) -> Spread:
         count = self.count + other.count
         gap = other.mean - self.mean
         between = gap**2 * (self.count * other.count / count)
         mean = self.mean + gap * (other.count / count)
-        return Moments(count, mean, self.squares + other.squares + between)
+        return Spread(count, mean, self.squares + other.squares + between)
 
 
-MOMENTS = Query(Moments.of, Moments.merge)
+SPREAD = Query(Spread.of, Spread.merge)
 RANGE = Query(
     lambda x: (float(x.min()), float(x.max())), lambda a, b: (min(a[0], b[0]), max(a[1], b[1]))
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from grpgmc.formula.expressions import Expression
-from grpgmc.formula.operators import BRACKET, Parser, Term, end_of_brackets, tokens
+from grpgmc.formula.operators import BRACKET, Parser, WrittenTerm, end_of_brackets, tokens
 from grpgmc.formula.scope import Scope
 from grpgmc.formula.transforms import CURVE
 
@@ -17,7 +17,7 @@ _USUAL_CENSORING = "type=.(right|counting)."
 
 
 @dataclass(frozen=True)
-class Response:
+class LeftSide:
     """The left side: one expression, or the arguments of ``cbind`` or ``Surv``."""
 
     label: str
@@ -26,7 +26,7 @@ class Response:
 
 
 @dataclass(frozen=True)
-class Curve:
+class WrittenCurve:
     """The curve of a smooth term."""
 
     line: Expression
@@ -38,12 +38,12 @@ class Formula:
     """A parsed formula, with its terms in the order written."""
 
     text: str
-    response: Response
-    terms: tuple[Term, ...]
+    response: LeftSide
+    terms: tuple[WrittenTerm, ...]
     offsets: tuple[Expression, ...]
     strata: tuple[Expression, ...]
     intercept: bool
-    curves: Mapping[str, Curve]  # By the code of each.
+    curves: Mapping[str, WrittenCurve]  # By the code of each.
 
     def predictors(self) -> list[Expression]:
         """Return each distinct expression that a term uses."""
@@ -63,10 +63,10 @@ def parse(text: str, scope: Scope, reserved: Iterable[str] = ()) -> Formula:
     tildes = [match.start() for match in BRACKET.finditer(text) if match.group() == "~"]
     if not tildes or not text[: tildes[0]].strip():
         raise ValueError(f"the formula {text!r} has no response. Write it as 'y ~ a + b'.")
-    response = _response(text[: tildes[0]].strip(), scope)
+    response = parse_response(text[: tildes[0]].strip(), scope)
     operands = _Operands(scope, {*reserved, *(v for y in response.columns for v in y.variables)})
     everything, intercept = operands.parse(text[tildes[0] + 1 :])
-    roles: dict[str, list[Term]] = {"": [], "offset": [], "strata": []}
+    roles: dict[str, list[WrittenTerm]] = {"": [], "offset": [], "strata": []}
     lines = {term[0].code for term in everything if len(term) == 1}
     for term in everything:
         curves = [operands.curves[part.code] for part in term if part.code in operands.curves]
@@ -113,7 +113,7 @@ def _call(text: str, scope: Scope) -> tuple[str, list[str]]:
     match = _SPECIAL.match(text)
     if not match or end_of_brackets(text, match.end() - 1) != len(text):
         return "", []
-    if text in scope.table.names or (match[1] == "s" and callable(scope.env.get("s"))):
+    if text in scope.table.names or (match[1] == "s" and scope.is_callers_function("s")):
         return "", []
     inside = text[match.end() : -1]
     depth = 0
@@ -126,10 +126,10 @@ def _call(text: str, scope: Scope) -> tuple[str, list[str]]:
     return match[1], list(filter(None, arguments))
 
 
-def _response(text: str, scope: Scope) -> Response:
+def parse_response(text: str, scope: Scope) -> LeftSide:
     name, arguments = _call(text, scope)
     if name not in ("cbind", "Surv"):
-        return Response(text, (scope.expression(text),))
+        return LeftSide(text, (scope.expression(text),))
     named = [match.groups() if (match := _KEYWORD.match(a)) else ("", a) for a in arguments]
     if name == "Surv":
         named = [pair for pair in named if not re.fullmatch(_USUAL_CENSORING, "=".join(pair))]
@@ -144,7 +144,7 @@ def _response(text: str, scope: Scope) -> Response:
     columns = tuple(replace(scope.expression(code), label=key or code) for key, code in named)
     if not columns or len({column.label for column in columns}) < len(columns):
         raise ValueError(f"the response {text} must list different columns.")
-    return Response(text, columns, name == "Surv")
+    return LeftSide(text, columns, name == "Surv")
 
 
 class _Operands:
@@ -154,9 +154,9 @@ class _Operands:
         self.scope = scope
         self.taken = taken
         self.strata: dict[str, list[Expression]] = {}  # The arguments of each strata().
-        self.curves: dict[str, Curve] = {}
+        self.curves: dict[str, WrittenCurve] = {}
 
-    def parse(self, text: str) -> tuple[list[Term], bool]:
+    def parse(self, text: str) -> tuple[list[WrittenTerm], bool]:
         """Return the terms, and whether there is an intercept."""
         for token in tokens(text):  # First, because "." leaves out their columns.
             if _call(token, self.scope)[0] == "strata":
@@ -192,6 +192,6 @@ class _Operands:
         for line in [self.scope.expression(arguments[0])] if is_named else self("."):
             curve = Expression(f"s({line.label})", f"{CURVE}({line.code})", line.variables)
             if is_named or curve.code not in self.curves:
-                self.curves[curve.code] = Curve(line, is_named)
+                self.curves[curve.code] = WrittenCurve(line, is_named)
             parts += [line, curve]
         return parts

@@ -13,7 +13,7 @@ from patsy.redundancy import pick_contrasts_for_term
 from grpgmc.formula.factors import Factor
 from grpgmc.inputs.filling import indicator_name
 
-Block = tuple[tuple[int, str], ...]  # Positions among a term's factors, each with its coding.
+Crossing = tuple[tuple[int, str], ...]  # Positions among a term's factors, each with its coding.
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Term:
 
     label: str
     factors: tuple[Factor, ...]
-    blocks: tuple[Block, ...]
+    blocks: tuple[Crossing, ...]
     means: tuple[float, ...] | None = None  # Of its columns, where they can be computed.
     indicator: bool = False  # Whether a last column marks the rows that have a gap.
     # In an interaction that is filled, the means of each numeric factor, which it takes in a gap.
@@ -36,7 +36,7 @@ class Term:
     def width(self) -> int:
         return sum(map(self.block_width, self.blocks)) + self.indicator
 
-    def block_width(self, block: Block) -> int:
+    def block_width(self, block: Crossing) -> int:
         return math.prod(self.factors[position].size(coding) for position, coding in block)
 
     def entries_per_row(self) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.formula import curves, splines
 from grpgmc.formula.splines import Constants, whole_number
-from grpgmc.formula.summaries import MOMENTS, Learner, Query, together
+from grpgmc.formula.summaries import SPREAD, Learner, Query, together
 
 _MAX_DEGREE = 25
 
@@ -30,7 +30,7 @@ def _learn_poly(degree: Any = 1, *, raw: bool = False, simple: bool = False) -> 
     if raw:
         return {"centre": 0.0, "spread": 1.0, "coefficients": np.eye(degree + 1)[:, 1:].tolist()}
     few = Query(lambda x: np.unique(x)[: degree + 1], lambda a, b: np.union1d(a, b)[: degree + 1])
-    moments, distinct = yield together([MOMENTS, few])
+    moments, distinct = yield together([SPREAD, few])
     if len(distinct) <= degree:
         raise ValueError(
             f"degree {degree} needs {degree + 1} different values, but there are only "
@@ -57,7 +57,7 @@ def _poly(x: Vector, centre: float, spread: float, coefficients: list[list[float
 
 def _learn_scale(center: Any = True, scale: Any = True, *, ddof: int = 1) -> Learner[Constants]:
     """As in R, each option is a switch or the number to use."""
-    moments = yield MOMENTS
+    moments = yield SPREAD
     centre = moments.mean if _is_on(center) else np.asarray(center, dtype=float)
     if _is_on(scale):
         squares = moments.squares + moments.count * (moments.mean - centre) ** 2

@@ -6,15 +6,18 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from grpgmc.arrays import Mask, Vector, labelled
+from grpgmc.arrays import Indices, Mask, Vector, labelled
 from grpgmc.inputs.frames import as_pandas
 
-KINDS = ("number", "boolean", "text", "category", "time")
+type Label = Any  # A level or a class: text, a number, a date, an interval, and so on.
+type RowValues = Any  # One value per row, in an array, a list or a series of any library.
+type ColumnKind = Literal["number", "boolean", "text", "category", "time"]
+
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
 
 
@@ -22,9 +25,9 @@ _TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
 class Column:
     """Numbers with NaN where missing, or codes into ``levels`` with -1 where missing."""
 
-    kind: str
+    kind: ColumnKind
     values: np.ndarray
-    levels: tuple[Any, ...] = ()
+    levels: tuple[Label, ...] = ()
     ordered: bool = False
     integers: bool = False  # Whether the numbers were of an integer type.
     given: Column | None = None  # The labels as the user spelt them, if cleaning changed any.
@@ -34,8 +37,12 @@ class Column:
             return self.values < 0
         return np.isnan(self.values if self.values.ndim == 1 else self.values[:, 0])
 
-    def take(self, rows: Any) -> Column:
+    def take(self, rows: Indices | Mask) -> Column:
         return replace(self, values=self.values[rows], given=self.given and self.given.take(rows))
+
+    def copy(self) -> Column:
+        """Return the column in memory of its own, which the user cannot edit."""
+        return replace(self, values=self.values.copy(), given=self.given and self.given.copy())
 
     def spread(self, present: Mask) -> Column:
         """Return a longer column, which has these values where marked and is missing elsewhere."""
@@ -62,25 +69,25 @@ class Column:
             distinct = distinct.astype(str).astype(float)
         return Column("category", codes, tuple(map(plain, distinct.tolist())))
 
-    def tally(self, weights: Vector | None = None) -> dict[Any, Any]:
+    def tally(self, weights: Vector | None = None) -> dict[Label, Any]:
         """Count the rows at each level, or add up their weights."""
         counts = np.bincount(np.add(self.values, 1, dtype=np.intp), weights, len(self.levels) + 1)
         return dict(zip(self.levels, counts[1:].tolist(), strict=True))
 
-    def spelling(self, level: Any) -> Any:
+    def spelling(self, level: Label) -> Label:
         """Return the commonest way in which the user wrote a level."""
         counts = self.given.tally() if self.given else {}
         forms = (label for label in counts if level in (plain(label), _as_text(label)))
         return max(forms, key=counts.__getitem__, default=level)
 
-    def codes_among(self, levels: Mapping[Any, int]) -> np.ndarray:
+    def codes_among(self, levels: Mapping[Label, int]) -> np.ndarray:
         """Return each row's position among other levels, or -1."""
         return np.array([*(levels.get(level, -1) for level in self.levels), -1])[self.values]
 
     def categorical(self) -> pd.Categorical:
         return pd.Categorical.from_codes(self.values.copy(), labelled(self.levels), self.ordered)
 
-    def array(self, integers: bool = False) -> Any:
+    def array(self, integers: bool = False) -> RowValues:
         """Return a copy in a dtype that users' code expects. Integers are floats unless asked."""
         if self.kind == "category":
             return self.categorical()
@@ -97,7 +104,7 @@ class Column:
         return pd.arrays.IntegerArray(whole, gaps) if gaps.any() else whole
 
 
-def clean(values: Any, what: str) -> Column:
+def clean(values: RowValues, what: str) -> Column:
     """Read one column. ``what`` names it in messages. Its memory may be shared, never written."""
     values = _one_dimensional(values, what)
     dtype = values.dtype
@@ -138,7 +145,7 @@ def _with_given(column: Column, given: Column) -> Column:
     return replace(column, given=given) if is_changed else column
 
 
-def plain(label: Any) -> Any:
+def plain(label: Label) -> Label:
     """Return a label in one standard form, or None if it stands for a missing value."""
     if isinstance(label, str):
         return unicodedata.normalize("NFC", label.strip()) or None
@@ -155,12 +162,12 @@ def plain(label: Any) -> Any:
     return label
 
 
-def show(label: Any) -> str:
+def show(label: Label) -> str:
     """Write a level as it appears in a column's name."""
     return str(label).removesuffix(" 00:00:00") if isinstance(label, pd.Timestamp) else str(label)
 
 
-def in_order(labels: Iterable[Any]) -> list[Any]:
+def in_order(labels: Iterable[Label]) -> list[Label]:
     """Sort labels, by their text where they are of types that do not compare."""
     labels = list(labels)
     try:
@@ -169,11 +176,11 @@ def in_order(labels: Iterable[Any]) -> list[Any]:
         return sorted(labels, key=str)
 
 
-def _as_text(value: Any) -> str | None:
+def _as_text(value: Label) -> str | None:
     return None if (label := plain(value)) is None else show(label)
 
 
-def _one_dimensional(values: Any, what: str) -> Any:
+def _one_dimensional(values: RowValues, what: str) -> RowValues:
     """Return a numpy or pandas array."""
     values = as_pandas(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
@@ -198,7 +205,7 @@ def _one_dimensional(values: Any, what: str) -> Any:
     return array
 
 
-def _from_labels(codes: np.ndarray, labels: list[Any], what: str) -> Column:
+def _from_labels(codes: np.ndarray, labels: list[Label], what: str) -> Column:
     present = [label for label in labels if label is not None]
     if any(isinstance(label, complex) for label in present):
         raise TypeError(f"{what} holds complex numbers. Use their real part or their modulus.")
@@ -214,7 +221,9 @@ def _from_labels(codes: np.ndarray, labels: list[Any], what: str) -> Column:
     return relabel("text", codes, list(map(_as_text, labels)))
 
 
-def relabel(kind: str, codes: np.ndarray, labels: list[Any], ordered: Any = False) -> Column:
+def relabel(
+    kind: ColumnKind, codes: np.ndarray, labels: list[Label], ordered: bool = False
+) -> Column:
     """Merge equal labels, and make None missing. Only a categorical keeps its own order."""
     distinct = dict.fromkeys(label for label in labels if label is not None)
     levels = list(distinct) if kind == "category" else in_order(distinct)

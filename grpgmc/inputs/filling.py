@@ -8,13 +8,19 @@ from scipy import sparse
 
 from grpgmc.arrays import Vector
 
+# Gaps get an indicator, or a level, only if this many training rows have them. With fewer, its
+# coefficient would be fitted to those rows' noise, and would decide every such prediction.
+ROWS_FOR_AN_INDICATOR = 10
+
+type AnyMatrix = Any  # Dense, or sparse by columns.
+
 
 def indicator_name(term: Hashable) -> str:
     return f"{term}[missing]"
 
 
-def observed_means(X: Any, weights: Vector | None) -> tuple[Vector, Vector]:
-    """Return each column's mean where it is observed (0 if nowhere), and its missing weight."""
+def observed_means(X: AnyMatrix, weights: Vector | None) -> tuple[Vector, Vector]:
+    """Return each column's mean where it is observed (0 if nowhere), and its count of gaps."""
     weights = np.ones(X.shape[0]) if weights is None else weights
     sums = weights @ X
     lacking = np.zeros(X.shape[1])
@@ -23,14 +29,14 @@ def observed_means(X: Any, weights: Vector | None) -> tuple[Vector, Vector]:
         values = X[:, [position]].toarray()[:, 0] if sparse.issparse(X) else X[:, position]
         seen = ~np.isnan(values)
         present[position] = weights[seen].sum()
-        lacking[position] = weights[~seen].sum()
+        lacking[position] = np.count_nonzero(~seen)
         # Shifting by one of the values keeps a constant column exactly constant.
         first = values[seen][:1].sum()
         sums[position] = first * present[position] + weights[seen] @ (values[seen] - first)
     return sums / np.where(present > 0, present, 1.0), lacking
 
 
-def fill(X: Any, means: Vector, marked: Sequence[int]) -> Any:
+def fill(X: AnyMatrix, means: Vector, marked: Sequence[int]) -> AnyMatrix:
     """Return a copy with means for NaN, followed by an indicator for each marked column."""
     marked = list(marked)
     width = X.shape[1]

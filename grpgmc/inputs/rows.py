@@ -4,16 +4,18 @@ import numbers
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from grpgmc.arrays import Indices, Mask, Vector
 from grpgmc.errors import listed, warn
-from grpgmc.inputs.columns import Column, show
-from grpgmc.inputs.table import Rows, Table
+from grpgmc.inputs.columns import Column, RowValues, show
+from grpgmc.inputs.table import RowIndex, Table
 from grpgmc.inputs.text import as_numbers
+
+type MissingRule = Literal["drop", "raise", "fill"]
 
 _MANY_DROPPED = 0.25  # Beyond this share of the rows, the warning comes with advice.
 _KEEPING_ROWS = (
@@ -41,7 +43,7 @@ class Census:
             self.answered + other.answered,
         )
 
-    def report(self, missing: str | None) -> None:
+    def report(self, missing: MissingRule | None) -> None:
         """Warn of dropped rows, or raise if that is asked for or too few are left."""
         if self.given == 0:
             raise ValueError("the data has no rows.")
@@ -66,7 +68,7 @@ class Census:
 
 
 @dataclass(frozen=True)
-class Sample:
+class KeptRows:
     """The rows that a fit keeps, with copies of their weights, offsets and groups."""
 
     weights: Vector | None
@@ -76,18 +78,18 @@ class Sample:
     kept: Mask
     census: Census
 
-    def take(self, rows: Mask) -> Sample:
+    def take(self, rows: Mask) -> KeptRows:
         """Keep only some of the rows."""
         kept = self.kept.copy()
         kept[self.kept] = rows
         weights, offset = (v if v is None else v[rows] for v in (self.weights, self.offset))
         groups = self.row_groups and self.row_groups.take(rows)
         index = self.index if rows.all() else self.index[rows]
-        return Sample(weights, offset, groups, index, kept, self.census)
+        return KeptRows(weights, offset, groups, index, kept, self.census)
 
     def group_numbers(self) -> Indices | None:
         """Number the groups of rows in the order of their first rows."""
-        return None if self.row_groups is None else pd.factorize(self.row_groups.values)[0]
+        return None if self.row_groups is None else pd.factorize(self.row_groups.coded().values)[0]
 
     def group_hashes(self) -> Indices | None:
         """Give each group of rows a number that is the same in every partition."""
@@ -98,14 +100,21 @@ class Sample:
         return pd.util.hash_array(labels).view(np.int64)[coded.values]
 
 
+class OptionNames(NamedTuple):
+    """Where new rows have their offset and weights."""
+
+    offset: str | bool  # A column's name, or else whether the fit was given an offset.
+    weights: str | None  # A column's name, if the fit was given one.
+
+
 @dataclass(frozen=True)
 class RowOptions:
     """The options that concern rows. The first three are a column's name or a value per row."""
 
-    weights: Any = None
-    offset: Any = None
-    row_groups: Any = None
-    missing: str | None = None
+    weights: RowValues = None
+    offset: RowValues = None
+    row_groups: RowValues = None
+    missing: MissingRule | None = None
 
     def __post_init__(self) -> None:
         if self.missing not in (None, "drop", "raise", "fill"):
@@ -115,7 +124,11 @@ class RowOptions:
         """Return the columns that these options name, which are then no predictors."""
         return [v for v in (self.weights, self.offset, self.row_groups) if isinstance(v, str)]
 
-    def sample(self, rows: Rows, gaps: Mapping[str, Mask], unanswered: Mask) -> Sample:
+    def names(self) -> OptionNames:
+        offset = self.offset if isinstance(self.offset, str) else self.offset is not None
+        return OptionNames(offset, self.weights if isinstance(self.weights, str) else None)
+
+    def sample(self, rows: RowIndex, gaps: Mapping[str, Mask], unanswered: Mask) -> KeptRows:
         """Keep the rows that have a positive weight and no gap, by whichever column's name."""
         weights = _read_weights(rows, self.weights)
         offset = read_offset(rows, self.offset)
@@ -132,14 +145,14 @@ class RowOptions:
         counts = [int(np.count_nonzero(mask)) for mask in (kept, wanted, wanted & ~unanswered)]
         census = Census(rows.count, counts[0], counts[1] - counts[0], by_column, counts[2])
         index = pd.RangeIndex(rows.count) if rows.index is None else rows.index
-        sample = Sample(weights, offset, groups, index, np.ones_like(kept), census).take(kept)
+        sample = KeptRows(weights, offset, groups, index, np.ones_like(kept), census).take(kept)
         refuse_infinite(sample.offset, "offset")
         if sample.row_groups is not None:
             refuse_unlabelled(sample.row_groups, sample.index, "row_groups")
         return sample
 
 
-def _read_weights(rows: Rows, weights: Any) -> Vector | None:
+def _read_weights(rows: RowIndex, weights: RowValues) -> Vector | None:
     """Return the weights, with NaN where missing."""
     if weights is None:
         return None
@@ -150,7 +163,7 @@ def _read_weights(rows: Rows, weights: Any) -> Vector | None:
     return values
 
 
-def read_offset(rows: Rows, offset: Any) -> Vector | None:
+def read_offset(rows: RowIndex, offset: RowValues) -> Vector | None:
     """Return the offset, with NaN where missing. One number serves for every row."""
     if offset is None:
         return None
@@ -167,12 +180,7 @@ def refuse_infinite(values: np.ndarray | None, what: str) -> None:
         )
 
 
-def offset_source(offset: Any) -> str | bool:
-    """Record a fit's ``offset`` argument: its column's name, or whether there was one."""
-    return offset if isinstance(offset, str) else offset is not None
-
-
-def new_offset(rows: Rows, offset: Any, source: str | bool) -> Vector | None:
+def new_offset(rows: RowIndex, offset: RowValues, source: str | bool) -> Vector | None:
     """Return the offset of new rows: the one passed, or else the column that the fit used."""
     if offset is None and source is not False:
         if not (isinstance(source, str) and isinstance(rows, Table)):

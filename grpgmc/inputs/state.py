@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+type State = dict[str, Any]  # A JSON object.
+
 _READERS: dict[str, Callable[[Any], Any]] = {
     "float": float,
     "timestamp": lambda text: pd.Timestamp(expect(text, str)),
@@ -73,3 +75,9 @@ def expect(value: Any, *types: type) -> Any:
     if not isinstance(value, types) or (isinstance(value, bool) and bool not in types):
         raise ValueError(f"expected {types[0].__name__}, found {type(value).__name__}")
     return value
+
+
+def require(condition: object, otherwise: str) -> None:
+    """Refuse saved values that do not fit together."""
+    if not condition:
+        raise ValueError(otherwise)

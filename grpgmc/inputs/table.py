@@ -1,8 +1,9 @@
 """Named columns from a frame of any library, a dict or a structured array."""
 
+import copy
 import difflib
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import narwhals as nw
@@ -11,11 +12,13 @@ import pandas as pd
 from scipy import sparse
 
 from grpgmc.errors import listed
-from grpgmc.inputs.columns import Column, clean
+from grpgmc.inputs.columns import Column, RowValues, clean
 from grpgmc.inputs.frames import foreign_frame
 
+type Frame = Any  # Named columns: a frame of any library, a dict or a structured array.
 
-def is_table(data: Any) -> bool:
+
+def is_table(data: object) -> bool:
     """Say whether ``data`` has named columns in memory."""
     if sparse.issparse(data):  # One of its formats is a dict.
         return False
@@ -24,14 +27,23 @@ def is_table(data: Any) -> bool:
     return isinstance(data, pd.DataFrame | Mapping) or foreign_frame(data) is not None
 
 
-class Rows:
+def is_list_of_rows(data: object) -> bool:
+    """Recognise a list of dicts, as JSON records are."""
+    return (
+        isinstance(data, list | tuple)
+        and bool(data)
+        and all(isinstance(row, Mapping) for row in data)
+    )
+
+
+class RowIndex:
     """The number and index of the data's rows, against which other inputs are checked."""
 
     def __init__(self, count: int, index: pd.Index | None = None) -> None:
         self.count = count
         self.index = index
 
-    def aligned(self, values: Any, what: str) -> Column:
+    def aligned(self, values: RowValues, what: str) -> Column:
         """Clean one value per row. The first index seen becomes the rows' index."""
         column = clean(values, what)
         if len(column.values) != self.count:
@@ -51,15 +63,15 @@ class Rows:
             "Pass the values themselves."
         )
 
-    def lookup(self, values: Any, what: str) -> Column:
+    def lookup(self, values: RowValues, what: str) -> Column:
         """Read an argument that is a column's name or one value per row."""
         return self.column(values) if isinstance(values, str) else self.aligned(values, what)
 
 
-class Table(Rows):
+class Table(RowIndex):
     """A frame whose columns are cleaned only when asked for."""
 
-    def __init__(self, data: Any, what: str = "the data") -> None:
+    def __init__(self, data: Frame, what: str = "the data") -> None:
         if not is_table(data):
             raise TypeError(
                 f"{what} must be a DataFrame in memory, an Arrow Table or a dict of columns, "
@@ -81,6 +93,26 @@ class Table(Rows):
         self.data = data
         self.names = Counter(names)
 
+    @classmethod
+    def of_new(cls, new: Frame) -> Table:
+        """Read new data, which may also be one row as a Series, or a list of dicts."""
+        if isinstance(new, pd.Series):
+            new = new.to_dict()
+        elif is_list_of_rows(new):
+            names = dict.fromkeys(name for row in new for name in row)
+            new = {name: [row.get(name) for row in new] for name in names}
+        return cls(new, "the new data")
+
+    def snapshot(self) -> Frame:
+        """Return the data as it is now. Frames share their memory until one of them is edited."""
+        if isinstance(self.data, nw.DataFrame):
+            return self.data.clone().to_native()
+        if isinstance(self.data, Mapping):
+            return {name: copy.copy(values) for name, values in self.data.items()}
+        return (
+            self.data.copy(deep=False) if isinstance(self.data, pd.DataFrame) else self.data.copy()
+        )
+
     @property
     def is_polars(self) -> bool:
         return isinstance(self.data, nw.DataFrame) and self.data.implementation.is_polars()
@@ -88,6 +120,13 @@ class Table(Rows):
     def require(self, name: Hashable) -> None:
         if name not in self.names:
             raise ValueError(f"{self.what} has no column {name!r}. {self.suggest(name)}")
+
+    def require_response(self, names: Iterable[Hashable]) -> None:
+        if lacking := [name for name in names if name not in self.names]:
+            raise ValueError(
+                f"{self.what} must hold the response too, but has no column {listed(lacking)}. "
+                f"{self.suggest(lacking[0])}"
+            )
 
     def column(self, name: Hashable) -> Column:
         self.require(name)

@@ -109,12 +109,13 @@ def test_the_default_refuses_to_drop_most_rows(frame):
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array, sparse.dok_array, pd.DataFrame])
 def test_matrices(reload, container):
     X = np.array([[1, 0, np.nan], [np.nan, 2, 4], [4, 0, 0], [0, 6, np.nan]])
-    design = matrix_design(np.arange(4), container(X), missing="fill", weights=[1, 1, 2, 1])
+    rows = container(np.tile(X, (10, 1)))
+    design = matrix_design(np.arange(40), rows, missing="fill", weights=[1, 1, 2, 1] * 10)
     expected = np.array(
         [[1, 0, 4 / 3, 0, 1], [9 / 4, 2, 4, 1, 0], [4, 0, 0, 0, 0], [0, 6, 4 / 3, 0, 1]]
     )
     layout, dense = design.layout, lambda X: sparse.csr_array(X).toarray()
-    assert_allclose(dense(design.X), expected)
+    assert_allclose(dense(design.X)[:4], expected)
     assert (layout.indicators, layout.terms[3:]) == ((3, 4), layout.columns[0:3:2])
     X[0, 1], expected[0, 1] = np.nan, 8 / 5
     for needed in ([1, 1, 1, 1, 1], [0, 1, 0, 0, 1], [0, 0, 0, 0, 0]):
@@ -144,3 +145,24 @@ def test_notes_on_a_rare_reference_and_on_what_dropping_made_constant(frame):
         ).layout.notes
     assert "f = _ (1 row)" in notes[0]
     assert notes[1].endswith("dropped for missing values: v.")
+
+
+@pytest.mark.parametrize("gaps", [1, 9, 10])
+@pytest.mark.parametrize("term", ["x", "f", "C(f, Sum)", "x:z", "f:g", "s(x)", "I(x > 0)"])
+def test_gaps_get_a_column_only_from_ten_rows(frame, encode, term, gaps):
+    lacking = np.isin(frame.index, np.arange(gaps) * 12)
+    data = frame.assign(x=frame.x.mask(lacking), f=frame.f.mask(lacking))
+    design = formula_design(f"y ~ {term}", data, missing="fill")
+    streamed = formula_design(f"y ~ {term}", dd.from_pandas(data, npartitions=3), missing="fill")
+    assert streamed.layout.columns == design.layout.columns
+    assert any("missing" in name for name in design.layout.columns) == (gaps == 10)
+    assert_allclose(encode(streamed, data).X, design.X, atol=1e-9)
+    if gaps < 10 and term != "x:z":
+        assert_allclose(design.X[0], design.X[~lacking].mean(axis=0), atol=1e-12)
+
+
+def test_gaps_in_a_matrix_get_a_column_only_from_ten_rows(frame):
+    X = frame[["x", "z"]].mask(np.c_[frame.index < 9, frame.index < 10])
+    design = matrix_design(frame.y, X, missing="fill", weights=np.full(120, 3))
+    assert design.layout.columns == ("x", "z", "z[missing]")
+    assert_allclose(design.X[:, :2], X.fillna(X.mean()))

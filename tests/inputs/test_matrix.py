@@ -144,8 +144,8 @@ def test_new_rows_by_name_or_position():
     for row in (X[2], FRAME.iloc[2, ::-1]):
         assert_array_equal(encoder.encode(row, NEEDED).X, X[2:3, NEEDED])
     assert encoder.encode(X[:0], NEEDED).X.shape == (0, 2)
-    with pytest.raises(ValueError, match="no column 'b'"):
-        encoder.encode(FRAME[["a", "c"]], NEEDED)
+    with pytest.raises(ValueError, match="no column 'c'"):
+        encoder.encode(FRAME[["a", "b"]], NEEDED)
     with pytest.raises(ValueError, match="2 columns, but the model was fitted on 3"):
         encoder.encode(X[:, :2], NEEDED)
 
