@@ -9,8 +9,7 @@ import numpy as np
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.checks import require
 from grpgmc.families.nuisance import Nuisance
-
-_ROUNDING = 1e-12  # A time that is asked for within this share of an observed one is that one.
+from grpgmc.families.survival_times import as_observed
 
 
 @dataclass(frozen=True)
@@ -45,15 +44,16 @@ class Baseline(Nuisance):
         ``link`` includes the offset. A row is NaN where that is, where its stratum is −1, and after
         its stratum's last follow-up.
         """
-        times = np.asarray(times, dtype=float)
+        observed = np.union1d(self.times, self.follow_up[np.isfinite(self.follow_up)])
+        times = as_observed(np.asarray(times, dtype=float), observed)
         strata = np.zeros(len(link), dtype=np.int64) if strata is None else strata
         distinct, position = np.unique(strata, return_inverse=True)
         log_hazards = np.full((len(distinct), len(times)), np.nan)
         for row, stratum in zip(log_hazards, distinct, strict=True):
             if stratum >= 0:
                 own = slice(*np.searchsorted(self.strata, [stratum, stratum + 1]))
-                steps = np.searchsorted(self.times[own], times * (1 + _ROUNDING), side="right")
-                is_seen = times * (1 - _ROUNDING) <= self.follow_up[stratum]
+                steps = np.searchsorted(self.times[own], times, side="right")
+                is_seen = times <= self.follow_up[stratum]
                 row[is_seen] = np.append(-np.inf, self.log_hazard[own])[steps[is_seen]]
         table = log_hazards[position]  # It may be large, so each step overwrites it.
         table += np.asarray(link)[:, None]

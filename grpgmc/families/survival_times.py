@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from grpgmc.arrays import Matrix, Vector
+from grpgmc.arrays import Mask, Matrix, Vector
 from grpgmc.errors import listed
 from grpgmc.families.base import ResponseColumns
 from grpgmc.families.reading import described, numbers
@@ -14,6 +14,8 @@ from grpgmc.inputs.text import as_numbers
 
 DAY = pd.Timedelta(days=1)  # The unit of times that are given as durations.
 _ROUNDING = np.sqrt(np.finfo(float).eps)  # The tolerance of R's timefix.
+_NARROWED = 1e-4  # Of the times' range. Calendar years in single precision are off by less.
+_LAST_PLACES = 2  # Units in the last place: rounding at any size, yet below a microsecond of today.
 _FEW_CODES = 5  # A column with more values is hardly a status.
 _WHICH = "Say which value is the event, as in status == "
 
@@ -87,21 +89,32 @@ def read_times(columns: ResponseColumns, name: str) -> Matrix:
 
 
 def tied_by_rounding(times: Matrix) -> Matrix:
-    """Give times that differ only by rounding the least of their values.
-
-    That is a relative difference as in R's timefix, or one time being the other in single
-    precision. Whole numbers, such as seconds since 1970, are taken as exact.
-    """
+    """Give times that differ only by rounding the least of their values."""
     distinct, places = np.unique(times, return_inverse=True)
-    earlier = distinct[:-1]
-    later = distinct[1:]
-    scale = np.maximum(np.abs(later), np.median(np.abs(distinct)))  # A 0 may be a difference.
-    with np.errstate(over="ignore"):
-        is_narrowed = (earlier.astype(np.float32) == later) | (later.astype(np.float32) == earlier)
-    is_tied = (later - earlier <= _ROUNDING * scale) | is_narrowed
-    is_tied &= (later - earlier < 1) | (later - earlier <= 4 * np.spacing(later))
-    is_first = np.append(True, ~is_tied)
+    is_first = np.append(True, ~_are_tied(distinct[:-1], distinct[1:], distinct))
     return distinct[is_first][np.cumsum(is_first) - 1][places]
+
+
+def as_observed(times: Vector, observed: Vector) -> Vector:
+    """Replace each time by the nearest of some sorted ones, if only rounding parts them."""
+    nearest = observed[np.searchsorted((observed[:-1] + observed[1:]) / 2, times)]
+    is_tied = _are_tied(np.minimum(times, nearest), np.maximum(times, nearest), observed)
+    return np.where(is_tied, nearest, times)
+
+
+def _are_tied(earlier: Vector, later: Vector, observed: Vector) -> Mask:
+    """Tell whether times are as near as R's timefix asks, or one is the other in single precision.
+
+    Times far from their origin, such as seconds since 1970, are judged by their range, and whole
+    numbers are exact. Otherwise neighbours that are really apart would all run into one.
+    """
+    size = np.maximum(np.abs(later), np.median(np.abs(observed)))  # A 0 may be a difference.
+    with np.errstate(over="ignore", invalid="ignore"):
+        gap = later - earlier
+        is_narrowed = (earlier.astype(np.float32) == later) | (later.astype(np.float32) == earlier)
+        is_narrowed &= gap <= _NARROWED * np.ptp(observed)
+        is_near = is_narrowed | (gap <= _ROUNDING * np.minimum(size, np.ptp(observed)))
+        return (is_near & (gap < 1)) | (gap <= _LAST_PLACES * np.spacing(size))
 
 
 def _time(column: Column, label: Hashable) -> Vector:

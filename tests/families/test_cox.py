@@ -38,7 +38,8 @@ def test_coxph_and_survfit(ties, kind):
     assert_allclose(1 - discordance, R[f"{name} concordance"])
     link, times = (eta[0] + loss.offset)[:3], [0.5, 1, 2, 5.5, 12, 30, 1000]
     curves = loss.nuisance(eta).survival(link, None if strata is None else np.arange(3), times)
-    assert_allclose(curves.ravel(), R[f"{name} survival"], atol=1e-9)
+    assert_allclose(curves[:, :-1], R[f"{name} survival"].reshape(3, -1)[:, :-1], atol=1e-9)
+    assert np.isnan(curves[:, -1]).all()  # R was asked to extend its curves.
 
 
 def by_definition(y, weights, strata, link, ties):

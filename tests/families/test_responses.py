@@ -13,7 +13,7 @@ from grpgmc.inputs.columns import clean
 
 def read(family, *columns, weights=None):
     named = {name: clean(values, name) for name, values in zip("abcd", columns, strict=False)}
-    return families.named(family).read(named, "y", weights)
+    return families.named(family).coded(named).read(named, "y", weights)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,7 @@ def read(family, *columns, weights=None):
         ("cox", [[1, -2], [1, 1]], "'a' includes -2"),
         ("cox", [[0, 5], [1, 3], [1, 1]], "stops at 3 but starts at 5"),
         ("cox", [[0, 3], [1, 3], [1, 1]], "stops at 3 but starts at 3"),
+        ("cox", [[1, np.inf], [1, 0]], "censored: give them the time"),
         ("cox", [[1, 2], [0, 0]], "no events"),
         ("cox", [[1, 2, 3], [0, 1, 2]], "holds 0, 1, 2.*status == 2"),
         ("cox", [[1, 2], ["dead", "alive"]], "which value is the event"),
