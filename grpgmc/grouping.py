@@ -12,6 +12,8 @@ from grpgmc import checks
 from grpgmc.arrays import Indices, Mask, Vector
 from grpgmc.design import MISSING_LABEL, Layout
 
+type Given = Any  # An option or a label as the user passed it, before it is checked.
+
 
 @dataclass(frozen=True)
 class Grouping:
@@ -65,8 +67,43 @@ class Grouping:
         return Grouping(tuple(alone.tolist()), alone, self.weights[self.codes])
 
 
+@dataclass(frozen=True)
+class Shrinkage:
+    """How each group is penalised. Its weight is in ``grouping``, which a fit reports.
+
+    A group is orthonormalised, unless one of its columns has a scale or a sign, or it has a share
+    on single columns. It then keeps its columns, and each is only scaled.
+    """
+
+    grouping: Grouping
+    # For each group:
+    ridges: Vector  # Relative to λ, or NaN for the fit's.
+    within: Vector  # The share of its penalty that falls on single columns.
+    # For each column:
+    scales: Vector  # The group's norm is √(Σ scale·β²). NaN stands for the column's variance.
+    signs: Vector  # 1, −1 or 0.
+
+    @classmethod
+    def of(
+        cls, layout: Layout, grouping: Grouping, standardize: bool, within: float, signs: Vector
+    ) -> Shrinkage:
+        """Apply a model's options to every group, and then what each kind of term asks for."""
+        count = len(grouping.labels)
+        scales = np.full(len(layout.columns), math.nan if standardize else 1.0)
+        for term, curve in layout.curves.items():
+            first = layout.terms.index(term)
+            scales[first : first + len(curve.roughness)] = curve.roughness
+        return cls(grouping, np.full(count, math.nan), np.full(count, within), scales, signs)
+
+    def by_column(self) -> Shrinkage:
+        """Return the same with every column in a group of its own."""
+        codes = self.grouping.codes
+        grouping = self.grouping.by_column()
+        return Shrinkage(grouping, self.ridges[codes], self.within[codes], self.scales, self.signs)
+
+
 def group_columns(
-    layout: Layout, groups: Any = None, unpenalized: Any = None, group_weights: Any = None
+    layout: Layout, groups: Given = None, unpenalized: Given = None, group_weights: Given = None
 ) -> Grouping:
     """Resolve the user's three options on groups against a design's columns."""
     copies = np.empty((0, 2), np.int64)
@@ -92,23 +129,68 @@ def group_columns(
     return Grouping(labels, codes, weights, copies)
 
 
-def column_signs(layout: Layout, grouping: Grouping, signs: Any) -> Vector:
-    """Resolve the ``signs`` option: 1, −1 or 0 for each column."""
-    result = np.zeros(len(layout.columns))
+def regrouped(grouping: Grouping, old: Layout, new: Layout) -> Grouping:
+    """Return the same groups on other columns of the same formula.
+
+    A new column joins the groups of its term's first, and a new term is a group of its own.
+    """
+    groups: dict[int, list[Hashable]] = {}
+    for column, group in zip(*grouping.memberships(), strict=True):
+        groups.setdefault(column, []).append(grouping.labels[group])
+    firsts = {term: i for i, term in reversed(list(enumerate(old.terms)))}
+    members: dict[Hashable, list[int]] = {}
+    for i, (place, term) in enumerate(zip(old_places(old, new), new.terms, strict=True)):
+        for label in groups.get(place if place >= 0 else firsts.get(term, -1), [term]):
+            members.setdefault(label, []).append(i)
+    codes, labels, copies = _from_members(members)
+    weights = dict(zip(grouping.labels, grouping.weights, strict=True))
+    return Grouping(labels, codes, np.array([weights.get(k, math.nan) for k in labels]), copies)
+
+
+def old_places(old: Layout, new: Layout) -> Indices:
+    """Return where each column of a layout was in an older one, or −1."""
+    if old.columns == new.columns:  # A matrix's names need not be distinct.
+        return np.arange(len(new.columns))
+    places = {name: i for i, name in enumerate(old.columns)}
+    return np.array([places.get(name, -1) for name in new.columns], np.int64)
+
+
+def carried_signs(signs: Vector, old: Layout, new: Layout) -> Vector:
+    """Return the signs of a new layout's columns. A new one has any that its term's all had."""
+    by_term: dict[Hashable, set[float]] = {}
+    for i in _can_take_sign(old).nonzero()[0]:
+        by_term.setdefault(old.terms[i], set()).add(signs[i])
+    common = {term: own.pop() for term, own in by_term.items() if len(own) == 1}
+    places = old_places(old, new)
+    carried = np.where(places >= 0, signs[places], [common.get(term, 0.0) for term in new.terms])
+    return np.where(_can_take_sign(new), carried, 0.0)
+
+
+def _can_take_sign(layout: Layout) -> Mask:
+    """Return which columns are neither a curve's nor a mark of missing values."""
     can_take = np.ones(len(layout.columns), dtype=bool)
-    if signs is None:
-        return result
-    if layout.classes and layout.outputs:
-        raise ValueError("signs does not apply to several classes, whose coefficients sum to zero.")
     can_take[list(layout.indicators)] = False
     if layout.formula:
         pairs = zip(layout.columns, layout.terms, strict=True)
         can_take &= [t not in layout.curves and f"{MISSING_LABEL}]" not in str(c) for c, t in pairs]
+    return can_take
+
+
+def column_signs(layout: Layout, grouping: Grouping, signs: Given) -> Vector:
+    """Resolve the ``signs`` option: 1, −1 or 0 for each column."""
+    result = np.zeros(len(layout.columns))
+    if signs is None:
+        return result
+    if layout.classes and layout.outputs:
+        raise ValueError("signs does not apply to several classes, whose coefficients sum to zero.")
+    can_take = _can_take_sign(layout)
     if not isinstance(signs, Mapping | pd.Series):
         result[can_take & ~grouping.covered(grouping.unpenalized)] = _sign("signs", signs)
         return result
     members = {
-        label: grouping.columns(j) for j, label in enumerate(grouping.labels) if label in signs
+        label: grouping.columns(j).tolist()
+        for j, label in enumerate(grouping.labels)
+        if label in signs
     }
     finder = _Finder(members | _columns_by_name(layout))
     for name, sign in signs.items():
@@ -121,13 +203,13 @@ def column_signs(layout: Layout, grouping: Grouping, signs: Any) -> Vector:
     return result
 
 
-def _sign(name: str, value: Any) -> float:
+def _sign(name: str, value: Given) -> float:
     if isinstance(value, bool | np.bool_) or not (np.isscalar(value) and value in (1, -1)):
         raise ValueError(f'{name} must be 1 or -1, as in signs={{"dose": 1}}; got {value!r}.')
     return float(value == 1) or -1.0
 
 
-def _column_labels(layout: Layout, groups: Any) -> Sequence[Hashable] | np.ndarray:
+def _column_labels(layout: Layout, groups: Given) -> Sequence[Hashable] | np.ndarray:
     if groups is None:
         return layout.terms
     if isinstance(groups, str | set) or not isinstance(groups, Collection):
@@ -149,7 +231,7 @@ def _column_labels(layout: Layout, groups: Any) -> Sequence[Hashable] | np.ndarr
 
 
 def _joined(
-    layout: Layout, joins: Mapping[Hashable, Any]
+    layout: Layout, joins: Mapping[Hashable, Given]
 ) -> tuple[Indices, tuple[Hashable, ...], Indices]:
     """Return the codes, labels and copies of named groups. What none names keeps its term."""
     finder = _Finder(_columns_by_name(layout))
@@ -164,14 +246,21 @@ def _joined(
         if (term := layout.terms[i]) in joins:
             raise ValueError(f"groups names a group {term!r}, but a term outside it has that name.")
         members.setdefault(term, []).append(i)
+    return _from_members(members)
+
+
+def _from_members(
+    members: Mapping[Hashable, list[int]],
+) -> tuple[Indices, tuple[Hashable, ...], Indices]:
+    """Return the codes, labels and copies of groups that are given by their columns, in order."""
     labels = sorted(members, key=lambda label: members[label][0])
-    columns = np.concatenate([members[label] for label in labels])
+    columns = np.array([i for label in labels for i in members[label]], np.int64)
     groups = np.repeat(np.arange(len(labels)), [len(members[label]) for label in labels])
     first = np.unique(columns, return_index=True)[1]
     return groups[first], tuple(labels), np.delete(np.column_stack([columns, groups]), first, 0)
 
 
-def _columns_by_name(layout: Layout) -> dict[Hashable, Any]:
+def _columns_by_name(layout: Layout) -> dict[Hashable, list[int]]:
     """Return the columns of each column's name and each term's; a matrix's go by position too."""
     terms: dict[Hashable, list[int]] = {}
     for i, term in enumerate(layout.terms):
@@ -197,28 +286,28 @@ def _factorise(labels: Sequence[Hashable] | np.ndarray) -> tuple[Indices, tuple[
     return codes.astype(np.int64), tuple(distinct.tolist())
 
 
-def _listed(labels: Any) -> list[Any]:
+def _listed(labels: Given) -> list[Given]:
     return [labels] if isinstance(labels, str) or not isinstance(labels, Collection) else [*labels]
 
 
-class _Finder:
+class _Finder[Value]:
     """Looks labels up. Spaces do not count: "poly(x,2)" is "poly(x, 2)"."""
 
-    def __init__(self, values: Mapping[Hashable, Any]) -> None:
+    def __init__(self, values: Mapping[Hashable, Value]) -> None:
         self._exact = values
         self._loose = {_squeezed(k): v for k, v in values.items()}
 
-    def find(self, option: str, label: Any) -> Any:
+    def find(self, option: str, label: Given) -> Value:
         is_label = isinstance(label, Hashable) and not isinstance(label, bool | np.bool_)
         if not is_label or _squeezed(label) not in self._loose:
             raise checks.unknown_label(option, label, self._exact)
         return self._exact.get(label, self._loose[_squeezed(label)])
 
 
-def _find(option: str, wanted: Collection[Any], labels: Sequence[Hashable]) -> list[int]:
+def _find(option: str, wanted: Collection[Given], labels: Sequence[Hashable]) -> list[int]:
     finder = _Finder({label: j for j, label in enumerate(labels)})
     return [finder.find(option, label) for label in wanted]
 
 
-def _squeezed(label: Any) -> Any:
+def _squeezed(label: Hashable) -> Hashable:
     return label.replace(" ", "") if isinstance(label, str) else label

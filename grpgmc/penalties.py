@@ -62,7 +62,7 @@ def group_gmc(beta: ArrayLike, groups: ArrayLike | None, B: ArrayLike, n: float 
     sizes = np.bincount(codes)
     x = x[order]
     matrix = matrix[:, order] / math.sqrt(n)
-    norm = GroupNorm(np.append(0, np.cumsum(sizes)), np.sqrt(sizes))
+    norm = GroupNorm.plain(np.append(0, np.cumsum(sizes)), np.sqrt(sizes))
     v = _envelope_point(x, matrix, norm)
     return float(
         norm.weights @ (norm.norms(x) - norm.norms(v)) - np.sum((matrix @ (x - v)) ** 2) / 2

@@ -31,7 +31,7 @@ def test_fits_are_the_same_without_the_compiler(capsys):
     assert list(map(float, run(FITS, NUMBA_DISABLE_JIT="1"))) == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("file", ["solvers/newton/state.py", "penalties/concave.py"])
+@pytest.mark.parametrize("file", ["solvers/newton/state.py", "norms/concave.py"])
 def test_a_change_to_an_imported_constant_or_callee_renames_the_kernel(file, tmp_path):
     package = tmp_path / "grpgmc"
     shutil.copytree(Path(grpgmc.__file__).parent, package, ignore=lambda *_: ["__pycache__"])

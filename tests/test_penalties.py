@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from grpgmc import penalties
 from grpgmc.norms.group import GroupNorm
 from grpgmc.norms.sorted_l1 import SortedNorm
-from grpgmc.penalties import functions
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 # Halves make ties, zeros and both signs common.
@@ -36,7 +35,7 @@ def reached(x, lam1, lam2, step):
 
 
 def test_examples_run():
-    outcome = doctest.testmod(functions)
+    outcome = doctest.testmod(penalties)
     assert outcome.attempted and not outcome.failed
 
 
@@ -97,7 +96,7 @@ def test_oscar_prox_and_the_enhanced_penalty_agree_with_cvxpy(gamma):
 def test_group_gmc_agrees_with_cvxpy_on_scattered_groups(rows):
     rng = np.random.default_rng(rows)
     beta, B = rng.normal(0, 2, 6), rng.standard_normal((rows, 6))
-    norm = GroupNorm(np.array([0, 3, 5, 6]), np.sqrt([3, 2, 1]))
+    norm = GroupNorm.plain(np.array([0, 3, 5, 6]), np.sqrt([3, 2, 1]))
     expected = oracles.enhanced_penalty(beta, B.T @ B / 4, norm)
     order, labels = rng.permutation(6), np.array(list("aaabbc"))
     found = penalties.group_gmc(beta[order], labels[order], B[:, order], n=4)

@@ -25,11 +25,8 @@ def check_setup(setup: Setup, grouping: Grouping) -> None:
         )
 
 
-def notes_on(setup: Setup, grouping: Grouping, units: Grouping) -> tuple[str, ...]:
-    """Return the summary's remarks on columns that carry no information of their own.
-
-    ``units`` is what the penalty sees: the groups, or single columns.
-    """
+def notes_on(setup: Setup, grouping: Grouping, units: Grouping | None = None) -> tuple[str, ...]:
+    """Return the summary's remarks on columns that carry no information of their own."""
     layout = setup.layout
     ranks = setup.problem.whitening.ranks
     blocks = setup.blocks
@@ -45,7 +42,7 @@ def notes_on(setup: Setup, grouping: Grouping, units: Grouping) -> tuple[str, ..
     spread[indicators] = setup.problem.whitening.spread[indicators]
     varying = [np.count_nonzero(spread[batch.columns], axis=1) for batch in blocks.batches]
     short = np.sort(blocks.groups[ranks < np.concatenate(varying)])
-    labels = grouping.labels if units is grouping else layout.columns
+    labels = grouping.labels if blocks.shrinkage.grouping is grouping else layout.columns
     if names := [labels[j] for j in short[short >= 0]] + ["the unpenalised terms"] * bool(
         any(short < 0)
     ):

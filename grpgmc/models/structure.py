@@ -1,33 +1,76 @@
 """The options that speak of columns, checked against a design's own."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from grpgmc import checks
-from grpgmc.arrays import Matrix, Vector
+from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Layout
 from grpgmc.errors import listed
-from grpgmc.grouping import Grouping, column_signs, group_columns
+from grpgmc.grouping import (
+    Given,
+    Grouping,
+    Shrinkage,
+    carried_signs,
+    column_signs,
+    group_columns,
+    old_places,
+    regrouped,
+)
 from grpgmc.models.options import Kind
+from grpgmc.standardize.blocks import Blocks
 
 
 @dataclass(frozen=True)
 class Structure:
     """What a model's constructor says about the columns, checked against them."""
 
-    grouping: Grouping
+    shrinkage: Shrinkage
     standardize: bool
     interactions: str
     within: float
-    signs: Vector  # For each column.
     B: str | Matrix
+    finds_clusters: bool  # Whether the penalty sees single columns, and groups are only reported.
+
+    @property
+    def grouping(self) -> Grouping:
+        """The groups that a fit reports."""
+        return self.shrinkage.grouping
+
+    @property
+    def signs(self) -> Vector:
+        """Each column's constraint: 1, −1 or 0."""
+        return self.shrinkage.signs
+
+    @property
+    def owners(self) -> Indices:
+        """The reported group of each group that the penalty sees."""
+        return self.grouping.codes if self.finds_clusters else np.arange(len(self.grouping.labels))
+
+    def blocks(self, layout: Layout) -> Blocks:
+        """Return the columns as the penalty sees them, from which a `Setup` is made."""
+        if self.interactions == "as_coded":
+            layout = replace(layout, parents={})
+        shrinkage = self.shrinkage.by_column() if self.finds_clusters else self.shrinkage
+        return Blocks.arranged(layout, shrinkage)
+
+    def carried(self, old: Layout, new: Layout) -> Structure:
+        """Return the structure for the same formula learnt on other rows, whose layout is ``new``.
+
+        Columns are matched by name. A group that has lost all of its columns drops out.
+        """
+        grouping = regrouped(self.grouping, old, new)
+        signs = carried_signs(self.signs, old, new)
+        shrinkage = Shrinkage.of(new, grouping, self.standardize, self.within, signs)
+        places = old_places(old, new)
+        B = self.B if isinstance(self.B, str) else self.B[:, places] * (places >= 0)
+        return replace(self, shrinkage=shrinkage, B=B)
 
 
 def structure_of(
-    kind: Kind, interactions: str, options: Mapping[str, Any], layout: Layout
+    kind: Kind, interactions: str, options: Mapping[str, Given], layout: Layout
 ) -> Structure:
     """Resolve a model's options against a design's columns."""
     assert layout.family is not None
@@ -49,7 +92,8 @@ def structure_of(
     B = B if np.any(options.get("theta", 1)) else "gram"
     standardize = bool(options.get("standardize", True))
     within = float(options.get("within", 0))
-    return Structure(grouping, standardize, interactions, within, signs, B)
+    shrinkage = Shrinkage.of(layout, grouping, standardize, within, signs)
+    return Structure(shrinkage, standardize, interactions, within, B, kind.entry.finds_clusters)
 
 
 def _refuse_signed_parents(layout: Layout, signs: Vector) -> None:
@@ -61,7 +105,7 @@ def _refuse_signed_parents(layout: Layout, signs: Vector) -> None:
         )
 
 
-def _checked_shape(B: Any, layout: Layout) -> str | Matrix:
+def _checked_shape(B: Given, layout: Layout) -> str | Matrix:
     if isinstance(B, str):
         return checks.choice("B, if it is not a matrix,", B, ("gram", "diagonal"))
     try:

@@ -27,19 +27,22 @@ class Concavity(NamedTuple):
 
 
 @inlined
-def slope(rate: float, onset: float, level: float, radius: float) -> float:
+def slope(concavity: Concavity, level: float, radius: float) -> float:
     """Return the penalty's derivative in the radius, where level is λK."""
+    rate, onset = concavity
     return level - min(max(rate * (radius - onset * level), 0.0), level)
 
 
 @inlined
-def value(rate: float, onset: float, level: float, radius: float) -> float:
+def value(concavity: Concavity, level: float, radius: float) -> float:
     """Return the penalty."""
-    eased = level - slope(rate, onset, level, radius)
+    rate, onset = concavity
+    eased = level - slope(concavity, level, radius)
     return level * radius - (eased and eased * (radius - onset * level - 0.5 * eased / rate))
 
 
 @inner
-def second_derivative(rate: float, onset: float, level: float, radius: float) -> float:
+def second_derivative(concavity: Concavity, level: float, radius: float) -> float:
     """Return the penalty's second derivative in the radius, from the right."""
-    return -rate * (radius >= onset * level and slope(rate, onset, level, radius) > 0.0)
+    rate, onset = concavity
+    return -rate * (radius >= onset * level and slope(concavity, level, radius) > 0.0)

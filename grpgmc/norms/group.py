@@ -1,14 +1,15 @@
 """The group norm: its value, proximal map, optimality residual and λ₀.
 
-    Ω(β) = Σ K_j·[(1 − within)·‖β_j‖ + within·Σ ‖β_c‖/√size_j]
+    Ω(β) = Σ K_j·[(1 − within_j)·‖β_j‖ + within_j·Σ ‖β_c‖/√size_j]
 
 The inner sum is over the group's columns c, each with a coordinate per class or response. Ω is
 infinite where a coordinate has the wrong sign. Both ``within`` and a sign can hold single
 coordinates at zero inside a group that is not, and `_column_residuals` serves both.
+The penalty is λΩ, or its concave form, plus λ·Σ ridge_j·‖β_j‖²/2.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,14 +22,13 @@ NO_SIGNS = np.empty(0)
 
 
 class Strength(NamedTuple):
-    """The numbers that make the penalty out of the groups' weights."""
+    """One group's penalty at one λ."""
 
-    lam: float
-    ridge: float = 0.0  # Relative to λ.
-    within: float = 0.0
-    rate: float = 0.0  # This and the next are a `Concavity`.
-    onset: float = 0.0
-    width: int = 1
+    level: float  # What multiplies the group's norm,
+    column_level: float  # each column's norm,
+    ridge: float  # and half of the group's squared norm.
+    concavity: Concavity
+    width: int
 
 
 class GroupNorm(NamedTuple):
@@ -39,14 +39,48 @@ class GroupNorm(NamedTuple):
 
     bounds: Indices
     weights: Vector
-    within: float = 0.0
+    within: Vector  # Each group's share of the penalty on single columns.
+    ridges: Vector  # Relative to λ. NaN stands for the fit's, until `completed` puts that in.
     signs: Vector = NO_SIGNS  # 1, −1 or 0 for each coordinate, or empty.
     width: int = 1
+    concavity: Concavity = Concavity()
+
+    @classmethod
+    def plain(cls, bounds: Indices, weights: Vector) -> GroupNorm:
+        """Return the group lasso's norm."""
+        return cls(bounds, weights, np.zeros(len(weights)), np.zeros(len(weights)))
+
+    def completed(self, ridge: float, unit: float, concavity: Concavity) -> GroupNorm:
+        """Return the norm with a fit's options. Every ridge is divided by the response's unit."""
+        ridges = np.where(np.isnan(self.ridges), ridge, self.ridges) / unit
+        return self._replace(ridges=ridges, concavity=concavity)
+
+    def widened(self, width: int, n_free: int = 0) -> GroupNorm:
+        """Return a norm on columns as one on coordinates, after a group of unpenalised columns."""
+        bounds = self.bounds
+        by_group = [self.weights, self.within, self.ridges]
+        signs = self.signs
+        if n_free:
+            bounds = np.append(0, bounds + n_free)
+            by_group = [np.append(0.0, each) for each in by_group]
+            signs = np.append(np.zeros(n_free), signs) if len(signs) else signs
+        weights, within, ridges = by_group
+        return GroupNorm(bounds * width, weights, within, ridges, np.repeat(signs, width), width)
 
     @property
     def is_plain(self) -> bool:
         """Whether only whole groups are held at zero."""
-        return self.within == 0 and not len(self.signs)
+        return not (len(self.signs) or self.within.any())
+
+    @property
+    def lacks_ridge(self) -> bool:
+        """Whether some penalised group has no ridge."""
+        return not self.ridges[self.weights > 0].all()
+
+    @property
+    def fields(self) -> tuple:
+        """Its numbers in a plain tuple, which a kernel reads much faster than a named one."""
+        return (*self[:-1], *self.concavity)
 
     def sizes(self) -> Indices:
         """Return each group's number of coordinates."""
@@ -73,29 +107,23 @@ class GroupNorm(NamedTuple):
         bounds = np.zeros(len(groups) + 1, np.int64)
         np.cumsum(sizes, out=bounds[1:])
         signs = self.signs[runs(self.bounds[groups], sizes)] if len(self.signs) else NO_SIGNS
-        return GroupNorm(bounds, self.weights[groups], self.within, signs, self.width)
+        by_group = self.weights[groups], self.within[groups], self.ridges[groups]
+        return GroupNorm(bounds, *by_group, signs, self.width, self.concavity)
 
-    def strength(self, ridge: float = 0.0, concavity: Concavity = Concavity()) -> Strength:  # noqa: B008
-        """Return this norm's strength at λ = 0."""
-        return Strength(0.0, float(ridge), float(self.within), *concavity, self.width)
-
-    def residuals(
-        self, strength: Strength, lambdas: Vector, at: Indices, z: Matrix, smooth: Matrix
-    ) -> Matrix:
+    def residuals(self, lambdas: Vector, at: Indices, z: Matrix, smooth: Matrix) -> Matrix:
         """Return each group's `group_residual` over K_j, the larger of β's and v's: a row per λ.
 
         z is on the coordinates ``at``. It and the smooth parts are (λ, sides, coordinates).
         """
         out = np.full((len(lambdas), len(self.weights)), -np.inf)
-        arrays = self.bounds, self.weights, self.signs, at, np.ascontiguousarray(z), smooth
-        _residuals(strength[1:], np.array(lambdas), *arrays, out)
+        _residuals(self.fields, np.array(lambdas), at, np.ascontiguousarray(z), smooth, out)
         return out
 
     def excess(self, smooth: Matrix, lam: float) -> Vector:
         """Return about how far λ must rise for each group to stay at zero; below 0, how far it
         can fall. The smooth parts are shaped (sides, coordinates)."""
         nothing = np.empty(0, np.int64), np.empty((1, 2, 0))
-        return self.residuals(self.strength(), np.array([lam]), *nothing, smooth[None])[0]
+        return self.residuals(np.array([lam]), *nothing, smooth[None])[0]
 
     def lambda_max(self, gradient: Vector) -> float:
         """Return the smallest λ at which every penalised group is zero."""
@@ -107,7 +135,7 @@ class GroupNorm(NamedTuple):
             penalised = np.where(self.weights > 0, self.weights, np.inf)
             return float(np.max(self.norms(gradient) / penalised, initial=0.0))
         bound = excess(0.0)
-        if self.within == 0 or bound == 0:
+        if bound == 0 or not self.within.any():
             return bound
         from scipy.optimize import brentq
 
@@ -116,46 +144,39 @@ class GroupNorm(NamedTuple):
 
 
 @inlined
-def levels(strength: Any, weight: float, size: int) -> tuple[float, float]:
-    """Return what multiplies the norm of a group of ``size`` coordinates, and of each column."""
-    level = strength.lam * weight
-    if strength.within == 0.0:
+def levels(level: float, within: float, size: int, width: int) -> tuple[float, float]:
+    """Split λK between the norm of a group of ``size`` coordinates and that of each column."""
+    if within == 0.0:
         return level, 0.0
-    return level * (1 - strength.within), level * strength.within / math.sqrt(size / strength.width)
+    return level * (1 - within), level * within / math.sqrt(size / width)
 
 
 @inlined
-def group_value(strength: Any, weight: float, ridge: float, radius: float, z: Vector) -> float:
-    """Return one group's penalty. Its norm is ``radius``, and ``ridge`` is r."""
-    level, column_level = levels(strength, weight, len(z))
-    total = concave.value(strength.rate, strength.onset, level, radius) + ridge * radius**2 / 2
-    for start in range(0, len(z) if column_level > 0.0 else 0, strength.width):
-        total += column_level * length(z[start : start + strength.width])
+def group_value(strength: Strength, radius: float, z: Vector) -> float:
+    """Return one group's penalty. Its norm is ``radius``."""
+    level, column_level, ridge, concavity, width = strength
+    total = concave.value(concavity, level, radius) + ridge * radius**2 / 2
+    for start in range(0, len(z) if column_level > 0.0 else 0, width):
+        total += column_level * length(z[start : start + width])
     return total
 
 
 @inlined
 def group_residual(
-    strength: Any,
-    weight: float,
-    ridge: float,
-    radius: float,
-    z: Vector,
-    signs: Vector,
-    residual: Vector,
+    strength: Strength, radius: float, z: Vector, signs: Vector, residual: Vector
 ) -> float:
     """Add to one group's smooth part the subgradient that leaves least, and return its length.
 
     A group at zero that has room to spare returns about that room, negated.
     """
-    level, column_level = levels(strength, weight, len(z))
+    level, column_level, ridge, concavity, width = strength
     if radius > 0.0:
-        pull = concave.slope(strength.rate, strength.onset, level, radius) / radius + ridge
+        pull = concave.slope(concavity, level, radius) / radius + ridge
         for i in range(len(z)):
             residual[i] += pull * z[i]
     room = 0.0
     if column_level > 0.0 or len(signs):
-        room = _column_residuals(column_level, strength.width, z, signs, residual)
+        room = _column_residuals(column_level, width, z, signs, residual)
     size = length(residual)
     if radius > 0.0:
         return size
@@ -200,41 +221,24 @@ def length(x: Vector) -> float:
 
 @kernel
 def _residuals(
-    options: Any,
-    lambdas: Vector,
-    bounds: Indices,
-    weights: Vector,
-    signs: Vector,
-    at: Indices,
-    z: Matrix,
-    smooth: Matrix,
-    out: Matrix,
+    fields: tuple, lambdas: Vector, at: Indices, z: Matrix, smooth: Matrix, out: Matrix
 ) -> None:
+    bounds, weights, within, ridges, signs, width, rate, onset = fields
+    norm = GroupNorm(bounds, weights, within, ridges, signs, width, Concavity(rate, onset))
     point = np.zeros(smooth.shape[2])
     residual = np.zeros(smooth.shape[2])
     for k in range(len(lambdas)):
-        strength = Strength(lambdas[k], *options)
         for side in range(smooth.shape[1]):
             for i in range(len(at)):
                 point[at[i]] = z[k, side, i]
-            _raise_to_residuals(
-                strength, side, bounds, weights, signs, point, smooth[k, side], residual, out[k]
-            )
+            _raise_to_residuals(norm, lambdas[k], side, point, smooth[k, side], residual, out[k])
 
 
 @inner
 def _raise_to_residuals(
-    strength: Strength,
-    side: int,
-    bounds: Indices,
-    weights: Vector,
-    signs: Vector,
-    z: Vector,
-    smooth: Vector,
-    room: Vector,
-    out: Vector,
+    norm: GroupNorm, lam: float, side: int, z: Vector, smooth: Vector, room: Vector, out: Vector
 ) -> None:
-    is_plain = strength.within == 0.0 and len(signs) == 0
+    bounds, weights, within, ridges, signs, width, concavity = norm
     for j in range(len(weights)):
         first = np.uint64(bounds[j])
         last = np.uint64(bounds[j + 1])
@@ -248,14 +252,15 @@ def _raise_to_residuals(
                 squares += z[i] * z[i]
                 pull += smooth[i] * smooth[i]
             pull = math.sqrt(pull)
-        size = pull - strength.lam * weight  # Right for nearly all groups of a wide problem.
-        if squares != 0.0 or not is_plain:
+        size = pull - lam * weight  # Right for nearly all groups of a wide problem.
+        if squares != 0.0 or len(signs) or within[j] > 0.0:
             own = slice(bounds[j], bounds[j + 1])
-            ridge = strength.lam * strength.ridge * (side == 0 and weight > 0.0)
+            level, column_level = levels(lam * weight, within[j], bounds[j + 1] - bounds[j], width)
+            ridge = lam * ridges[j] if side == 0 and lam > 0.0 else 0.0
             for i in range(first, last):
                 room[i] = smooth[i]
-            radius = math.sqrt(squares)
-            size = group_residual(strength, weight, ridge, radius, z[own], signs[own], room[own])
+            strength = Strength(level, column_level, ridge, concavity, width)
+            size = group_residual(strength, math.sqrt(squares), z[own], signs[own], room[own])
         out[j] = max(out[j], size / (weight or 1.0)) if size < math.inf else math.inf
 
 
@@ -265,12 +270,12 @@ def largest_residual(
 ) -> float:
     """Return the largest `group_residual` over K_j of a plain norm. ``room`` is overwritten."""
     worst = 0.0
-    strength = Strength(lam, 0.0, 0.0, 0.0, 0.0, 1)
     for i in range(len(z)):
         room[i] = gradient[i]
     for j in range(len(weights)):
         own = slice(bounds[j], bounds[j + 1])
-        size = group_residual(strength, weights[j], 0.0, length(z[own]), z[own], z[:0], room[own])
+        strength = Strength(lam * weights[j], 0.0, 0.0, Concavity(0.0, 0.0), 1)
+        size = group_residual(strength, length(z[own]), z[own], z[:0], room[own])
         worst = max(worst, size / weights[j])
     return worst
 

@@ -55,7 +55,7 @@ class SortedPenalty:
     ) -> Solutions:
         """Return the solutions at decreasing λ. Ties that give the same clusters share them."""
         variant = self._tied(problem)
-        key = self.tuning["rho"], self.tuning.get("theta"), lambdas.tobytes()
+        key = self.tuning["rho"], self.tuning.get("theta"), control.tol, lambdas.tobytes()
         if key in variant.solved:
             control.progress.advance(len(lambdas))
         else:
@@ -63,9 +63,13 @@ class SortedPenalty:
             variant.solved[key] = _shared(found, variant.averaging)
         return variant.solved[key]
 
+    def degrees_of_freedom(self, problem: Problem, found: Solutions) -> Vector:
+        """Return each solution's number of clusters."""
+        return np.array([cluster_labels(beta).max(initial=-1) + 1.0 for beta in found.z[:, 0]])
+
     def df(self, problem: Problem, point: Solutions) -> float:
-        """Return the number of clusters."""
-        return cluster_labels(point.z[0, 0]).max(initial=-1) + 1.0
+        """Return that of one solution."""
+        return float(self.degrees_of_freedom(problem, point)[0])
 
     def _solve(
         self, problem: LeastSquares, lambdas: Vector, control: Control, start: Solutions | None
@@ -138,7 +142,7 @@ def _shared(found: Solutions, averaging: sparse.csr_array | None) -> Solutions:
 
 
 class _SortedConditions:
-    lets_go = False
+    may_diverge = False
 
     def __init__(self, problem: LeastSquares, norm: SortedNorm, theta: float) -> None:
         self.problem = problem
@@ -156,11 +160,11 @@ class _SortedConditions:
         sides = smooth.shape[1]
         full = np.zeros(smooth.shape)
         full[:, :, working.coordinates] = z[:, :sides]
-        each = (
+        each = [
             self._norm.residuals(full[:, s], smooth[:, s], lambdas, self._step)
             for s in range(sides)
-        )
-        return np.max(list(each), axis=0)
+        ]
+        return np.maximum.reduce(each)
 
     def solver(
         self, working: WorkingSet, past: Solutions, stopping: Stopping, control: Control
@@ -176,7 +180,10 @@ class _SortedConditions:
             nonlocal earlier
             known, points = earlier
             z, iterations = oscar_path(restricted, norm, lambdas, points[-1], stopping, earlier)
-            earlier = np.append(known, lambdas)[-2:], np.concatenate([points, z[-2:]])[-2:]
+            earlier = (
+                np.append(known, lambdas[: len(z)])[-2:],
+                np.concatenate([points, z[-2:]])[-2:],
+            )
             return z, iterations
 
         return resume

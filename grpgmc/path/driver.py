@@ -3,9 +3,12 @@
 Several λ are solved on the working set and then checked together, because one product of X
 with many vectors costs little more than with one. Where a group outside violates its
 condition, the worst few are admitted and the path resumes from there.
+
+A path ends early where its fit runs to infinity, or where the solver keeps failing.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -19,6 +22,9 @@ from grpgmc.problem.base import Problem
 from grpgmc.solvers.base import Stopping
 
 RECENT = 6  # Solutions that a new solver is given to extrapolate from.
+# A λ that is unsolved after more steps than these is a stall, which a small max_iter rules out.
+MANY_STEPS = 1_000
+MOST_STALLS = 3  # A path ends at this one. After a single stall, as at a jump, most paths recover.
 
 Solve = Callable[[Vector], tuple[Matrix, Indices]]
 
@@ -28,7 +34,7 @@ class Conditions(Protocol):
 
     theta: float
     lambda_max: float
-    lets_go: bool  # Whether a large group feels no pull, so that it can run to infinity.
+    may_diverge: bool  # Whether the fit can be infinite at a positive λ.
 
     @property
     def problem(self) -> Problem:
@@ -43,7 +49,10 @@ class Conditions(Protocol):
     def solver(
         self, working: WorkingSet, past: Solutions, stopping: Stopping, control: Control
     ) -> Solve:
-        """Return a function that carries the path on from ``past`` over any further λ."""
+        """Return a function that carries the path on from ``past`` over further λ.
+
+        It may stop after a λ that it finds hard.
+        """
 
 
 def follow(
@@ -59,10 +68,8 @@ def follow(
     start = start.without_zeros(problem.width)
     pieces = []
     if len(positive):
-        stones = with_stepping_stones(min(start.lambdas[-1], top), positive)
         with np.errstate(over="ignore", invalid="ignore"):  # A trial step may overflow.
-            path = _Walk(conditions, control, start).over(stones, len(positive) / len(stones))
-        pieces.append(path if stones is positive else path[np.isin(path.lambdas, positive)])
+            pieces.append(_Walk(conditions, control, start).over(positive))
     if len(positive) < len(lambdas) and sum(map(len, pieces)) == len(positive):
         pieces.append(unpenalised(problem, top))
         control.progress.advance(1)
@@ -77,7 +84,7 @@ def unpenalised(problem: Problem, lambda_max: float) -> Solutions:
     every = np.arange(len(beta))
     zero = np.zeros(1)
     smooth = problem.smooth_parts(every, z, 0.0)[0] if gradient is None else gradient[None, None]
-    worst = problem.norm.residuals(problem.norm.strength(), zero, every, z, smooth).max(axis=1)
+    worst = problem.norm.residuals(zero, every, z, smooth).max(axis=1)
     kkt = np.maximum(worst - problem.rounding(every, z), 0.0) * is_finite / (FLOOR * lambda_max)
     return Solutions(zero, every, z, kkt, np.ones(1, np.int64), np.array([deviance]))
 
@@ -111,32 +118,42 @@ class _Walk:
             last = start.lambdas[-1]
             smooth = problem.null_gradient[None]
             if last < conditions.lambda_max:
-                smooth = problem.smooth_parts(start.coordinates, start.z[-1:], conditions.theta)[0][
-                    0
-                ]
+                parts, _ = problem.smooth_parts(start.coordinates, start.z[-1:], conditions.theta)
+                smooth = parts[0]
             self._nearness = conditions.entries(smooth, last) / last
             self._slope = -self._nearness  # Until more is known, the gradients stay as they are.
 
-    def over(self, lambdas: Vector, worth: float) -> Solutions:
-        """Return the certified path. Each λ counts ``worth`` towards the progress bar."""
-        pieces: list[Solutions] = []
-        # Without v, a check costs half as much for each λ, and so does a wasted λ.
-        reach, growth, furthest = (6, 4, 14) if self._conditions.theta else (10, 6, 22)
-        done = 0
+    def over(self, asked: Vector) -> Solutions:
+        """Return the certified solutions at some λ, as far as the path goes."""
+        conditions = self._conditions
         control = self._control
-        may_run_away = self._conditions.lets_go and self._conditions.problem.can_separate
-        while done < len(lambdas):
-            small = self._working.is_complete and len(self._working.coordinates) <= 256
-            ahead = lambdas[done : None if small and not may_run_away else done + reach]
+        top = min(self._past.lambdas[-1], conditions.lambda_max)
+        left = asked if control.scouts else with_stepping_stones(top, asked)
+        has_stones = len(left) > len(asked)
+        pieces: list[Solutions] = []
+        # The λ that are solved between two checks. Without v, a check costs half as much for each
+        # λ, and so does a wasted λ.
+        batch, growth, largest = (6, 4, 14) if conditions.theta else (10, 6, 22)
+        stalls = 0
+        while len(left):
+            is_small = self._working.is_complete and len(self._working.coordinates) <= 256
+            ahead = left if is_small and not conditions.may_diverge else left[:batch]
             piece, smooth = self._advance(ahead)
-            reach = min(reach + growth, furthest) if len(piece) == len(ahead) else max(reach - 2, 3)
-            control.progress.advance(round(len(piece) * worth))
-            kept = finite_part(self._conditions.problem, piece, smooth, may_run_away, control)
+            batch = min(batch + growth, largest) if len(piece) == len(ahead) else max(batch - 2, 3)
+            kept = finite_part(conditions.problem, piece, smooth, conditions.may_diverge, control)
             del smooth  # It is large, and the next piece has its own.
+            left = left[len(piece) :]
+            is_stall = (piece.iterations > MANY_STEPS) & ~(piece.kkt <= control.tol)
+            stalls += int(is_stall.sum())
+            found = piece if kept is None else piece[:kept]
+            pieces.append(found[np.isin(found.lambdas, asked)] if has_stones else found)
+            control.progress.advance(len(pieces[-1]))
             if kept is not None:
-                return joined([*pieces, piece[:kept]])
-            pieces.append(piece)
-            done += len(piece)
+                break
+            if stalls >= MOST_STALLS and is_stall[-1:].any() and len(left):
+                if piece.lambdas[-1] in asked:
+                    return replace(joined(pieces), has_stalled=True)
+                left = left[np.isin(left, asked)]  # Go straight to a λ that can be reported.
         return joined(pieces)
 
     def _advance(self, lambdas: Vector) -> tuple[Solutions, Matrix]:
@@ -152,6 +169,7 @@ class _Walk:
         at = self._working.coordinates
         tol = self._control.tol
         z, iterations = self._solve(lambdas)
+        lambdas = lambdas[: len(z)]
         smooth, deviance = problem.smooth_parts(at, z, conditions.theta)
         residuals = conditions.residuals(working, z, smooth, lambdas)
         residuals -= problem.rounding(at, z)[:, None]
@@ -179,7 +197,7 @@ class _Walk:
             self._solver = None  # Its memory is free before the next one is made.
             # Solvers stop a little inside tol, and never chase what rounding hides.
             floor = max(FLOOR, 2e-15 / control.tol) * top
-            stopping = Stopping(0.9 * control.tol, floor, control.max_iter)
+            stopping = Stopping(0.9 * control.tol, floor, control.max_iter, gives_up=True)
             past = self._past.on(working.coordinates)
             self._solver = working, self._conditions.solver(working, past, stopping, control)
         return self._solver[1](lambdas)

@@ -5,122 +5,165 @@ the penalty's curvature included, and R the response's influence on them, df is 
 part of J⁻¹R that belongs to β.
 """
 
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
 import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, gmres
 
-from grpgmc.arrays import Mask, Matrix, Vector
+from grpgmc.arrays import Matrix, Vector
 from grpgmc.linalg import solve_semidefinite
-from grpgmc.norms.group import GroupNorm, Strength
-from grpgmc.problem.base import Derivatives
+from grpgmc.norms.curvature import PenaltyHessian
+from grpgmc.norms.group import GroupNorm
+from grpgmc.path.solutions import Solutions
+from grpgmc.path.working_set import WorkingSet
+from grpgmc.problem.base import Derivatives, Problem
 
-# An exact trace costs the cube of its size at each λ. Beyond these it is estimated by random
-# probes (Hutchinson, 1990), which are nearly exact within one orthonormal group.
-EXACT_COORDINATES = 2_000
-EXACT_GROUP = 500
+# An exact trace costs the cube of its size at each λ. Where that is more than CHEAP, and more than
+# an estimate costs, it is estimated by random probes (Hutchinson, 1990).
+CHEAP = 2.5e8  # Multiplications, as for 400 coefficients: a second or so over a whole path.
 PROBES = 8
+ESTIMATE_COST = 1_500  # In gradients: some 30 steps for each probe, with products that are slower.
 
 
-class PenaltyCurvature:
-    """The penalty's Hessian at β or at v, on the coordinates that are ``moving``."""
-
-    def __init__(self, norm: GroupNorm, strength: Strength, x: Vector, ridge: float) -> None:
-        sizes = norm.sizes()
-        radius = norm.norms(x)
-        level = strength.lam * norm.weights
-        column_level = np.repeat(level * norm.within / np.sqrt(sizes / norm.width), sizes)
-        self.moving: Mask = np.repeat((radius > 0) | (level == 0), sizes)
-        if len(norm.signs):
-            self.moving &= (x != 0) | (norm.signs == 0)
-        level = level * (1 - norm.within)
-        eased = np.clip(strength.rate * (radius - strength.onset * level), 0.0, level)
-        along = np.where((eased > 0) & (eased < level), -strength.rate, 0.0)
-        self._parts = [_radial(x, norm.bounds, radius, level - eased, along)]
-        if norm.within:
-            bounds = np.arange(0, len(x) + 1, norm.width)
-            radius = np.linalg.norm(x.reshape(-1, norm.width), axis=1)
-            self.moving &= np.repeat(radius > 0, norm.width) | (column_level == 0)
-            self._parts.append(
-                _radial(x, bounds, radius, column_level[:: norm.width], np.zeros(len(radius)))
-            )
-        self.diagonal = sum(part[0] for part in self._parts) + ridge * np.repeat(
-            norm.weights > 0, sizes
-        )
-
-    def times(self, vectors: Matrix) -> Matrix:
-        """Return its product with each row."""
-        products = vectors * self.diagonal
-        for _, bounds, axis, change in self._parts:
-            along = np.add.reduceat(vectors * axis, bounds[:-1], axis=1) * change
-            products += np.repeat(along, np.diff(bounds), axis=1) * axis
-        return products
+def divergences(problem: Problem, norm: GroupNorm, theta: float, found: Solutions) -> Vector:
+    """Return each solution's df. It depends on that solution alone, and not on the others."""
+    df = np.zeros(len(found))
+    owners = norm.owners(found.coordinates)
+    # At λ = 0 nothing holds a group at zero, and v is β.
+    selected = [
+        (lam > 0, tuple(np.unique(owners[used]).tolist() if lam else range(len(norm.weights))))
+        for lam, used in zip(found.lambdas, found.z.any(axis=1), strict=True)
+    ]
+    for (is_penalised, groups), run in groupby(range(len(found)), selected.__getitem__):
+        rows = np.array(list(run))
+        working = WorkingSet.holding(norm, norm.bounds[list(groups)])
+        if len(working.coordinates):
+            part = found[rows].without_zeros(norm.width).on(working.coordinates)
+            df[rows] = _on_working_set(problem, working, theta * is_penalised, part)
+    return df
 
 
-def _radial(
-    x: Vector, bounds: np.ndarray, radius: Vector, slope: Vector, along: Vector
-) -> tuple[Vector, np.ndarray, Vector, Vector]:
-    """Return the Hessian of a function of each block's norm: its curvature across the blocks,
-    their bounds and directions, and how much the curvature along each differs."""
-    radius = np.where(radius > 0, radius, np.inf)
-    sizes = np.diff(bounds)
-    across = np.where(sizes > 1, slope / radius, along)
-    return np.repeat(across, sizes), bounds, x / np.repeat(radius, sizes), along - across
+def _on_working_set(
+    problem: Problem, working: WorkingSet, theta: float, found: Solutions
+) -> list[float]:
+    """Return the df of solutions that all have the same groups."""
+    at = working.coordinates
+    norm = working.norm.restrict(working.groups)
+    ridges = np.repeat(norm.ridges, norm.sizes())
+    unit = problem.unit_gradient(at)
+    is_shared = problem.is_least_squares and norm.width > 1 and not len(norm.signs)
+    exact_cost = 4.0 * (2 * len(at) / norm.width if is_shared else len(at)) ** 3
+    if not problem.is_least_squares:  # Its Hessians must be formed at each λ.
+        exact_cost += len(at) * problem.evaluation_cost(len(at))
+    if exact_cost <= max(CHEAP, ESTIMATE_COST * problem.evaluation_cost(len(at))):
+        trace = _shared_trace if is_shared else _exact_trace
+    else:  # A coordinate keeps its probes along the path, so that the error changes smoothly.
+        signs = np.random.default_rng(0).integers(2, size=(at.max() + 1, PROBES), dtype=np.int8)
+        trace = partial(_estimated_trace, 2.0 * signs[at].T - 1.0)
+    df = []
+    derivatives = None
+    for lam, z in zip(found.lambdas, found.z if theta else found.z[:, [0, 0]], strict=True):
+        if derivatives is None or not problem.is_least_squares:
+            derivatives = problem.derivatives(at, z)
+        in_beta = PenaltyHessian.at(norm, lam, z[0].copy(), has_ridge=True)
+        in_v = PenaltyHessian.at(norm, lam, z[1].copy(), has_ridge=False)
+        in_v.moving[:] &= theta > 0
+        df.append(trace(_System(derivatives, theta, in_beta, in_v, lam * ridges * z[0], unit)))
+    return df
 
 
-def divergence(
-    derivatives: Derivatives,
-    theta: float,
-    norm: GroupNorm,
-    strength: Strength,
-    z: Matrix,
-    unit_gradient: Vector,
-) -> float:
-    """Return df at z = (β, v). The ridge's unit may depend on y, by ``unit_gradient``."""
-    ridge = strength.lam * strength.ridge
-    in_beta = PenaltyCurvature(norm, strength, z[0], ridge)
-    in_v = PenaltyCurvature(norm, strength, z[1], 0.0)
-    in_v.moving &= theta > 0
-    is_small = z.shape[1] <= EXACT_COORDINATES and norm.sizes().max() <= EXACT_GROUP
-    if not is_small:
-        return _estimate(derivatives, theta, in_beta, in_v)
-    formed = {id(each): each for each in derivatives}
-    matrices = {key: each.matrix() for key, each in formed.items()}
-    hessian, at_beta, at_v, own, other = (matrices[id(each)] for each in derivatives)
+class _System(NamedTuple):
+    """What makes J and R. The ridge's unit may depend on y, which adds ridge_pull·unitᵀ to R."""
+
+    derivatives: Derivatives
+    theta: float
+    in_beta: PenaltyHessian
+    in_v: PenaltyHessian
+    ridge_pull: Vector
+    unit: Vector
+
+
+def _exact_trace(system: _System) -> float:
+    derivatives, theta, in_beta, in_v, ridge_pull, unit = system
+    hessian, at_beta, at_v, own, other = (each.matrix() for each in derivatives)
     a = in_beta.moving
     b = in_v.moving
-    identity = np.eye(z.shape[1])
     shift = theta * (other - own)
-    unit = np.outer(z[0] * ridge * np.repeat(norm.weights > 0, norm.sizes()), unit_gradient)
-    schur = (hessian - theta * at_beta + in_beta.times(identity))[np.ix_(a, a)]
-    influence = (own + shift + unit)[np.ix_(a, a)]
+    schur = in_beta.added_to(hessian - theta * at_beta)[a][:, a]
+    influence = (own + shift + ridge_pull[:, None] * unit)[a][:, a]
     if b.any():  # Eliminate v.
-        block = (theta * at_v + in_v.times(identity))[np.ix_(b, b)]
-        link = solve_semidefinite(block, theta * at_v[np.ix_(b, a)])[0].T
-        schur += link @ (theta * at_beta[np.ix_(b, a)])
-        influence -= link @ shift[np.ix_(b, a)]
+        block = in_v.added_to(theta * at_v)[b][:, b]
+        link = solve_semidefinite(block, theta * at_v[b][:, a])[0].T
+        schur += link @ (theta * at_beta[b][:, a])
+        if other is not own:
+            influence -= link @ shift[b][:, a]
     return float(np.trace(_divide(schur, influence)))
 
 
-def _divide(matrix: Matrix, rhs: Matrix) -> Matrix:
-    """Solve a system that need not be symmetric, and is singular for copies of a column."""
+def _shared_trace(system: _System) -> float:
+    """Several responses share G, so J is K ⊗ I plus UCUᵀ, with a column of U for each of the
+    penalty's terms of rank one. Woodbury's identity leaves only matrices of K's size."""
+    derivatives, theta, in_beta, in_v, ridge_pull, unit = system
+    gram = derivatives.hessian.shared()
+    M = theta * derivatives.gap_at_v.shared()
+    count = len(gram)
+    width = len(unit) // count
+    moving = np.append(in_beta.moving, in_v.moving)[::width]
+    K = np.block([[gram - M, M], [-M, M]])
+    K += np.diag(np.append(in_beta.diagonal, in_v.diagonal)[::width])
+    inverse = np.zeros(K.shape)
+    inverse[np.ix_(moving, moving)] = _divide(K[np.ix_(moving, moving)], np.eye(moving.sum()))
+    response = inverse[:, :count] @ gram
+    # A column of U is z on one block's rows. ``members`` marks those, and is scaled by √|C|.
+    members = linalg.block_diag(*(_members(side, width) for side in (in_beta, in_v)))
+    z = np.append(in_beta.z, in_v.z).reshape(-1, width)
+    products = z @ z.T
+    pull = inverse[:, :count] @ ridge_pull.reshape(count, width)
+    readout = inverse[:count].T @ unit.reshape(count, width)
+    seen = response @ inverse[:count] * products
+    seen += np.outer(np.sum(pull * z, axis=1), np.sum(readout * z, axis=1))
+    capacitance = np.eye(members.shape[1]) - members.T @ (inverse * products) @ members
+    correction = np.trace(
+        _divide(capacitance, members.T @ seen @ members, np.ones(len(capacitance)))
+    )
+    return float(width * np.trace(response) + unit @ pull[:count].ravel() + correction)
+
+
+def _members(hessian: PenaltyHessian, width: int) -> Matrix:
+    """Return the root of each rank-one term's negated factor, on the columns of its block."""
+    blocks = []
+    for bounds, factors in hessian.terms:
+        owners = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds) // width)
+        blocks.append(np.eye(len(bounds) - 1)[owners] * np.sqrt(-factors[::width, None]))
+    return np.hstack(blocks)
+
+
+def _divide(matrix: Matrix, rhs: Matrix, sizes: Vector | None = None) -> Matrix:
+    """Solve a system that need not be symmetric, and is singular for copies of a column.
+
+    ``sizes`` are those of its rows and columns: by default the diagonal's.
+    """
     if rhs.size == 0:
         return rhs
-    scale = 1 / np.sqrt(np.maximum(np.abs(np.diagonal(matrix)), 1e-300))[:, None]
+    sizes = np.abs(np.diagonal(matrix)) if sizes is None else sizes
+    scale = 1 / np.sqrt(np.maximum(sizes, 1e-300))[:, None]
     scaled = matrix * scale * scale.T
     factor, pivots, failed = linalg.lapack.dgetrf(scaled)
     if not failed and np.abs(np.diagonal(factor)).min() > 1e-11:
         return scale * linalg.lapack.dgetrs(factor, pivots, scale * rhs)[0]
-    return scale * (np.linalg.pinv(scaled, rcond=1e-12) @ (scale * rhs))
+    return scale * (linalg.pinv(scaled, atol=1e-12, rtol=1e-12) @ (scale * rhs))
 
 
-def _estimate(
-    derivatives: Derivatives, theta: float, in_beta: PenaltyCurvature, in_v: PenaltyCurvature
-) -> float:
-    """Return the mean of xᵀJ⁻¹Rx over random signs x, by GMRES on all of them at once."""
+def _estimated_trace(probes: Matrix, system: _System) -> float:
+    """Return the mean of xᵀJ⁻¹Rx over rows x of random signs, by GMRES on all of them at once."""
+    derivatives, theta, in_beta, in_v, ridge_pull, unit = system
     hessian, at_beta, at_v, own, other = derivatives
     moving = np.stack([in_beta.moving, in_v.moving])[:, None]
     shape = 2, PROBES, moving.shape[2]
-    probes = np.random.default_rng(0).choice([-1.0, 1.0], shape[1:]) * in_beta.moving
+    probes = probes * in_beta.moving
     first = at_beta.diagonal()
     second = at_v.diagonal()
     # The preconditioner solves each coordinate's 2 × 2 system.
@@ -143,6 +186,7 @@ def _estimate(
 
     influence = own.times(probes)
     shift = 0 * influence if other is own else theta * (other.times(probes) - influence)
+    influence += np.outer(probes @ unit, ridge_pull)
     rhs = (np.stack([influence + shift, shift]) * moving).ravel()
     operator = LinearOperator((len(rhs),) * 2, jacobian, dtype=float)
     solution = gmres(operator, rhs, rtol=1e-4, restart=30, maxiter=10)[0]

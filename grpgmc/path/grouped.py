@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.norms.concave import Concavity
-from grpgmc.norms.group import Strength
+from grpgmc.norms.group import GroupNorm
 from grpgmc.path.driver import Solve, follow
-from grpgmc.path.freedom import divergence
-from grpgmc.path.methods import Chain, Task, resuming
+from grpgmc.path.freedom import divergences
+from grpgmc.path.methods import Chain, WorkingProblem, resuming
 from grpgmc.path.solutions import Control, Solutions
 from grpgmc.path.working_set import WorkingSet
 from grpgmc.problem.base import Problem
@@ -26,10 +28,10 @@ class GroupPenalty:
         """The share of the penalty's pull that is given back."""
         return self.tuning.get("theta", 0.0)
 
-    def strength(self, problem: Problem) -> Strength:
-        """Return the ridge and the concavity on a problem's own scale."""
+    def norm(self, problem: Problem) -> GroupNorm:
+        """Return a problem's norm with the ridge and the concavity, on the problem's own scale."""
         concavity = self.concavity._replace(rate=self.concavity.rate * problem.null_curvature)
-        return problem.norm.strength(self.tuning.get("ridge", 0.0) / problem.ridge_unit, concavity)
+        return problem.norm.completed(self.tuning.get("ridge", 0.0), problem.ridge_unit, concavity)
 
     def lambda_max(self, problem: Problem) -> float:
         """Return λ₀."""
@@ -49,25 +51,18 @@ class GroupPenalty:
         """Return the solutions at decreasing λ."""
         return follow(_GroupConditions(self, problem), lambdas, control, start)
 
+    def degrees_of_freedom(self, problem: Problem, found: Solutions) -> Vector:
+        """Return each solution's divergence, less the rank that the problem projects out."""
+        df = np.full(len(found), float(len(problem.variances)))
+        is_free = found.lambdas[-1] == 0 and not len(problem.norm.signs)
+        is_full = is_free and self.lambda_max(problem) > 0 and problem.unpenalised.is_unique
+        rest = slice(len(found) - int(is_full))
+        df[rest] = divergences(problem, self.norm(problem), self.theta, found[rest])
+        return df
+
     def df(self, problem: Problem, point: Solutions) -> float:
-        """Return the divergence of one solution, less the rank that the problem projects out."""
-        lam = float(point.lambdas[0])
-        point = point.without_zeros(problem.width)
-        is_free = lam == 0 and not len(problem.norm.signs)
-        if is_free and self.lambda_max(problem) > 0 and problem.unpenalised.is_unique:
-            return float(len(problem.variances))
-        held = point.coordinates if lam else problem.norm.bounds[:-1]
-        working = WorkingSet.holding(problem.norm, held)
-        if not len(at := working.coordinates):
-            return 0.0
-        theta = self.theta if lam > 0 else 0.0
-        z = point.on(at).z[0]
-        z = z if theta else z[[0, 0]]
-        norm = problem.norm.restrict(working.groups)
-        strength = self.strength(problem)
-        derivatives = problem.derivatives(at, z)
-        unit = problem.unit_gradient(at)
-        return divergence(derivatives, theta, norm, strength._replace(lam=lam), z, unit)
+        """Return that of one solution."""
+        return float(self.degrees_of_freedom(problem, point)[0])
 
     def by_column(self, beta: Matrix) -> None:
         """Results show groups, and no working coefficients."""
@@ -82,22 +77,23 @@ class _GroupConditions:
         self.problem = problem
         self.theta = penalty.theta
         self.lambda_max = penalty.lambda_max(problem)
-        self._strength = penalty.strength(problem)
-        self.lets_go = not self._strength.ridge and bool(self.theta or self._strength.rate)
+        self._norm = penalty.norm(problem)
+        levels_off = self._norm.lacks_ridge and bool(self.theta or self._norm.concavity.rate)
+        self.may_diverge = problem.can_separate and levels_off
         self._chain: Chain | None = None
 
     def entries(self, smooth: Matrix, lam: float) -> Vector:
         return lam + self.problem.norm.excess(smooth, lam)
 
     def residuals(self, working: WorkingSet, z: Matrix, smooth: Matrix, lambdas: Vector) -> Matrix:
-        return self.problem.norm.residuals(self._strength, lambdas, working.coordinates, z, smooth)
+        return self._norm.residuals(lambdas, working.coordinates, z, smooth)
 
     def solver(
         self, working: WorkingSet, past: Solutions, stopping: Stopping, control: Control
     ) -> Solve:
         at = working.coordinates
-        norm = self.problem.norm.restrict(working.groups)
-        task = Task(self.problem, at, norm, self.theta, self._strength, stopping, control.progress)
+        norm = self._norm.restrict(working.groups)
+        task = WorkingProblem(self.problem, at, norm, self.theta, stopping, control.progress)
         if control.solver == "pdhg":
             return resuming(task.pdhg, past.z[-1])
         needs_factor = self._chain is not None and self._chain.needs_factor

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.norms.group import GroupNorm, Strength
+from grpgmc.norms.group import GroupNorm
 from grpgmc.path.driver import Solve
 from grpgmc.path.solutions import Solutions
 from grpgmc.path.working_set import LARGE_GROUP
@@ -28,27 +28,26 @@ NEWTON_STEPS = 1_000  # At one λ, before PDHG is tried.
 LONE_NEWTON_STEPS = 10_000  # Where there is no other method, before the λ is given up.
 
 
-class Task(NamedTuple):
+class WorkingProblem(NamedTuple):
     """A penalty on a working set: the coordinates ``at``, on which it has this ``norm``."""
 
     problem: Problem
     at: Indices
     norm: GroupNorm
     theta: float
-    strength: Strength
     stopping: Stopping
     progress: Progress
 
     def newton(self, factored: int, lambdas: Vector, z: Matrix) -> Newton:
         """Return the iteration that carries on from some solutions."""
         loss = self.problem.restricted(self.at, self.theta, factored)
-        return Newton(loss, self.norm, self.strength, lambdas, z, self.progress.advance)
+        return Newton(loss, self.norm, lambdas, z, self.progress.advance)
 
     def pdhg(self, lambdas: Vector, start: Matrix, spent: int = 0) -> tuple[Matrix, Indices]:
         """Solve by PDHG, with the steps that are not ``spent``."""
         from grpgmc.solvers.pdhg import pdhg_path
 
-        quadratic = self.problem.quadratic(self.at, self.theta, self.strength.ridge)
+        quadratic = self.problem.quadratic(self.at, self.theta)
         assert quadratic is not None
         stopping = self.stopping._replace(max_iter=self.stopping.max_iter - spent)
         return pdhg_path(quadratic, self.norm, lambdas, start, stopping)
@@ -60,18 +59,19 @@ class Task(NamedTuple):
         size = len(self.at)
         step = sides * (self.problem.evaluation_cost(size) + 200 * size) + 100_000
         work = (sides * count) ** 3 / 6
-        if self.problem.can_separate:  # There are two triangles, and a Gram matrix for each side.
+        if not self.problem.is_least_squares:  # It has two triangles, and two Gram matrices.
             work = sides * (share**3 * work + count**2 * self.problem.sample.count / 8)
         # Only the groups that are in are factored, and a factor serves several λ. It serves many
         # where the Hessian is constant, and small groups without it take very many steps.
         has_small_groups = size < SMALL_GROUP * len(self.norm.weights)
-        return work / step / (4 if self.problem.can_separate else 300 if has_small_groups else 8)
+        served = (300 if has_small_groups else 8) if self.problem.is_least_squares else 4
+        return work / step / served
 
 
 class Chain:
     """Each method takes over the λ that the one before it leaves unsettled."""
 
-    def __init__(self, task: Task, past: Solutions, needs_factor: bool) -> None:
+    def __init__(self, task: WorkingProblem, past: Solutions, needs_factor: bool) -> None:
         self._task = task
         self.needs_factor = needs_factor
         norm = task.norm
@@ -85,15 +85,15 @@ class Chain:
         self._share = min(1.0, 1.25 * float(np.mean(past.z[-1, 0] != 0)))  # More will enter.
 
     def solve(self, lambdas: Vector) -> tuple[Matrix, Indices]:
-        """Return (β, v) and the steps taken at each λ."""
+        """Return (β, v) and the steps taken at each λ, as far as the first that Newton fails."""
         if self._factored == self._most:
             return self._with_factor(lambdas)
         task = self._task
         cost = task.factor_cost(self._most, self._share)
         steps = int(min(max(UNFACTORED_STEPS, 2 * cost), task.stopping.max_iter))
         brief = task.stopping._replace(max_iter=steps)
-        z, iterations = self._newton.solve(lambdas, brief, gives_up=True)
-        if iterations[-1] < steps:
+        z, iterations = self._newton.solve(lambdas, brief)
+        if iterations[-1] < steps and len(z) == len(lambdas):
             return z, iterations
         rest = lambdas[len(z) - 1 :]
         self.needs_factor = True
@@ -104,14 +104,13 @@ class Chain:
 
     def _with_factor(self, lambdas: Vector) -> tuple[Matrix, Indices]:
         task = self._task
-        is_convex_quadratic = not task.problem.can_separate and not task.strength.rate
+        is_convex_quadratic = task.problem.is_least_squares and not task.norm.concavity.rate
         has_pdhg = is_convex_quadratic and task.norm.is_plain and self._most == len(task.at)
         steps = min(task.stopping.max_iter, NEWTON_STEPS if has_pdhg else LONE_NEWTON_STEPS)
         z, iterations = self._newton.solve(lambdas, task.stopping._replace(max_iter=steps))
-        if has_pdhg and steps < task.stopping.max_iter:
-            for k in (iterations >= steps).nonzero()[0]:
-                z[k : k + 1], taken = task.pdhg(lambdas[k : k + 1], z[k], steps)
-                iterations[k] += taken[0]
+        if has_pdhg and steps <= iterations[-1] < task.stopping.max_iter:
+            z[-1:], taken = task.pdhg(lambdas[[len(z) - 1]], z[-1], steps)
+            iterations[-1] += taken[0]
         return z, iterations
 
 

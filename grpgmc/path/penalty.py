@@ -28,8 +28,11 @@ class Penalty(Protocol):
     ) -> Solutions:
         """Return the solutions at decreasing λ. ``start`` holds some at larger λ.
 
-        There are fewer if the fit runs to infinity.
+        There are fewer if the fit runs to infinity, or if the result `has_stalled`.
         """
+
+    def degrees_of_freedom(self, problem: Problem, found: Solutions) -> Vector:
+        """Return each solution's df, less the rank that the problem projects out."""
 
     def df(self, problem: Problem, point: Solutions) -> float:
         """Return one solution's degrees of freedom, less the rank that the problem projects out."""

@@ -8,24 +8,26 @@ from grpgmc.path.working_set import WorkingSet
 from grpgmc.problem.base import Problem
 
 EXPLAINED = 0.99  # Of the null deviance. Beyond it a separating fit only grows.
-# A fit that has run away has a linear predictor of at least this range, since its gradient is
+# A fit that diverges has a linear predictor of at least this range, since its gradient is
 # below tol. Fits within it are spared the test.
 WIDE_RANGE = 8.0
-SLACK = 1e-3  # The share of its pull under which a group counts as let go.
+SLACK = 1e-3  # The share of its pull under which a group counts as unshrunk.
 
 
 def finite_part(
-    problem: Problem, piece: Solutions, smooth: Matrix, may_run_away: bool, control: Control
+    problem: Problem, piece: Solutions, smooth: Matrix, may_diverge: bool, control: Control
 ) -> int | None:
     """Return how many of some solutions to keep if the path ends among them, and else None."""
     if not problem.can_separate or not len(piece):
         return None
-    if may_run_away:
+    if may_diverge:
         for k in (problem.reach(piece.coordinates, piece.z[:, 0]) > WIDE_RANGE).nonzero()[0]:
             gradient = smooth[k, 0] - smooth[k, 1:].sum(axis=0)
-            loose = problem.norm.norms(gradient) <= SLACK * piece.lambdas[k] * problem.norm.weights
-            loose |= not piece.kkt[k] <= control.tol
-            if not problem.unpenalised_on(_selected(problem, piece[k : k + 1], loose)).is_finite:
+            unshrunk = (
+                problem.norm.norms(gradient) <= SLACK * piece.lambdas[k] * problem.norm.weights
+            )
+            unshrunk |= not piece.kkt[k] <= control.tol
+            if not problem.unpenalised_on(_selected(problem, piece[k : k + 1], unshrunk)).is_finite:
                 return int(k)
     saturated = (piece.deviance < (1 - EXPLAINED) * problem.null_deviance).nonzero()[0]
     if control.saturates and len(saturated):

@@ -11,13 +11,14 @@ from grpgmc.progress import Progress
 
 @dataclass(frozen=True)
 class Control:
-    """How to solve. With ``saturates``, a path ends once it has all but separated the data."""
+    """How to solve."""
 
     solver: str
     tol: float
     max_iter: int
     progress: Progress
-    saturates: bool = False
+    saturates: bool = False  # Whether a path ends once it has all but separated the data.
+    scouts: bool = False  # Whether long steps are taken as they are, with no λ put between.
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,23 @@ class Solutions:
     kkt: Vector
     iterations: Indices
     deviance: Vector  # The weighted mean over the rows.
+    has_stalled: bool = False  # Whether the path ends here because the last of them failed.
 
     def __len__(self) -> int:
         return len(self.lambdas)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Solutions:
-        kept = self.z[rows], self.kkt[rows], self.iterations[rows], self.deviance[rows]
-        return Solutions(self.lambdas[rows], self.coordinates, *kept)
+        lambdas = self.lambdas[rows]
+        has_stalled = self.has_stalled and self.lambdas[-1] in lambdas
+        return Solutions(
+            lambdas,
+            self.coordinates,
+            self.z[rows],
+            self.kkt[rows],
+            self.iterations[rows],
+            self.deviance[rows],
+            has_stalled,
+        )
 
     def without_zeros(self, width: int = 1) -> Solutions:
         """Return the solutions on the columns, of ``width`` coordinates, that are ever used."""
@@ -53,7 +64,7 @@ class Solutions:
         else:
             order = np.argsort(coordinates)
             z[:, :, order[np.searchsorted(coordinates, self.coordinates, sorter=order)]] = self.z
-        return Solutions(self.lambdas, coordinates, z, self.kkt, self.iterations, self.deviance)
+        return replace(self, coordinates=coordinates, z=z)
 
 
 def joined(pieces: Sequence[Solutions]) -> Solutions:
@@ -64,5 +75,5 @@ def joined(pieces: Sequence[Solutions]) -> Solutions:
     if not all(begins_with(coordinates, piece.coordinates) for piece in pieces):
         coordinates = np.unique(np.concatenate([piece.coordinates for piece in pieces]))
     parts = [(p.lambdas, p.on(coordinates).z, p.kkt, p.iterations, p.deviance) for p in pieces]
-    lambdas, *rest = map(np.concatenate, zip(*parts, strict=True))
-    return Solutions(lambdas, coordinates, *rest)
+    lambdas, z, kkt, iterations, deviance = map(np.concatenate, zip(*parts, strict=True))
+    return Solutions(lambdas, coordinates, z, kkt, iterations, deviance, pieces[-1].has_stalled)

@@ -16,7 +16,7 @@ from grpgmc.matrix.rows import Sample
 from grpgmc.norms.gmc import to_smooth_parts
 from grpgmc.norms.group import GroupNorm
 from grpgmc.solvers.base import ROUNDING, Quadratic
-from grpgmc.solvers.newton import Restricted
+from grpgmc.solvers.newton import WorkingLoss
 from grpgmc.standardize.whitening import Whitening
 
 
@@ -36,6 +36,7 @@ class Operator(NamedTuple):
     times: Callable[[Matrix], Matrix]  # For several vectors, in rows.
     matrix: Callable[[], Matrix]
     diagonal: Callable[[], Vector]
+    shared: Callable[[], Matrix]  # Its block for one output, where all outputs have the same.
 
 
 class Derivatives(NamedTuple):
@@ -68,6 +69,7 @@ class Problem(ABC):
     # new working set needs new Gram matrices.
     foresight: float = 0.97
     can_separate: bool  # Whether a fit can run to infinity.
+    is_least_squares: bool  # Whether the Hessian is constant, and no step needs the rows.
 
     @property
     def width(self) -> int:
@@ -82,7 +84,7 @@ class Problem(ABC):
         """
 
     @abstractmethod
-    def restricted(self, coordinates: Indices, theta: float, factored: int) -> Restricted:
+    def restricted(self, coordinates: Indices, theta: float, factored: int) -> WorkingLoss:
         """Return the loss on a working set, with a Jacobian on its first ``factored``."""
 
     @abstractmethod
@@ -111,7 +113,7 @@ class Problem(ABC):
         """Return Σ ∂log(s)/∂y_i·q_i, by which the ridge's unit s adds to df."""
         return np.zeros(len(coordinates))
 
-    def quadratic(self, coordinates: Indices, theta: float, ridge: float = 0.0) -> Quadratic | None:
+    def quadratic(self, coordinates: Indices, theta: float) -> Quadratic | None:
         """Return the problem on some coordinates as matrices, if it is least squares."""
         return None
 
@@ -155,15 +157,3 @@ class Problem(ABC):
         count = len(rows) // self.width
         columns = rows.shape[1]
         return rows.reshape(count, self.width, columns).swapaxes(1, 2).reshape(count, -1)
-
-
-def widened(norm: GroupNorm, width: int, n_free: int = 0) -> GroupNorm:
-    """Return a norm on columns as one on coordinates, after a group of unpenalised columns."""
-    bounds = norm.bounds
-    weights = norm.weights
-    signs = norm.signs
-    if n_free:
-        bounds = np.append(0, bounds + n_free)
-        weights = np.append(0.0, weights)
-        signs = np.append(np.zeros(n_free), signs) if len(signs) else signs
-    return GroupNorm(bounds * width, weights, norm.within, np.repeat(signs, width), width)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,11 @@ from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.matrix.moments import Moments
 from grpgmc.matrix.rows import Sample, check_size
 from grpgmc.norms.gmc import Jacobian
-from grpgmc.problem.base import Derivatives, Operator, Problem, Unpenalised, widened
+from grpgmc.problem.base import Derivatives, Operator, Problem, Unpenalised
 from grpgmc.problem.gram import Gram, RowGram, WholeGram
 from grpgmc.problem.normal_equations import least_squares, signed_least_squares
 from grpgmc.solvers.base import Quadratic
-from grpgmc.solvers.newton import Restricted
+from grpgmc.solvers.newton import WorkingLoss
 from grpgmc.solvers.newton.evaluation import Compiled
 from grpgmc.standardize.basis import Basis
 from grpgmc.standardize.whitening import Whitening
@@ -41,6 +41,7 @@ class LeastSquares(Problem):
 
     null_curvature = 1.0
     can_separate = False
+    is_least_squares = True
 
     @classmethod
     def of(cls, sample: Sample, whitening: Whitening, resolution: float) -> LeastSquares:
@@ -66,7 +67,7 @@ class LeastSquares(Problem):
         return cls(sample, whitening, gram, c.T.ravel(), free_fit, mean, left, resolution)
 
     def __post_init__(self) -> None:
-        self.norm = widened(self.whitening.norm, len(self.response_mean))
+        self.norm = self.whitening.norm.widened(len(self.response_mean))
         self.variances = np.repeat(self.whitening.variances, self.width)
         self.few_coordinates = 512 if isinstance(self.gram, WholeGram) else 256
         self.start = np.empty(0)
@@ -94,16 +95,16 @@ class LeastSquares(Problem):
         gain = np.sum(z[:, 0] * (self.c[coordinates] - products[:, 0, coordinates]), axis=1)
         return products, np.maximum(self.residual_variance - gain, 0.0)
 
-    def quadratic(self, coordinates: Indices, theta: float, ridge: float = 0.0) -> Quadratic:
+    def quadratic(self, coordinates: Indices, theta: float) -> Quadratic:
         """Return the problem on some coordinates, as matrices."""
         check_size(len(coordinates), len(coordinates))
         gram = self._operator(self.gram, coordinates).matrix()
         shape = gram if self.shape is None else self._operator(self.shape, coordinates).matrix()
-        return Quadratic(gram, shape, theta, self.c[coordinates], ridge)
+        return Quadratic(gram, shape, theta, self.c[coordinates])
 
-    def restricted(self, coordinates: Indices, theta: float, factored: int) -> Restricted:
+    def restricted(self, coordinates: Indices, theta: float, factored: int) -> WorkingLoss:
         """Return the loss on a working set, with a Jacobian on its first ``factored``."""
-        return _Restricted(self, coordinates, theta, factored)
+        return _SquaresOnWorkingSet(self, coordinates, theta, factored)
 
     def evaluation_cost(self, count: int) -> float:
         """Return about the multiplications in one gradient on so many coordinates."""
@@ -162,20 +163,22 @@ class LeastSquares(Problem):
 
     def _operator(self, gram: Gram, coordinates: Indices) -> Operator:
         columns = self.columns_of(coordinates)
-        among = list[Callable[[Matrix], Matrix]]()
+        among = cache(partial(gram.among, columns))
+        block = cache(partial(gram.block, columns))
 
         def times(vectors: Matrix) -> Matrix:
-            among[:] = among or [gram.among(columns)]
-            return self._each(among[0], vectors)
+            return self._each(among(), vectors)
 
+        @cache
         def matrix() -> Matrix:
-            block = gram.block(columns)
-            return block if self.width == 1 else np.kron(block, np.eye(self.width)).astype(float)
+            return (
+                block() if self.width == 1 else np.kron(block(), np.eye(self.width)).astype(float)
+            )
 
-        return Operator(times, matrix, lambda: self.variances[coordinates])
+        return Operator(times, matrix, lambda: self.variances[coordinates], block)
 
 
-class _Restricted:
+class _SquaresOnWorkingSet:
     """Least squares on a working set: by its matrices where those are factored anyway."""
 
     jacobian_cost = 0.0
@@ -185,7 +188,7 @@ class _Restricted:
     ) -> None:
         self.theta = theta
         self.curvature = problem.variances[coordinates]
-        gram, shape, _, c, _ = problem.quadratic(coordinates[:factored], theta)
+        gram, shape, _, c = problem.quadratic(coordinates[:factored], theta)
         self._jacobian = Jacobian.constant(theta, gram, shape)
         self._c = problem.c[coordinates]
         self._derivatives = problem.derivatives(coordinates, np.empty(0))
@@ -202,5 +205,5 @@ class _Restricted:
         products[0] -= self._c
         return products, loss
 
-    def jacobian(self, z: Matrix) -> tuple[Jacobian, float]:
+    def jacobian(self, z: Matrix, is_exact: bool) -> tuple[Jacobian, float]:
         return self._jacobian, 1.0

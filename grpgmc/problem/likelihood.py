@@ -4,7 +4,7 @@ Its working columns are the intercept's, if there is one, and then the whitening
 group holds the intercept and the unpenalised columns, with weight 0.
 """
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -14,13 +14,13 @@ from grpgmc.families.likelihood import maximise
 from grpgmc.matrix.dense import CHUNK, DenseColumns
 from grpgmc.matrix.rows import Rows, check_size
 from grpgmc.norms.gmc import Jacobian
-from grpgmc.problem.base import Derivatives, Operator, Problem, Unpenalised, widened
-from grpgmc.solvers.newton import Restricted
+from grpgmc.problem.base import Derivatives, Operator, Problem, Unpenalised
+from grpgmc.solvers.newton import WorkingLoss
 from grpgmc.solvers.newton.evaluation import Compiled
 from grpgmc.standardize.basis import Basis, BasisColumns, Kept
 from grpgmc.standardize.whitening import Whitening
 
-Columns = DenseColumns | BasisColumns
+WorkingColumns = DenseColumns | BasisColumns
 
 DENSE_ENTRIES = 2 * CHUNK  # A working set with no more is held as dense columns, which is faster.
 COPIED = 0.25  # So is one of up to this share of a dense X. Each fold at work has its own copy.
@@ -32,6 +32,7 @@ class Likelihood(Problem):
     """A family's mean loss on the working coordinates."""
 
     can_separate = True
+    is_least_squares = False
     sample: Rows
     _kept: Kept
     _implied: tuple[Indices, BasisColumns] | None  # The last working set that was not held dense.
@@ -48,7 +49,7 @@ class Likelihood(Problem):
         self.few_coordinates = min(64 * loss.width, CHUNK // sample.count)
         self.foresight = 0.6 if sample.count > 10 * self._all.count else self.foresight
         n_free = whitening.n_free + self._lead
-        self.norm = widened(whitening.norm, loss.width, n_free)
+        self.norm = whitening.norm.widened(loss.width, n_free)
         self.variances = np.repeat(np.append(np.ones(n_free), whitening.variances), loss.width)
         free = np.arange(self.norm.sizes()[self.norm.weights == 0].sum())
         self.start, self.null_is_finite = self._null_fit(free)
@@ -56,6 +57,9 @@ class Likelihood(Problem):
         residuals, value = loss.gradients(eta)
         self.null_deviance = 2 * float(value[0])
         self.null_curvature = float(loss.hessian(eta[0]).diagonal.sum() / loss.width) or 1.0
+        # Without an intercept the null fit can be far below large counts. Their curvature rises to
+        # their mean along the path, and steps that are scaled for less than that go astray.
+        self.path_curvature = max(self.null_curvature, abs(float(residuals.sum())))
         self.null_gradient = self.by_coordinate(self._all.transposed_times(residuals[0]))[0]
         noise = 1e-13 * np.sqrt(self.variances) * (self.null_curvature + np.abs(residuals).sum())
         self.null_gradient *= np.any(np.abs(self.null_gradient) > noise)
@@ -73,7 +77,7 @@ class Likelihood(Problem):
         return gradients, 2 * values
 
     def evaluate(
-        self, columns: Columns, against: Columns, z: Matrix, valued: int
+        self, columns: WorkingColumns, against: WorkingColumns, z: Matrix, valued: int
     ) -> tuple[Matrix, Vector]:
         """Return g(β) and any gap on the columns ``against``, and the loss, for several fits."""
         fits, sides = z.shape[:2]
@@ -84,9 +88,9 @@ class Likelihood(Problem):
         products = np.ascontiguousarray(self.by_coordinate(products))
         return products.reshape(fits, sides, -1), values[::sides]
 
-    def restricted(self, coordinates: Indices, theta: float, factored: int) -> Restricted:
+    def restricted(self, coordinates: Indices, theta: float, factored: int) -> WorkingLoss:
         """Return the loss on a working set, with a Jacobian on its first ``factored``."""
-        return _Restricted(self, coordinates, theta, factored)
+        return _LikelihoodOnWorkingSet(self, coordinates, theta, factored)
 
     def evaluation_cost(self, count: int) -> float:
         """Return about the multiplications in one gradient on so many coordinates."""
@@ -97,7 +101,7 @@ class Likelihood(Problem):
             per_column = min(per_column, rows)
         return 2.0 * count * per_column + 50.0 * rows * self.width
 
-    def hessians(self, columns: Columns, z: Matrix) -> list[Hessian]:
+    def hessians(self, columns: WorkingColumns, z: Matrix) -> list[Hessian]:
         """Return the loss's Hessian in the linear predictor at each row of z."""
         return [self.loss.hessian(eta) for eta in self._predictors(columns, z)]
 
@@ -110,7 +114,7 @@ class Likelihood(Problem):
         own, other = (self.operator(each, columns, coordinates) for each in influences)
         return Derivatives(first, first, second, own, other)
 
-    def operator(self, hessian: Hessian, columns: Columns, coordinates: Indices) -> Operator:
+    def operator(self, hessian: Hessian, columns: WorkingColumns, coordinates: Indices) -> Operator:
         """Return a Hessian in the linear predictor as one in some coordinates."""
 
         def times(vectors: Matrix) -> Matrix:
@@ -122,9 +126,10 @@ class Likelihood(Problem):
             variances = self.variances[coordinates[:: self.width]]
             return self.by_coordinate(columns.diagonals(hessian.diagonal, variances))[0]
 
-        return Operator(times, lambda: np.ascontiguousarray(hessian.gram(columns)), diagonal)
+        matrix = cache(lambda: np.ascontiguousarray(hessian.gram(columns)))
+        return Operator(times, matrix, diagonal, matrix)
 
-    def columns(self, coordinates: Indices, may_copy: bool = False) -> Columns:
+    def columns(self, coordinates: Indices, may_copy: bool = False) -> WorkingColumns:
         """Return the working columns of some coordinates, of which the intercept's come first.
 
         With ``may_copy``, those of a dense X are held as numbers, however many they are.
@@ -193,12 +198,12 @@ class Likelihood(Problem):
         out[:ones] = 1.0
         self._basis.columns(which[ones:] - self._lead, out[ones:])
 
-    def _predictors(self, columns: Columns, z: Matrix) -> Matrix:
+    def _predictors(self, columns: WorkingColumns, z: Matrix) -> Matrix:
         """Return the linear predictor of each vector of coordinates: (vectors, width, rows)."""
         return columns.times(self.by_output(z)).reshape(-1, self.width, self.sample.count)
 
 
-class _Restricted:
+class _LikelihoodOnWorkingSet:
     """A likelihood on a working set. On dense columns it runs compiled, unless BLAS is faster,
     as it is for many predictors on columns that leave the cache."""
 
@@ -209,7 +214,7 @@ class _Restricted:
         self._coordinates = coordinates
         self.theta = theta
         self._columns = columns = problem.columns(coordinates)
-        self.curvature = problem.variances[coordinates] * problem.null_curvature
+        self.curvature = problem.variances[coordinates] * problem.path_curvature
         # BLAS forms it ten times faster for each product, but Python has its overhead. So has a
         # step, however few the rows.
         step = max(problem.evaluation_cost(len(coordinates)), 20_000)
@@ -217,7 +222,7 @@ class _Restricted:
         self._factored = factored
         count = factored // problem.width
         self.compiled = Compiled()
-        self._leading: Columns
+        self._leading: WorkingColumns
         if isinstance(columns, DenseColumns):
             self._leading = DenseColumns(columns.values[:count])
             loss = problem.loss
@@ -235,17 +240,17 @@ class _Restricted:
         gradients, values = self._problem.evaluate(self._columns, self._columns, z[None], valued)
         return gradients[0], values[0]
 
-    def jacobian(self, z: Matrix) -> tuple[Jacobian, Matrix | float]:
+    def jacobian(self, z: Matrix, is_exact: bool) -> tuple[Jacobian, Matrix | float]:
         problem = self._problem
         factored = self._factored
         hessians = problem.hessians(self._columns, z)
-        at_beta = at_v = self._gram(hessians[0])
+        at_beta = at_v = self._gram(hessians[0], is_exact)
         if len(hessians) == 2:
             first = hessians[0].diagonal
             second = hessians[1].diagonal
             # The copy is what tells the factor that it will not always be symmetric.
-            is_alike = np.abs(first - second).max() <= ALIKE * first.mean()
-            at_v = at_beta.copy() if is_alike else self._gram(hessians[1])
+            is_alike = not is_exact and np.abs(first - second).max() <= ALIKE * first.mean()
+            at_v = at_beta.copy() if is_alike else self._gram(hessians[1], is_exact)
         jacobian = Jacobian.of(self.theta, at_beta, at_v)
         if factored == len(self._coordinates):
             return jacobian, 1.0
@@ -253,10 +258,9 @@ class _Restricted:
         diagonals = np.array([operator.diagonal() for operator in operators]) / self.curvature
         return jacobian, diagonals[:, factored:]
 
-    def _gram(self, hessian: Hessian) -> Matrix:
+    def _gram(self, hessian: Hessian, is_exact: bool) -> Matrix:
         if not self._factored:
             return np.empty((0, 0))
-        is_tall = self._problem.sample.count > TALL * self._factored
-        return np.ascontiguousarray(
-            (hessian.rough_gram if is_tall else hessian.gram)(self._leading)
-        )
+        is_rough = not is_exact and self._problem.sample.count > TALL * self._factored
+        gram = hessian.rough_gram if is_rough else hessian.gram
+        return np.ascontiguousarray(gram(self._leading))

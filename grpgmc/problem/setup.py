@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
-from grpgmc.design import Layout
-from grpgmc.grouping import Grouping
 from grpgmc.matrix.rows import Rows, Sample, check_size
 from grpgmc.problem.base import Problem
 from grpgmc.problem.gram import WholeGram
@@ -46,11 +44,12 @@ class Coefficients(NamedTuple):
 class Setup:
     """Makes the working problem of all rows, ``problem``, and that of any training fold."""
 
-    def __init__(
-        self, source: Source, layout: Layout, grouping: Grouping, blocks: Blocks, B: str | Matrix
-    ) -> None:
+    def __init__(self, source: Source, *arguments: Any) -> None:
+        blocks: Blocks = arguments[-2]
+        B: str | Matrix = arguments[-1]
+        grouping = blocks.shrinkage.grouping
         self.source = source
-        self.layout = layout
+        self.layout = layout = blocks.layout
         self.blocks = blocks
         self._B = B
         self._rounding = EPSILON * np.abs(source.shift)

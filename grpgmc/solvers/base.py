@@ -13,19 +13,21 @@ class Quadratic(NamedTuple):
     """The loss ½βᵀGβ − cᵀβ, with M = theta·shape in the Moreau enhancement.
 
     Both matrices are symmetric and C-ordered. For ``B="gram"``, ``shape`` is ``gram`` itself.
-    ``ridge`` adds ridge·λ‖β‖²/2 to β's problem, and nothing to v's.
     """
 
     gram: Matrix
     shape: Matrix
     theta: float
     c: Vector
-    ridge: float = 0.0
 
 
 class Stopping(NamedTuple):
-    """Stop once the residual is at most tol·max(λ, floor), or after max_iter steps at one λ."""
+    """Stop once the residual is at most tol·max(λ, floor), or after max_iter steps at one λ.
+
+    With ``gives_up``, a solver returns its path only as far as the first λ that fails.
+    """
 
     tol: float
     floor: float
     max_iter: int
+    gives_up: bool = False

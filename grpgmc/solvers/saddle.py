@@ -31,25 +31,25 @@ class Saddle(NamedTuple):
     bounds: Indices
     weights: Vector
     metric: Vector
-    ridge: float
+    ridges: Vector  # Of each coordinate of β, relative to λ.
 
 
 def saddle(problem: Quadratic, norm: GroupNorm | SortedNorm) -> Saddle:
     """Join a loss and a norm on at least one coordinate."""
-    gram, shape, theta, c, ridge = problem
+    gram, shape, theta, c = problem
     diagonal = gram.diagonal()
     typical = diagonal.mean() or 1.0
     if isinstance(norm, SortedNorm):
         bounds = np.empty(0, dtype=np.int64)
         metric = np.full(len(c), typical)
+        ridges = np.zeros(len(c))
     else:
         # Rounding leaves an orthonormal group an even metric, whose map has a closed form.
         exponents = np.log2(np.where(diagonal > 1e-30 * typical, diagonal, typical))
         bounds = norm.bounds
         metric = 2 ** np.round(exponents)
-    return Saddle(
-        gram, shape, shape is gram, float(theta), c, bounds, norm.weights, metric, float(ridge)
-    )
+        ridges = np.repeat(norm.ridges, norm.sizes())
+    return Saddle(gram, shape, shape is gram, float(theta), c, bounds, norm.weights, metric, ridges)
 
 
 def new_path(problem: Quadratic, lambdas: Vector, start: Matrix) -> tuple[Matrix, Indices]:

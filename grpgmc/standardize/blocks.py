@@ -1,13 +1,13 @@
 """Which columns are standardised together, and whether by rotation or only by scaling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from grpgmc.arrays import Indices, Vector
 from grpgmc.design import Layout
-from grpgmc.grouping import Grouping
+from grpgmc.grouping import Grouping, Shrinkage
 
 # The blocks of the unpenalised columns, which come first. The signed ones cannot be rotated.
 FREE = -2
@@ -31,28 +31,33 @@ class Blocks:
     column is in none.
     """
 
+    layout: Layout  # Its ``parents`` are those that interactions are made orthogonal to.
+    shrinkage: Shrinkage
     groups: Indices  # Each block's group, FREE or SIGNED.
-    weights: Vector  # K_j, or NaN for the default.
     batches: tuple[Batch, ...]
-    within: float
-    standardize: bool
-    # For each column:
-    signs: Vector
-    roughness: Vector  # NaN unless it belongs to a curve.
-    indicators: Indices  # The column that marks where it was filled, or −1.
+    indicators: Indices  # For each column, the one that marks where it was filled, or −1.
+
+    standardize: bool = True
 
     @classmethod
     def of(
         cls, layout: Layout, grouping: Grouping, standardize: bool, within: float, signs: Vector
     ) -> Blocks:
         """Arrange the groups' columns."""
-        roughness = _roughness(layout)
-        columns, groups = _members(grouping, signs)
+        shrinkage = Shrinkage.of(layout, grouping, standardize, within, signs)
+        return replace(cls.arranged(layout, shrinkage), standardize=standardize)
+
+    @classmethod
+    def arranged(cls, layout: Layout, shrinkage: Shrinkage) -> Blocks:
+        """Arrange the groups' columns."""
+        columns, groups = _members(shrinkage.grouping, shrinkage.signs)
         starts = np.diff(groups, prepend=FREE - 1).nonzero()[0]
         groups = groups[starts]
         sizes = np.diff(starts, append=len(columns))
-        unrotated = (signs != 0) | ~np.isnan(roughness) | (within > 0) | (not standardize)
-        rotated = (groups == FREE) | (np.add.reduceat(unrotated[columns], starts) == 0)
+        is_fixed = (shrinkage.signs != 0) | ~np.isnan(shrinkage.scales)
+        rotated = np.add.reduceat(is_fixed[columns], starts) == 0
+        rotated &= _of_blocks(shrinkage.within, groups) == 0
+        rotated |= groups == FREE
         order = np.lexsort((rotated, sizes, np.minimum(groups, 0)))
         groups, sizes, starts, rotated = (each[order] for each in (groups, sizes, starts, rotated))
         kinds = np.where((groups < 0) | (sizes >= BATCHED), -1 - order, 2 * sizes + rotated)
@@ -61,14 +66,20 @@ class Blocks:
             for run in np.split(np.arange(len(kinds)), np.diff(kinds).nonzero()[0] + 1)
             if len(run)
         )
-        weights = np.where(groups < 0, 0.0, grouping.weights[np.maximum(groups, 0)])
-        by_column = signs, roughness, _indicators(layout)
-        return cls(groups, weights, batches, within, standardize, *by_column)
+        return cls(layout, shrinkage, groups, batches, _indicators(layout))
+
+    def each(self, by_group: Vector) -> Vector:
+        """Return a value of each group as one of each block, and 0 for the unpenalised."""
+        return _of_blocks(by_group, self.groups)
 
     @property
     def size(self) -> int:
         """The number of columns, with each latent copy counted."""
         return sum(batch.columns.size for batch in self.batches)
+
+
+def _of_blocks(by_group: Vector, groups: Indices) -> Vector:
+    return np.where(groups < 0, 0.0, by_group[np.maximum(groups, 0)])
 
 
 def _members(grouping: Grouping, signs: Vector) -> tuple[Indices, Indices]:
@@ -80,14 +91,6 @@ def _members(grouping: Grouping, signs: Vector) -> tuple[Indices, Indices]:
     pairs = np.sort((groups[used] - FREE) * len(signs) + columns[used])
     groups, columns = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(signs))
     return columns, groups + FREE
-
-
-def _roughness(layout: Layout) -> Vector:
-    roughness = np.full(len(layout.columns), np.nan)
-    for term, curve in layout.curves.items():
-        first = layout.terms.index(term)
-        roughness[first : first + len(curve.roughness)] = curve.roughness
-    return roughness
 
 
 def _indicators(layout: Layout) -> Indices:

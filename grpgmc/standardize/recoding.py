@@ -96,7 +96,7 @@ def residual(
     slopes *= deviation[:k, None] / np.where(deviation[k:] > 0, deviation[k:], np.inf)
     matrix = np.hstack([np.eye(k), -slopes])
     error = np.abs(matrix) @ (rounding[sources] + 1e-14 * deviation)
-    return Recoding(targets, sources, matrix, error), explained.max() > NEARLY_ALL
+    return Recoding(targets, sources, matrix, error), bool(explained.max() > NEARLY_ALL)
 
 
 def rotation(sample: Sample, columns: Indices, noise: Vector) -> Recoding:

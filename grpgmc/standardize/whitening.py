@@ -89,12 +89,14 @@ def whiten(
     main: Any = values, columns, edges.astype(np.int32 if edges[-1] < 2**31 else np.int64)
     n_free = int(sizes[blocks.groups == FREE].sum())
     live = (sizes > 0) & (blocks.groups != FREE)
-    weights = np.where(
-        np.isnan(blocks.weights), np.sqrt(np.abs(ranks - shortfalls)), blocks.weights
-    )
+    shrinkage = blocks.shrinkage
+    given = blocks.each(shrinkage.grouping.weights)
+    weights = np.where(np.isnan(given), np.sqrt(np.abs(ranks - shortfalls)), given)
+    within = blocks.each(shrinkage.within)[live]
+    ridges = blocks.each(shrinkage.ridges)[live]
     bounds = np.append(0, np.cumsum(sizes[live], dtype=np.int64))
     signs = signs[n_free:]
-    norm = GroupNorm(bounds, weights[live], blocks.within, signs if signs.any() else NO_SIGNS)
+    norm = GroupNorm(bounds, weights[live], within, ridges, signs if signs.any() else NO_SIGNS)
     transform = _assemble(main, len(noise), pieces)
     fragile = [columns for piece in pieces for columns in piece.fragile]
     groups = blocks.groups[live]
@@ -131,7 +133,7 @@ def _whiten_batch(
         fragile = np.zeros(len(kept), dtype=bool)
         kept = deviation > 0
         basis, variances = _scaled(blocks, columns, covariance, kept)
-        shortfalls = np.nansum(kept * (1 - 1 / blocks.roughness[columns]), axis=1)
+        shortfalls = np.nansum(kept * (1 - 1 / blocks.shrinkage.scales[columns]), axis=1)
     elif whole is not None and (lacking := (ranks > 0) & (ranks < size)).any():
         gap = (whole.mean - sample.mean)[columns[lacking]]
         held = whole.blocks(columns[lacking]) + gap[:, :, None] * gap[:, None, :]
@@ -139,7 +141,7 @@ def _whiten_batch(
     rows = basis[kept]
     used = rows != 0
     places = columns.astype(np.int32)[kept.nonzero()[0]][used]
-    by_row = used.sum(axis=1), variances[kept], blocks.signs[columns[kept]]
+    by_row = used.sum(axis=1), variances[kept], blocks.shrinkage.signs[columns[kept]]
     by_block = kept.sum(axis=1), ranks, shortfalls, deviation, columns[fragile]
     return _Piece._make((rows[used], places, *by_row, *by_block, None))
 
@@ -150,18 +152,17 @@ def _scaled(
     """Return the rows that scale each column, and the variances that they leave.
 
     A filled column is first made orthogonal to its indicator, which fills it with this sample's
-    own mean. A curve's column is scaled by its roughness alone.
+    own mean. A column with a given scale, such as a curve's roughness, is scaled by that alone.
     """
     variances = np.diagonal(covariance, axis1=1, axis2=2)
     filled = blocks.indicators[columns][:, :, None] == columns[:, None, :]
     explained = covariance * filled / np.where(varies, variances, np.inf)[:, None, :]
     explained *= explained * covariance > 1e-24 * variances[:, :, None]
     variances = np.maximum(variances - np.sum(explained * covariance, axis=2), 1e-12 * variances)
-    squares = np.where(varies & blocks.standardize, variances, 1.0)
-    squares = np.where(np.isnan(blocks.roughness[columns]), squares, blocks.roughness[columns])
-    return (np.eye(columns.shape[1]) - explained) / np.sqrt(squares)[
-        :, :, None
-    ], variances / squares
+    given = blocks.shrinkage.scales[columns]
+    scales = np.where(np.isnan(given), np.where(varies, variances, 1.0), given)
+    rows = (np.eye(columns.shape[1]) - explained) / np.sqrt(scales)[:, :, None]
+    return rows, variances / scales
 
 
 def deviations(covariance: Matrix, noise: Matrix, mean: Matrix) -> Matrix:

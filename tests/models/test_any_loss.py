@@ -208,7 +208,8 @@ def test_the_estimated_df_of_a_large_fit_is_near_the_exact(family, monkeypatch):
     )
     model = GroupGMC(y, X, [0] * 299 + [1, 2], family=family)
     exact = model.fit([0.05, 0.03, 0.005], select=None).criteria["df"]
-    monkeypatch.setattr(freedom, "EXACT_GROUP", 100)
+    monkeypatch.setattr(freedom, "CHEAP", 0)
+    monkeypatch.setattr(freedom, "ESTIMATE_COST", 0)
     estimate = model.fit([0.05, 0.03, 0.005], select=None).criteria["df"]
     assert exact.min() > 100 and not estimate.equals(exact)
     np.testing.assert_allclose(estimate, exact, atol=2)

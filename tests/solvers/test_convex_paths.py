@@ -20,7 +20,7 @@ from grpgmc.solvers.oscar import oscar_path
 from grpgmc.solvers.pdhg import pdhg_path
 
 REFERENCE = Path(__file__).parent.parent / "reference"
-GROUPS = GroupNorm(np.array([0, 3, 4, 8, 10, 12]), np.array([1.7, 1, 2, 0.5, 3]))
+GROUPS = GroupNorm.plain(np.array([0, 3, 4, 8, 10, 12]), np.array([1.7, 1, 2, 0.5, 3]))
 SORTED = SortedNorm(oscar_weights(12, 0.8))
 CASES = {
     "groups": (pdhg_path, GROUPS),
@@ -69,10 +69,13 @@ def test_a_shape_other_than_the_gram_matrix(solver, norm):
 def test_a_ridge_is_a_larger_gram_matrix_with_the_same_shape(theta, design):
     G, c = oracles.random_moments(design)
     lambdas, start = GROUPS.lambda_max(c) * np.array([0.5, 0.05]), np.zeros((2, 12))
-    problem = Quadratic(G, G, float(theta), c, ridge=0.7)
-    path, _ = pdhg_path(problem, GROUPS, lambdas, start, Stopping(1e-9, 0.0, 2000))
+    norm = GROUPS._replace(ridges=np.array([0.7, 0.2, 3, 1, 0.7]))
+    ridges = np.diag(np.repeat(norm.ridges, norm.sizes()))
+    path, _ = pdhg_path(
+        Quadratic(G, G, float(theta), c), norm, lambdas, start, Stopping(1e-9, 0.0, 2000)
+    )
     for z, lam in zip(path, lambdas, strict=True):
-        expected = oracles.cone_programme(G + 0.7 * lam * np.eye(12), theta * G, c, GROUPS, lam)
+        expected = oracles.cone_programme(G + lam * ridges, theta * G, c, GROUPS, lam)
         assert_allclose(z[0], expected[0], atol=1e-4)
 
 
@@ -125,7 +128,7 @@ def test_pdhg_reproduces_r_on_birth_weight():
     table = table.query("family == 'gaussian' and penalty in ['gmc', 'lasso']")
     X = (design - design.mean()).iloc[:, 2:].to_numpy()
     sizes = np.array([3, 3, 2, 1, 2, 1, 1, 3])
-    norm = GroupNorm(np.append(0, np.cumsum(sizes)), np.sqrt(sizes))
+    norm = GroupNorm.plain(np.append(0, np.cumsum(sizes)), np.sqrt(sizes))
     blocks = np.split(X, norm.bounds[1:-1], axis=1)
     back = block_diag(*[np.linalg.inv(np.linalg.qr(b, mode="r")) for b in blocks]) * len(X) ** 0.5
     Q = X @ back
@@ -154,7 +157,7 @@ def test_oscar_agrees_with_sortedl1(solver, n, p):
 @pytest.mark.parametrize("solver", [pdhg_path, oscar_path])
 def test_equal_weights_are_group_gmc_on_single_columns(solver):
     G, c = oracles.random_moments("correlated")
-    singles, lambdas = GroupNorm(np.arange(13), np.ones(12)), [2, 0.5, 0.1]
+    singles, lambdas = GroupNorm.plain(np.arange(13), np.ones(12)), [2, 0.5, 0.1]
     expected, _ = solve(pdhg_path, G, c, singles, lambdas, 0.8, tol=1e-10)
     found, _ = solve(solver, G, c, SortedNorm(np.ones(12)), lambdas, 0.8, tol=1e-10)
     assert_allclose(found, expected, atol=1e-7)

@@ -13,7 +13,7 @@ BOUNDS, SIZE = np.cumsum([0, *SIZES, *SIZES]), sum(SIZES)
 
 @numba.njit(**OPTIONS)
 def update_and_solve(scalars, blocks, vectors, arrays, x):
-    iterate, held = state.State(scalars[0], blocks, vectors), state.Factor(*arrays)
+    iterate, held = state.State(scalars[0], blocks, vectors), state.Factorisation(*arrays)
     iterate.s.work = 0.0
     if not (factor.synchronise(iterate, held) and factor.complete(iterate, held, np.inf)):
         return False

@@ -10,7 +10,7 @@ from grpgmc.solvers.dense import clear, dot
 from grpgmc.solvers.saddle import add_product
 
 
-class Descent(NamedTuple):
+class GradientStep(NamedTuple):
     """The distinct rows of the root, each with its number of copies and its entry of c.
 
     Copies keep one magnitude at every step, so β has an entry for each distinct row. ``square`` is
@@ -28,7 +28,7 @@ class Descent(NamedTuple):
     fitted: Vector
 
 
-def prepare(root: Matrix, c: Vector, step: float) -> tuple[Descent, Indices, Vector]:
+def prepare(root: Matrix, c: Vector, step: float) -> tuple[GradientStep, Indices, Vector]:
     """Return the step, and sources and signs: row i of the root is signs[i]·rows[sources[i]]."""
     marks = _marks(root)
     distinct, sources, signs = _match(root, marks, np.argsort(np.abs(marks), kind="stable"))
@@ -38,7 +38,11 @@ def prepare(root: Matrix, c: Vector, step: float) -> tuple[Descent, Indices, Vec
     square = rows @ rows.T if count <= 2 * rank else np.empty((0, 0))
     longest = float(np.sqrt(np.einsum("ij,ij->i", rows, rows).max(initial=0.0)))
     room = np.zeros(count), np.zeros(len(square) or rank)
-    return Descent(rows, copies, c[distinct], square, longest, float(step), *room), sources, signs
+    return (
+        GradientStep(rows, copies, c[distinct], square, longest, float(step), *room),
+        sources,
+        signs,
+    )
 
 
 @kernel
@@ -75,7 +79,7 @@ def _match(root: Matrix, marks: Vector, order: Indices) -> tuple[Indices, Indice
 
 
 @inner
-def descend(descent: Descent, beta: Vector, watched: Indices, out: Vector) -> None:
+def descend(descent: GradientStep, beta: Vector, watched: Indices, out: Vector) -> None:
     """Write β + t(c − Gβ) to ``out`` at the watched coordinates, and 0 where β stays 0."""
     for i in range(len(beta)):
         descent.totals[i] = descent.copies[i] * beta[i]
@@ -130,7 +134,7 @@ def _project(rows: Matrix, x: Vector, watched: Indices, out: Vector) -> None:
 
 
 @inner
-def drift(descent: Descent, fitted: Vector) -> float:
+def drift(descent: GradientStep, fitted: Vector) -> float:
     """Bound the change in any entry of tGβ since the step that left this ``fitted``."""
     largest = squares = 0.0
     for k in range(len(fitted)):

@@ -14,7 +14,7 @@ from grpgmc.compiling import inner, kernel
 from grpgmc.norms.pooling import Clusters, new_clusters, pool_sorted, sort_magnitudes
 from grpgmc.norms.sorted_l1 import SortedNorm
 from grpgmc.solvers.dense import add_multiple, assign
-from grpgmc.solvers.lme.descent import Descent, descend, drift, prepare
+from grpgmc.solvers.lme.descent import GradientStep, descend, drift, prepare
 from grpgmc.solvers.lme.minimum_norm import minimum_norm
 from grpgmc.solvers.saddle import WORK_PER_CALL
 
@@ -58,7 +58,7 @@ def lme_path(
 
 @kernel
 def _advance(
-    descent: Descent,
+    descent: GradientStep,
     cumulative: Vector,
     scales: Vector,
     max_iter: int,
@@ -188,7 +188,7 @@ def _record_pattern(beta: Vector, clusters: Clusters, count: int, pattern: Indic
 
 
 @kernel
-def _jump(descent: Descent, pattern: Indices, count: int, beta: Vector) -> None:
+def _jump(descent: GradientStep, pattern: Indices, count: int, beta: Vector) -> None:
     """Overwrite β with the least-squares fit of minimum norm that has the pattern."""
     size = len(descent.c)
     rank = descent.rows.shape[1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.norms.gmc import Jacobian
-from grpgmc.norms.group import GroupNorm, Strength
+from grpgmc.norms.group import GroupNorm
 from grpgmc.solvers.base import ROUNDING, Stopping
 from grpgmc.solvers.newton import state
 from grpgmc.solvers.newton.evaluation import Compiled
@@ -16,7 +16,7 @@ from grpgmc.solvers.newton.iteration import iterate
 FIRST_ROWS = 800  # The factor's room at the start. It grows by half whenever it is full.
 
 
-class Restricted(Protocol):
+class WorkingLoss(Protocol):
     """A loss on a working set."""
 
     theta: float
@@ -27,8 +27,10 @@ class Restricted(Protocol):
     def gradients(self, z: Matrix) -> tuple[Matrix, float]:
         """Return g(β) and any gap at z = (β, v), and the loss. Not called if it is compiled."""
 
-    def jacobian(self, z: Matrix) -> tuple[Jacobian, Matrix | float]:
+    def jacobian(self, z: Matrix, is_exact: bool) -> tuple[Jacobian, Matrix | float]:
         """Return the Jacobian at z, on all coordinates or on the leading ones.
+
+        Unless it ``is_exact``, it may be an approximation that costs less.
 
         Groups beyond them are treated as orthogonal to all others, which costs steps. For those,
         also return the diagonals of the Hessians at β and v, over ``curvature``.
@@ -44,9 +46,8 @@ class Newton:
 
     def __init__(
         self,
-        loss: Restricted,
+        loss: WorkingLoss,
         norm: GroupNorm,
-        strength: Strength,
         lambdas: Vector,
         solutions: Matrix,
         pause: Callable[[], None],
@@ -58,6 +59,8 @@ class Newton:
         scalars = np.zeros(1, state.SCALARS)
         blocks = np.zeros((sides, len(norm.weights)), state.BLOCK)
         blocks["weight"] = norm.weights
+        blocks["within"] = norm.within
+        blocks["ridge"][0] = norm.ridges
         blocks["step"] = norm.steps(loss.curvature)
         bounds = norm.bounds + size * np.arange(sides)[:, None]
         blocks["start"] = bounds[:, :-1]
@@ -66,6 +69,8 @@ class Newton:
         columns = -(-max(sides * size, state.ORDERS) // norm.width) * norm.width
         self._vectors = np.zeros((state.N_VECTORS, columns))
         self._vectors[state.SIGNS, : sides * len(norm.signs)] = np.tile(norm.signs, sides)
+        self._vectors[state.CURVATURE, : sides * size] = np.tile(loss.curvature, sides)
+        self._s = s = scalars[0]
         self._arrays = scalars, blocks.ravel(), self._vectors
         self._renew(solutions[-1, :sides])
         factored = len(self._jacobian.own)
@@ -73,8 +78,9 @@ class Newton:
         room = min(sides * factored + 1, FIRST_ROWS) ** 2 // 2 + FIRST_ROWS
         self._packed = np.empty((1 if is_symmetric else 2, room))
         self._rows = np.empty((4, 2 * sides * factored), np.int64)
-        self._s = s = scalars[0]
-        s["lam"], s["ridge"], s["within"], s["rate"], s["onset"], s["width"] = strength
+        s["rate"], s["onset"] = norm.concavity
+        s["width"] = norm.width
+        s["has_within"] = norm.within.any()
         s["n_beta"] = size
         s["factored"] = factored
         s["sides"] = sides
@@ -88,13 +94,11 @@ class Newton:
         # At θ = 1 without a ridge the block of β has no curvature of its own, and the path jumps.
         # Nor have collinear groups any once MCP or SCAD is flat, and rounding must not send a step
         # far along them.
-        s["jumps"] = loss.theta > 0.999 and not strength.ridge
-        s["least_pivot"] = 1e-7 if loss.theta > 0.999 else 1e-9 if strength.rate else 1e-13
+        s["jumps"] = loss.theta > 0.999 and norm.lacks_ridge
+        s["least_pivot"] = 1e-7 if loss.theta > 0.999 else 1e-9 if s["rate"] else 1e-13
 
-    def solve(
-        self, lambdas: Vector, stopping: Stopping, gives_up: bool = False
-    ) -> tuple[Matrix, Indices]:
-        """Return (β, v) and the steps taken at each λ, or only as far as the first that fails."""
+    def solve(self, lambdas: Vector, stopping: Stopping) -> tuple[Matrix, Indices]:
+        """Return (β, v) and the steps taken at each λ, as far as the first that fails."""
         past_lambdas, past = self._past
         sides, size = self._shape
         s = self._s
@@ -103,8 +107,7 @@ class Newton:
         solutions[:given, : sides * size] = past.reshape(given, -1)
         iterations = np.zeros(len(solutions), np.int64)
         iterations[:given] = s["index"] = -1
-        s["tol"], s["floor"], s["max_iter"] = stopping
-        s["gives_up"] = gives_up
+        s["tol"], s["floor"], s["max_iter"], _ = stopping
         self._run((np.concatenate([past_lambdas, lambdas]), solutions, iterations))
         done = slice(given, s["index"])
         z = np.zeros((done.stop - given, 2, size))
@@ -137,6 +140,6 @@ class Newton:
             self._pause()
 
     def _renew(self, z: Matrix) -> None:
-        self._jacobian, diagonals = self._loss.jacobian(z)
+        self._jacobian, diagonals = self._loss.jacobian(z, bool(self._s["has_stalled"]))
         outside = slice(len(self._jacobian.own), self._shape[1])
         self._vectors[state.AT_BETA : state.AT_V + 1, outside] = diagonals

@@ -1,13 +1,11 @@
 """The step in u: a Newton step from the stored factor, corrected by Anderson acceleration."""
 
 import math
-from typing import Any
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import inner
 from grpgmc.norms.group import length
 from grpgmc.solvers.dense import add_multiple, assign, clear, dot
-from grpgmc.solvers.newton.point import ridge_of
 from grpgmc.solvers.newton.state import (
     AT_BETA,
     AT_V,
@@ -26,7 +24,9 @@ from grpgmc.solvers.newton.state import (
     RHS,
     SPARE,
     STEP,
-    Factor,
+    Block,
+    Factorisation,
+    Scalars,
     State,
     U,
     Z,
@@ -75,7 +75,7 @@ def explain(vectors: Matrix, remembered: int, residual: Vector, step: Vector) ->
 
 @inner
 def solve_pair(
-    s: Any, in_beta: bool, at_beta: float, at_v: float, added: float, twin_added: float
+    s: Scalars, in_beta: bool, at_beta: float, at_v: float, added: float, twin_added: float
 ) -> tuple[float, float]:
     """Return a coordinate's row in the inverse of its 2 × 2 system with its twin in β or v.
 
@@ -94,15 +94,15 @@ def solve_pair(
 
 
 @inner
-def step_alone(s: Any, block: Any, twin: Any, vectors: Matrix) -> None:
+def step_alone(s: Scalars, block: Block, twin: Block, vectors: Matrix) -> None:
     """Step in a block outside the factor, as if its coordinates were orthogonal to all others."""
     axis = vectors[AXIS]
     step = vectors[STEP]
     residual = vectors[SPARE]
     t = block.step
     in_beta = block.start < s.n_beta
-    own = t * ridge_of(s, block)
-    other = t * ridge_of(s, twin) if s.sides == 2 and twin.radius != OUT else HELD
+    own = t * s.lam * block.ridge
+    other = t * s.lam * twin.ridge if s.sides == 2 and twin.radius != OUT else HELD
     shift = twin.start - block.start
     stretch = 1.0 + t * block.turn
     first = 0 if in_beta else s.n_beta
@@ -129,7 +129,7 @@ def step_alone(s: Any, block: Any, twin: Any, vectors: Matrix) -> None:
 
 
 @inner
-def find_step(state: State, factor: Factor) -> bool:
+def find_step(state: State, factor: Factorisation) -> bool:
     """Set the step. Return False after turning away what it would not bring in from zero."""
     s, blocks, vectors = state
     step = vectors[STEP]
@@ -175,7 +175,7 @@ def find_step(state: State, factor: Factor) -> bool:
 
 
 @inner
-def _hold_columns(s: Any, block: Any, vectors: Matrix) -> bool:
+def _hold_columns(s: Scalars, block: Block, vectors: Matrix) -> bool:
     """Keep held coordinates still. Return False after turning away a column, as for a block."""
     for i in range(block.start, block.stop):
         vectors[STEP, i] *= vectors[FREE, i]

@@ -1,13 +1,14 @@
 """The two kinds of loss that the iteration evaluates without leaving compiled code."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import gradient_kernel, inner
 from grpgmc.solvers.dense import BAND, add_band, add_multiple, clear, combine_pair, project_pair
-from grpgmc.solvers.newton.state import RHS, SMOOTH, SPARE, Z
+from grpgmc.solvers.newton.state import RHS, SMOOTH, SPARE, Scalars, Z
 
 NONE = np.empty((0, 0))
 
@@ -30,7 +31,7 @@ class Compiled(NamedTuple):
 
 
 @inner
-def least_squares(s: Any, vectors: Matrix, gram: Matrix, shape: Matrix, c: Vector) -> None:
+def least_squares(s: Scalars, vectors: Matrix, gram: Matrix, shape: Matrix, c: Vector) -> None:
     """Set the loss, its gradient Gβ − c, and the gap shape·(v − β)."""
     z = vectors[Z]
     difference = vectors[SPARE]
@@ -54,7 +55,12 @@ def least_squares(s: Any, vectors: Matrix, gram: Matrix, shape: Matrix, c: Vecto
 
 @inner
 def on_columns(
-    s: Any, vectors: Matrix, columns: Matrix, kernel: Any, data: Matrix, rows: Matrix
+    s: Scalars,
+    vectors: Matrix,
+    columns: Matrix,
+    kernel: Callable[..., float],
+    data: Matrix,
+    rows: Matrix,
 ) -> None:
     """Set the loss, its gradient at β, and the gap between its gradients at v and at β."""
     width = s.width

@@ -10,19 +10,18 @@ value across z_j and another along it, and ``within`` adds the like for each col
 may be out of date: it only preconditions, and is renewed when that pays.
 """
 
-from typing import Any
-
-from grpgmc.arrays import Matrix
+from grpgmc.arrays import Indices, Matrix
 from grpgmc.compiling import inner
 from grpgmc.norms import concave
-from grpgmc.norms.group import length, levels
+from grpgmc.norms.group import length
 from grpgmc.solvers.dense import assign
-from grpgmc.solvers.newton.point import is_free, ridge_of
+from grpgmc.solvers.newton.point import is_free, strength_of
 from grpgmc.solvers.newton.state import (
     AXIS,
     COLUMN_ACROSS,
     COLUMN_AXIS,
     COORDINATE,
+    CURVATURE,
     FREE,
     HEADING,
     ORDER,
@@ -30,7 +29,9 @@ from grpgmc.solvers.newton.state import (
     OWNER,
     PIVOT_SIGNS,
     VALID,
-    Factor,
+    Block,
+    Factorisation,
+    Scalars,
     State,
     U,
     Z,
@@ -47,21 +48,22 @@ TILE = 32
 
 
 @inner
-def curvature_along(s: Any, block: Any) -> float:
+def curvature_along(s: Scalars, block: Block) -> float:
     """Return a block's D along z, which is negative where MCP or SCAD eases off."""
-    return concave.second_derivative(s.rate, s.onset, s.lam * block.weight, block.radius)
+    strength = strength_of(s, block)
+    return concave.second_derivative(strength.concavity, strength.level, block.radius)
 
 
 @inner
-def note_block(s: Any, block: Any, vectors: Matrix) -> None:
+def note_block(s: Scalars, block: Block, vectors: Matrix) -> None:
     """Record a block's present curvature and direction, and which coordinates are free."""
-    level, column_level = levels(s, block.weight, block.stop - block.start)
+    level, column_level, _, concavity, _ = strength_of(s, block)
     block.turn = block.across = 0.0
     block.along = curvature_along(s, block)
     if level > 0.0 and block.stop - block.start > 1:
         radius = max(block.radius, SEED * block.step * level)
         block.turn = level / radius
-        block.across = concave.slope(s.rate, s.onset, level, block.radius) / radius
+        block.across = concave.slope(concavity, level, block.radius) / radius
     size = length(vectors[U, block.start : block.stop])
     for i in range(block.start, block.stop):  # At zero, any direction will do.
         vectors[AXIS, i] = vectors[U, i] / size if size > 0.0 else 1.0 * (i == block.start)
@@ -80,11 +82,10 @@ def discard(state: State) -> None:
     for block in state.blocks:
         block.position = -1
     s.n_blocks = s.n_rows = s.age = s.remembered = 0
-    s.overdue = 0.0
 
 
 @inner
-def synchronise(state: State, factor: Factor) -> bool:
+def synchronise(state: State, factor: Factorisation) -> bool:
     """Drop the blocks that left and append those that entered, keeping what stays valid.
 
     A block whose free coordinates have changed leaves and enters. Return False if they do not fit.
@@ -133,7 +134,7 @@ def synchronise(state: State, factor: Factor) -> bool:
 
 
 @inner
-def _free_set_changed(s: Any, block: Any, vectors: Matrix) -> bool:
+def _free_set_changed(s: Scalars, block: Block, vectors: Matrix) -> bool:
     changed = False
     for i in range(block.start, block.stop):
         changed |= vectors[FREE, i] != is_free(s, vectors, i)
@@ -141,7 +142,7 @@ def _free_set_changed(s: Any, block: Any, vectors: Matrix) -> bool:
 
 
 @inner
-def _list_entering(state: State, order: Any) -> tuple[int, int]:
+def _list_entering(state: State, order: Indices) -> tuple[int, int]:
     """Append the blocks that the factor lacks. Return the blocks listed and the rows needed."""
     s, blocks, vectors = state
     listed = s.n_blocks
@@ -165,7 +166,7 @@ def _list_entering(state: State, order: Any) -> tuple[int, int]:
 
 
 @inner
-def load_row(state: State, factor: Factor, t: int, i: int, start: int) -> None:
+def load_row(state: State, factor: Factorisation, t: int, i: int, start: int) -> None:
     """Make row i of L that of LS before column start, and the Newton matrix's from there.
 
     With t = 1, make that of U that of US and of the transpose.
@@ -200,12 +201,12 @@ def load_row(state: State, factor: Factor, t: int, i: int, start: int) -> None:
         y[k] += sign * (block.along - block.across) * axis[own] * axis[other]
         if across and other // s.width == own // s.width:
             y[k] -= sign * across * vectors[COLUMN_AXIS, own] * vectors[COLUMN_AXIS, other]
-    safeguards = (s.damping + s.least_pivot) / block.step
-    y[i] += sign * (block.across + across + ridge_of(s, block) + safeguards)
+    safeguards = (s.damping + s.shift) / block.step + s.least_pivot * vectors[CURVATURE, own]
+    y[i] += sign * (block.across + across + s.lam * block.ridge + safeguards)
 
 
 @inner
-def complete(state: State, factor: Factor, budget: float) -> bool:
+def complete(state: State, factor: Factorisation, budget: float) -> bool:
     """Compute what is missing of the factor. Return False if the budget of work ran out."""
     s, _, vectors = state
     valid = factor.rows[VALID]
@@ -224,9 +225,9 @@ def complete(state: State, factor: Factor, budget: float) -> bool:
 
 
 @inner
-def _complete_panel(state: State, factor: Factor, first: int, end: int) -> None:
+def _complete_panel(state: State, factor: Factorisation, first: int, end: int) -> None:
     """Compute some rows, in fours: against the rows before the panel, and then within it."""
-    s, blocks, vectors = state
+    s, _, vectors = state
     valid = factor.rows[VALID]
     packed = factor.packed
     last = len(factor.packed) - 1
@@ -251,6 +252,6 @@ def _complete_panel(state: State, factor: Factor, first: int, end: int) -> None:
         for t in range(last + 1):
             eliminate(packed[last - t], packed[t], i, end, before, i)
         for row in range(i, min(i + 4, end)):
-            least = s.least_pivot / blocks[factor.rows[OWNER, row]].step
+            least = s.least_pivot * vectors[CURVATURE, factor.rows[COORDINATE, row]]
             finish_row(packed, vectors[PIVOT_SIGNS], row, i - i % 2, least)
             valid[row] = row + 1

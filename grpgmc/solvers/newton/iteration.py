@@ -18,10 +18,15 @@ cut back to that zero; otherwise full steps go on while they find smaller residu
 stall, the iteration goes back to the last solution and aims at a λ half as far away: over a short
 enough stride only one group enters or leaves. Where the path jumps, that cannot help, and it takes
 proximal-point steps (Rockafellar, 1976), whose damping rises until they are solved and then falls.
+
+Copies of a column make the Newton matrix singular, and near copies nearly so. Any error in it then
+sends a step far along the flat direction. So after a first stall the Jacobian is exact, the factor
+is renewed often, and its diagonal is shifted by the relative size of the residual, as by Levenberg
+and Marquardt. A λ at which the residual has long ceased to fall is given up.
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 from grpgmc.compiling import inlined, inner, kernel
 from grpgmc.norms.gmc import smooth_parts
@@ -54,7 +59,8 @@ from grpgmc.solvers.newton.state import (
     STEP,
     TRIAL,
     Course,
-    Factor,
+    Factorisation,
+    Scalars,
     State,
     U,
     Z,
@@ -62,15 +68,20 @@ from grpgmc.solvers.newton.state import (
 
 BUDGET = 4e8  # Multiplications between two returns to Python, where Ctrl-C is noticed.
 PATIENCE = 6  # Steps without a smaller residual that count as a stall.
+IDLE_STEPS = 1_000  # Steps that do not halve the residual, after which a λ is given up.
 OVERSHOT = 100.0  # The rise in the merit from which a step is cut back to its first zero.
 PIVOTS = 200  # Steps at one λ within which those so cut are not held to be stalls.
 SHORTEST_STRIDE = 2.0**-10  # Of the way to the next λ. A path that needs less has a jump.
 FRESH_ROWS = 800  # The largest factor that is made anew at every step: it takes some 20 ms.
+SLOW_STEPS = 20  # At one λ, with a small factor. Regular problems take fewer than half as many.
+LARGEST_SHIFT = 1e-3  # Of the curvature. More would slow the steps that an old factor serves.
 FIRST_DAMPING = 0.01  # Over the mean curvature. It rises eightfold at a stall, and falls fourfold.
 
 
 @kernel
-def iterate(arrays: Any, factor_arrays: Any, course_arrays: Any, loss: Any, gradient: Any) -> int:
+def iterate(
+    arrays: tuple, factor_arrays: tuple, course_arrays: tuple, loss: tuple, gradient: Callable
+) -> int:
     """Iterate until the course is done or Python must have a turn, and say what it is to do.
 
     numba reads plain tuples much faster than named ones, so they are named only here.
@@ -80,7 +91,7 @@ def iterate(arrays: Any, factor_arrays: Any, course_arrays: Any, loss: Any, grad
     gram, shape, c, columns, data, rows = loss
     state = State(s, arrays[1], vectors)
     course = Course(*course_arrays)
-    factor = Factor(*factor_arrays)
+    factor = Factorisation(*factor_arrays)
     s.work = 0.0
     if s.index < 0:
         begin(state, course)
@@ -102,10 +113,8 @@ def iterate(arrays: Any, factor_arrays: Any, course_arrays: Any, loss: Any, grad
                 advance(state, course)
             elif not falls_back(state, course):
                 s.step = DIRECT
-                if accept(state):
-                    discard(state)
-                    if s.jacobian_cost > 0.0:
-                        return JACOBIAN_WANTED
+                if accept(state) and s.jacobian_cost > 0.0:
+                    return JACOBIAN_WANTED
         if s.step == DIRECT:
             set_headings(s, vectors)
             if not synchronise(state, factor):
@@ -124,6 +133,7 @@ def begin(state: State, course: Course) -> None:
     """Learn the solutions that the course opens with, which have a count of −1."""
     s = state.s
     s.index = 0
+    s.headway = math.inf
     while course.iterations[s.index] < 0:
         assign(state.vectors[Z], 1.0, course.solutions[s.index])
         s.lam = course.lambdas[s.index]
@@ -145,7 +155,13 @@ def is_solved(state: State, course: Course) -> bool:
         s.best = math.inf
         assign(state.vectors[ANCHOR], 1.0, state.vectors[Z])
         measure(state)
-    return s.kkt <= s.tol or (course.iterations[s.index] >= s.max_iter and s.reason != TRIAL)
+    return s.kkt <= s.tol or (is_spent(s, course) and s.reason != TRIAL)
+
+
+@inlined
+def is_spent(s: Scalars, course: Course) -> bool:
+    """Tell whether the λ in hand is to get no more steps."""
+    return course.iterations[s.index] >= s.max_iter or s.idle > IDLE_STEPS
 
 
 @inner
@@ -154,11 +170,14 @@ def advance(state: State, course: Course) -> None:
     s = state.s
     remember(state)
     s.base_objective = s.objective
-    if s.lam == course.lambdas[s.index]:
+    is_reached = s.lam == course.lambdas[s.index]
+    if is_reached:
         assign(course.solutions[s.index], 1.0, state.vectors[Z])
         s.index += 1
+        s.headway = math.inf
+        s.idle = 0
     s.stride = min(2.0 * s.stride, 1.0)
-    if s.index == len(course.lambdas) or (s.gives_up and not s.kkt <= s.tol):
+    if s.index == len(course.lambdas) or (is_reached and not s.kkt <= s.tol):
         s.step = DONE
     else:
         aim(state, course)
@@ -170,7 +189,7 @@ def aim(state: State, course: Course) -> None:
     s = state.s
     goal = course.lambdas[state.s.index]
     s.lam = goal
-    if s.stride < 1.0 and course.iterations[s.index] < s.max_iter:
+    if s.stride < 1.0 and not is_spent(s, course):
         stride = s.stride * (course.lambdas[s.index - 1] - goal)
         s.lam = max(goal, state.vectors[NODES, 0] - stride)
     s.overdue += math.inf if s.damping > 0.0 else 0.0
@@ -184,10 +203,16 @@ def aim(state: State, course: Course) -> None:
 def falls_back(state: State, course: Course) -> bool:
     """Apply the safeguards. Return True if they have chosen the next trial point."""
     s, blocks, vectors = state
-    if course.iterations[s.index] >= s.max_iter:
+    if is_spent(s, course):
         return to_best(state)
     course.iterations[s.index] += 1
     s.spent += 1
+    s.idle += 1
+    if s.kkt < s.headway and s.damping == 0.0 and s.lam == course.lambdas[s.index]:
+        s.headway = s.kkt / 2.0
+        s.idle = 0
+    if s.spent > SLOW_STEPS + s.n_rows // 5 and s.factored == s.n_beta:
+        note_stall(s)
     if s.sides == 1:
         if not s.objective <= s.base_objective + s.blur:
             if s.reason == TRIAL:
@@ -206,7 +231,8 @@ def falls_back(state: State, course: Course) -> bool:
             assign(vectors[ANCHOR], 1.0, vectors[Z])
         return False
     s.stalled += s.length != s.crossing or s.length == 1.0 or s.spent > PIVOTS
-    s.has_stalled |= s.stalled > PATIENCE or (s.reason == TRIAL and s.merit > OVERSHOT * s.best)
+    if s.stalled > PATIENCE or (s.reason == TRIAL and s.merit > OVERSHOT * s.best):
+        note_stall(s)
     if s.stalled <= PATIENCE and s.merit < math.inf:
         return False
     is_near = s.best < 1e-3 * s.lam * s.lam * blocks[0].step
@@ -221,7 +247,15 @@ def falls_back(state: State, course: Course) -> bool:
 
 
 @inlined
-def is_overshot(s: Any) -> bool:
+def note_stall(s: Scalars) -> None:
+    """From the first stall on, the Jacobian is exact."""
+    if not s.has_stalled and s.jacobian_cost > 0.0:
+        s.overdue = math.inf
+    s.has_stalled = True
+
+
+@inlined
+def is_overshot(s: Scalars) -> bool:
     """Tell whether a step took a block through zero, and made the residual far worse."""
     return s.length > s.crossing and s.merit > OVERSHOT * s.base_merit and not s.jumps
 
@@ -268,7 +302,10 @@ def try_base(state: State, reason: int) -> bool:
 
 @inner
 def accept(state: State) -> bool:
-    """Learn from the step that led here, and tell whether to renew the factor."""
+    """Learn from the step that led here, and discard a stale factor.
+
+    Return True if the Jacobian is stale too.
+    """
     s = state.s
     if s.reason == TRIAL:
         learn(state)
@@ -277,16 +314,28 @@ def accept(state: State) -> bool:
         s.overdue += 0.2 * lag if s.changed and s.stalled <= 1 else lag
     else:
         s.remembered = 0
-    # Among collinear groups the penalty's curvature steers the step, and an old one misleads it.
-    # Where the path jumps, stalls have another cause.
-    has_groups = len(state.blocks) < s.sides * s.n_beta
-    is_cheap = s.jacobian_cost == 0.0 and s.n_rows <= FRESH_ROWS
-    is_wary = s.has_stalled and has_groups and is_cheap and not s.jumps
-    return s.reason == RETURN or is_wary or is_overdue(s)
+    is_stale = s.reason == RETURN or is_overdue(s)
+    if is_stale or needs_fresh_factor(state):
+        discard(state)
+        s.overdue = 0.0 if is_stale else s.overdue + 1.0
+        s.shift = min(math.sqrt(s.merit / (s.extent + 1e-300)), LARGEST_SHIFT) * s.has_stalled
+    return is_stale
 
 
 @inner
-def is_overdue(s: Any) -> bool:
+def needs_fresh_factor(state: State) -> bool:
+    """Among collinear groups the penalty's curvature steers the step, and an old one misleads it.
+
+    Where the path jumps, stalls have another cause.
+    """
+    s = state.s
+    has_groups = len(state.blocks) < s.sides * s.n_beta
+    is_cheap = s.n_rows <= (FRESH_ROWS if s.jacobian_cost == 0.0 else FRESH_ROWS // 4)
+    return s.has_stalled and has_groups and is_cheap and s.factored == s.n_beta and not s.jumps
+
+
+@inner
+def is_overdue(s: Scalars) -> bool:
     """Tell whether the steps lost to an old factor have cost as much as a new one."""
     # Where the factor leaves blocks out, Anderson's history matters more, and a renewal clears it.
     return s.overdue > s.jacobian_cost + s.n_rows / 25.0 + 2 * MEMORY * (s.factored < s.n_beta)

@@ -1,11 +1,11 @@
 """Place a trial point, and measure how far it is from a solution."""
 
 import math
-from typing import Any
 
 from grpgmc.arrays import Matrix
-from grpgmc.compiling import inner
-from grpgmc.norms.group import group_residual, group_value, length, levels
+from grpgmc.compiling import inlined, inner
+from grpgmc.norms.concave import Concavity
+from grpgmc.norms.group import Strength, group_residual, group_value, length, levels
 from grpgmc.solvers.dense import add_multiple, assign, clear, dot
 from grpgmc.solvers.newton.state import (
     ANCHOR,
@@ -21,6 +21,8 @@ from grpgmc.solvers.newton.state import (
     SMOOTH,
     SPARE,
     STEP,
+    Block,
+    Scalars,
     State,
     U,
     Z,
@@ -29,14 +31,16 @@ from grpgmc.solvers.newton.state import (
 SHRINKING = 0.7  # A term of the extrapolation is used while the next is this much smaller, squared.
 
 
-@inner
-def ridge_of(s: Any, block: Any) -> float:
-    """Return r, which acts on the penalised groups of β."""
-    return s.lam * s.ridge * (block.start < s.n_beta and block.weight > 0.0)
+@inlined
+def strength_of(s: Scalars, block: Block) -> Strength:
+    """Return a block's penalty at the present λ."""
+    size = block.stop - block.start
+    level, column_level = levels(s.lam * block.weight, block.within, size, s.width)
+    return Strength(level, column_level, s.lam * block.ridge, Concavity(s.rate, s.onset), s.width)
 
 
 @inner
-def is_free(s: Any, vectors: Matrix, i: int) -> bool:
+def is_free(s: Scalars, vectors: Matrix, i: int) -> bool:
     """Tell whether a coordinate of a block that is not out may move."""
     return not s.by_column or vectors[Z, i] != 0.0 or vectors[RESIDUAL, i] != 0.0
 
@@ -52,10 +56,10 @@ def move(state: State) -> None:
     for i in range(len(u)):
         u[i] = base[i] + s.length * step[i]
     for block in blocks:
-        level, column_level = levels(s, block.weight, block.stop - block.start)
+        strength = strength_of(s, block)
         if s.by_column:
-            _stop_columns(s, block, vectors, column_level > 0.0)
-        threshold = block.step * level
+            _stop_columns(s, block, vectors, strength.column_level > 0.0)
+        threshold = block.step * strength.level
         old = new = along = 0.0
         for i in range(block.start, block.stop):
             old += base[i] * base[i]
@@ -78,7 +82,7 @@ def move(state: State) -> None:
 
 
 @inner
-def _stop_columns(s: Any, block: Any, vectors: Matrix, has_kink: bool) -> None:
+def _stop_columns(s: Scalars, block: Block, vectors: Matrix, has_kink: bool) -> None:
     """Zero the coordinates of u that have the wrong sign, and the columns that passed zero."""
     u = vectors[U]
     for i in range(block.start, block.stop):
@@ -108,24 +112,22 @@ def measure(state: State) -> float:
     worst = merit = penalty = damped = noise = squares = inside = keenest = count = 0.0
     for block in blocks:
         own = slice(block.start, block.stop)
-        ridge = ridge_of(s, block)
+        strength = strength_of(s, block)
         for i in range(block.start, block.stop if s.damping > 0.0 else 0):
             pull = s.damping / block.step * (z[i] - anchor[i])
             residual[i] += pull
             damped += block.step * pull * pull
-        size = group_residual(
-            s, block.weight, ridge, block.radius, z[own], signs[own], residual[own]
-        )
+        size = group_residual(strength, block.radius, z[own], signs[own], residual[own])
         if block.radius > 0.0:
             inside = inside + block.step * size * size
             count = count + 1
             noise += block.radius / block.step
             squares += block.radius * block.radius / block.step
             if s.sides == 1:
-                penalty += group_value(s, block.weight, ridge, block.radius, z[own])
+                penalty += group_value(strength, block.radius, z[own])
         else:
             block.radius = ENTERING if size > 0.0 else OUT
-            threshold = block.step * levels(s, block.weight, block.stop - block.start)[0]
+            threshold = block.step * strength.level
             scale = -threshold / length(residual[own]) if size > 0.0 else 0.0
             for i in range(block.start, block.stop):
                 u[i] = scale * residual[i]
@@ -137,6 +139,7 @@ def measure(state: State) -> float:
         _admit(state, min(inside / max(count, 1.0), 0.99 * keenest))
     s.kkt = (worst - s.rounding * noise) / max(s.lam, s.floor) if merit < math.inf else math.inf
     s.merit = merit
+    s.extent = squares
     s.objective = s.loss + penalty
     s.blur = 1e-13 * (abs(s.objective) + abs(s.loss)) + 4 * s.rounding * squares
     return damped
@@ -163,9 +166,9 @@ def _admit(state: State, least: float) -> None:
 
 
 @inner
-def set_headings(s: Any, vectors: Matrix) -> None:
+def set_headings(s: Scalars, vectors: Matrix) -> None:
     """Record the direction of each column, or that in which it is about to leave zero."""
-    for first in range(0, vectors.shape[1] if s.within > 0.0 else 0, s.width):
+    for first in range(0, vectors.shape[1] if s.has_within else 0, s.width):
         own = slice(first, first + s.width)
         radius = length(vectors[Z][own])
         if radius > 0.0:
@@ -213,7 +216,7 @@ def predict(state: State) -> None:
         factor *= s.lam - nodes[k - 1]
         add_multiple(guess, factor, term)
     for block in blocks:
-        threshold = block.step * levels(s, block.weight, block.stop - block.start)[0]
+        threshold = block.step * strength_of(s, block).level
         size = along = 0.0
         for i in range(block.start, block.stop):
             guess[i] *= not s.by_column or last[i] != 0.0

@@ -33,26 +33,32 @@ def _record(floats: str, integers: str) -> np.dtype:
 
 
 SCALARS = _record(
-    "lam ridge within rate onset "  # With width, the penalty's `Strength`.
+    "lam rate onset "  # λ, and the penalty's `Concavity`.
     "tol floor rounding theta share "  # When to stop; the `Jacobian`'s multipliers.
-    "least_pivot damping stride "  # Safeguards; stride is the share of the way to the next λ.
+    "least_pivot shift damping stride "  # Safeguards; stride is a share of the step in λ.
     "loss objective blur kkt merit "  # The point just tried, its rounding, its squared residual.
+    "extent "  # Its squared length, weighted by the curvature.
     "base_objective base_merit best length crossing "  # What the step must beat, and its length.
+    "headway "  # The `kkt` that would count as headway at this λ.
     "jacobian_cost overdue work",  # In steps, as is what an old factor has lost; multiplications.
     "width n_beta factored sides "  # Coordinates of a column, of β and of the Jacobian; 1 or 2.
-    "by_column signed jumps "  # Whether single coordinates are held, and by signs; see `Newton`.
-    "max_iter gives_up "  # The steps at one λ, and whether to stop at the first that fails.
+    "by_column signed has_within "  # Whether single coordinates can be held at zero, and by what.
+    "jumps "  # Whether the path can be discontinuous.
+    "max_iter idle "  # The steps allowed at one λ, and those since the solver last made headway.
     "step reason index known "  # Where to resume; the λ in hand; the solutions that predict it.
     "spent stalled remembered changed "  # Steps at this λ, without gain, in the history; blocks.
     "n_blocks n_rows age indefinite "  # The factor.
-    "has_stalled",  # Or gone far astray, at any λ on this working set.
+    "has_stalled",  # Or been slow, or gone far astray, at any λ on this working set.
 )
 BLOCK = _record(
-    "weight step "  # K_j, which is 0 if unpenalised; t_j, the reciprocal of the mean curvature.
+    "weight within ridge "  # As in `GroupNorm`. A block of v has no ridge.
+    "step "  # t_j, the reciprocal of the mean curvature.
     "radius "  # ‖z_j‖, OUT or ENTERING.
     "turn across along",  # As factored: λK/‖z‖, and the penalty's curvature across and along z.
     "start stop position",  # Its coordinates; its first row in the factor, or −1.
 )
+type Scalars = Any  # A NumPy record of SCALARS, whose fields no type checker knows.
+type Block = Any  # One of BLOCK.
 
 # The rows of `State.vectors`, each with an entry per coordinate.
 Z, SMOOTH, U, RESIDUAL, STEP = range(5)  # The point, its smooth parts, and the step from it.
@@ -65,25 +71,26 @@ AXIS, FREE, COLUMN_AXIS, COLUMN_ACROSS = range(11, 15)  # As factored: see `fact
 AT_BETA = 15
 AT_V = 16
 SPARE, RHS, PIVOT_SIGNS = range(17, 20)
+CURVATURE = 20  # The rough size of the Hessian's diagonal.
 # The latest λ, and the divided differences of z over them.
-NODES = 20
-DIFFERENCES = 21
+NODES = 21
+DIFFERENCES = 22
 HISTORY = DIFFERENCES + ORDERS  # In pairs: an orthonormal change in the residual, and its step.
 N_VECTORS = HISTORY + 2 * MEMORY
 
-# The rows of `Factor.rows`: each row's coordinate, block and valid columns; the blocks in order.
+# The rows of `Factorisation.rows`: each row's coordinate, block and valid columns; the blocks in order.
 COORDINATE, OWNER, VALID, ORDER = range(4)
 
 
 class State(NamedTuple):
     """The iterate."""
 
-    s: Any  # A record of SCALARS.
-    blocks: Any  # An array of BLOCK.
+    s: Scalars
+    blocks: np.ndarray  # Of BLOCK.
     vectors: Matrix
 
 
-class Factor(NamedTuple):
+class Factorisation(NamedTuple):
     """The `Jacobian`'s matrices on the leading coordinates, and the Newton matrix's factor."""
 
     own: Matrix

@@ -25,7 +25,6 @@ def oscar_path(
 
     ``earlier`` is the path that led to ``start``, if it is known: its λ and its points.
     """
-    assert problem.ridge == 0, "OSCAR has no ridge part"
     known, points = earlier or (lambdas[:1], start[None])
     first = len(known)
     lambdas = np.append(known, lambdas)
@@ -41,6 +40,8 @@ def oscar_path(
         while (index := _newton(joined, lambdas, brief, path, iterations, index)) < len(lambdas):
             _take_turns(problem, norm, lambdas, stopping, path, iterations, index)
             index += 1
+            if stopping.gives_up and iterations[index - 1] >= stopping.max_iter:
+                return path[first:index], iterations[first:index]
     return path[first:], iterations[first:]
 
 

@@ -18,14 +18,14 @@ SPECTRAL_STEPS = 100
 
 
 class Subproblem(NamedTuple):
-    """A quadratic with the Hessian H = of_gram·G + of_shape·shape + of_identity·I, plus λΩ.
+    """A quadratic with the Hessian H = of_gram·G + of_shape·shape + of_ridge·ridges, plus λΩ.
 
     It counts as solved once its residual has fallen by the factor ``reduction``, or to ``enough``.
     """
 
     of_gram: float
     of_shape: float
-    of_identity: float
+    of_ridge: float
     lam: float
     reduction: float
     enough: float
@@ -139,7 +139,7 @@ def _try_step(
     prox(problem, move, step * task.lam, clusters, trial)
     for i in range(len(x)):
         move[i] = trial[i] - x[i]
-        bend[i] = task.of_identity * move[i]
+        bend[i] = task.of_ridge * problem.ridges[i] * move[i]
     assign(scaled, task.of_gram + problem.shape_is_gram * task.of_shape, move)
     add_product(bend, scaled, problem.gram)
     if not problem.shape_is_gram:

@@ -1,6 +1,6 @@
 """The primal-dual hybrid gradient method for the saddle point of a Moreau-enhanced problem.
 
-With f(β) = ½βᵀ(G − M)β − cᵀβ + λΩ(β) + ridge·λ‖β‖²/2 and g(v) = ½vᵀMv + λΩ(v), it solves
+With f(β) = ½βᵀ(G − M)β − cᵀβ + λΩ(β) + λΣ ridge_i·β_i²/2 and g(v) = ½vᵀMv + λΩ(v), it solves
 min_β max_v f(β) + βᵀMv − g(v) by repeating
 
     β⁺ = argmin f(x) + xᵀMv + ‖x − β‖²/2τ        v⁺ = argmin g(x) − xᵀM(2β⁺ − β) + ‖x − v‖²/2σ
@@ -52,9 +52,11 @@ def pdhg_path(
         index = 0
         while index < len(lambdas):
             index = _advance(joined, lambdas, stopping, path, iterations, steps, index)
+        if stopping.gives_up and (failed := iterations >= stopping.max_iter).any():
+            path = path[: failed.argmax() + 1]
     if axes:
         path = _rotate(path, [(group, basis.T) for group, basis in axes])
-    return path, iterations
+    return path, iterations[: len(path)]
 
 
 def _principal_axes(gram: Matrix, norm: GroupNorm | SortedNorm) -> list[tuple[slice, Matrix]]:
@@ -120,13 +122,13 @@ def _advance(
         lam = lambdas[index]
         z = path[index]
         goal = stopping.tol * max(lam, stopping.floor)
-        ridge = problem.ridge * lam
         if iterations[index] == 0:
             extrapolate(path, lambdas, index, np.bool_(True))
             steps[1] = 0.5
         while iterations[index] < stopping.max_iter:
             gradients(problem, z, 1.0, gradient)
-            add_multiple(gradient[0], ridge, z[0])
+            for i in range(size):
+                gradient[0, i] += lam * problem.ridges[i] * z[0, i]
             primal = residual(problem, z[0], gradient[0], lam, of_beta, room)
             dual = residual(problem, z[1], gradient[1], lam, of_v, room) if theta > 0 else 0.0
             # Only a proximal map makes zeros and clusters exact, so a guess takes one step.
@@ -140,7 +142,7 @@ def _advance(
             reduction = 0.3 / (1 + (iterations[index] / 50) ** 2)
             enough = reduction * fineness * goal
             assign(room, 2 * theta, z[0])
-            task = Subproblem(1.0, theta / tau - theta, ridge, lam, reduction, enough, most)
+            task = Subproblem(1.0, theta / tau - theta, lam, lam, reduction, enough, most)
             steps[2], taken = fasta(problem, task, z[0], gradient[0], of_beta, steps[2])
             products_left -= taken + 2
             if theta > 0:
@@ -153,6 +155,8 @@ def _advance(
             iterations[index] += 1
             if products_left < 0:
                 return index
+        if stopping.gives_up and iterations[index] >= stopping.max_iter:
+            break
     return len(lambdas)
 
 
