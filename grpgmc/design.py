@@ -11,8 +11,8 @@ from scipy import sparse
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.families.base import Family, Loss, ResponseColumns
-from grpgmc.inputs.columns import Label, RowValues
-from grpgmc.inputs.rows import refuse_unlabelled
+from grpgmc.inputs.columns import Label, RowValues, refuse_rounded
+from grpgmc.inputs.rows import read_offset, refuse_infinite, refuse_unlabelled
 from grpgmc.inputs.state import State
 from grpgmc.inputs.table import Frame, RowIndex, Table, check_index, is_table
 
@@ -35,11 +35,7 @@ class NewRows:
 class Predictors(Protocol):
     """A formula's variables, or a matrix with its gaps: what a design's columns are made from."""
 
-    def take(self, rows: Indices) -> Self:
-        """Return some of the rows."""
-
-    def learn(self, design: Design) -> Design:
-        """Return a design of these rows with its columns made afresh from them."""
+    def __getitem__(self, rows: Indices, /) -> Self: ...
 
 
 @dataclass(frozen=True)
@@ -53,9 +49,7 @@ class RawRows:
 
     def take(self, rows: Indices) -> RawRows:
         response = {name: column.take(rows) for name, column in self.response.items()}
-        return RawRows(
-            self.predictors.take(rows), response, _at(self.offset, rows), self.index[rows]
-        )
+        return RawRows(self.predictors[rows], response, _at(self.offset, rows), self.index[rows])
 
 
 class Encoder(Protocol):
@@ -135,7 +129,9 @@ class Design:
     strata: Indices | None = None  # Each row's position in the layout's strata.
     row_groups: Indices | None = None  # Each row's person, clinic or firm, numbered from 0.
     checksum: int | None = None  # Of X, where it is the user's own memory. All else is a copy.
-    raw: RawRows | None = None  # None only for a partition.
+    # A partition has neither of these. The second makes the columns afresh from the first.
+    raw: RawRows | None = None
+    relearn: Callable[[Design], Design] | None = None
 
     def loss(self, family: Family, standardize: bool) -> Loss:
         """Return a family's loss on all rows. ``standardize`` is for several responses."""
@@ -163,7 +159,8 @@ class Design:
             checksum=None,
             raw=raw,
         )
-        return raw.predictors.learn(taken)
+        assert self.relearn is not None
+        return self.relearn(taken)
 
     def as_new(self, rows: Indices) -> RawRows:
         """Return some rows as new data, for the encoder of this design or of any `take` of it."""
@@ -185,6 +182,22 @@ def _at(values: np.ndarray | None, rows: Indices) -> np.ndarray | None:
     return None if values is None else values[rows]
 
 
+def new_offset(rows: RowIndex | RawRows, offset: RowValues, source: str | bool) -> Vector | None:
+    """Return the offset of new rows: the one passed, or else the one that the fit used."""
+    if isinstance(rows, RawRows):
+        return rows.offset if offset is None else read_offset(RowIndex(len(rows.index)), offset)
+    if offset is None and source is not False:
+        if not (isinstance(source, str) and isinstance(rows, Table)):
+            raise ValueError(
+                "the model was fitted with an offset, so new rows need one too. "
+                "Pass offset= with one value per row, or offset=0 for none."
+            )
+        offset = source
+    values = read_offset(rows, offset)
+    refuse_infinite(values, "offset")
+    return values
+
+
 def row_values(design: Design, values: RowValues, name: str) -> np.ndarray:
     """Return one label per kept row, from one label per given row or from a column's name."""
     named = isinstance(values, str) and is_table(design.data)
@@ -193,7 +206,10 @@ def row_values(design: Design, values: RowValues, name: str) -> np.ndarray:
     if isinstance(values, pd.Series) and design.indexed:
         check_index(values.index[design.kept], design.index, name)
     refuse_unlabelled(column, design.index, name)
-    return column.values.copy() if column.kind == "number" else np.asarray(column.array())
+    if column.kind == "number" and column.given is None:
+        refuse_rounded(column.values)
+        return column.values.copy()
+    return np.asarray(column.coded().array())
 
 
 def checksum(X: Matrix) -> int:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from grpgmc import checks, families
 from grpgmc.arrays import Indices, Mask, Vector
-from grpgmc.design import Design, Layout, NewRows, RawRows, UnseenRule, checksum
+from grpgmc.design import Design, Layout, NewRows, RawRows, UnseenRule, checksum, new_offset
 from grpgmc.errors import listed
 from grpgmc.families.base import Family, ResponseColumns
 from grpgmc.inputs.columns import RowValues, clean
@@ -22,7 +22,7 @@ from grpgmc.inputs.filling import (
     indicator_name,
     observed_means,
 )
-from grpgmc.inputs.rows import MissingRule, RowOptions, new_offset, refuse_infinite
+from grpgmc.inputs.rows import MissingRule, RowOptions, refuse_infinite
 from grpgmc.inputs.state import State, expect, label_to_json, labels_from_json, numbers_from_json
 from grpgmc.inputs.table import Frame, RowIndex, Table, is_list_of_rows, is_table
 from grpgmc.inputs.text import as_numbers
@@ -67,8 +67,6 @@ class MatrixEncoder:
         positions = np.union1d(np.flatnonzero(own), marked)
         X, rows = self._read(new, offset, positions)
         _refuse_infinite(X, [self.columns[position] for position in positions])
-        if isinstance(new, RawRows) and offset is None:
-            offset = new.offset
         if self.means is not None:
             X = fill(
                 X, np.array(self.means)[positions], np.searchsorted(positions, marked).tolist()
@@ -125,11 +123,11 @@ class MatrixEncoder:
 
     def _read(
         self, new: Frame, offset: RowValues, positions: Indices
-    ) -> tuple[AnyMatrix, RowIndex]:
+    ) -> tuple[AnyMatrix, RowIndex | RawRows]:
         """Return some columns of new rows, with their gaps."""
         if isinstance(new, RawRows):
-            assert isinstance(new.predictors, MatrixPredictors)
-            return new.predictors.X[:, positions], RowIndex(len(new.index), new.index)
+            given: AnyMatrix = new.predictors
+            return given[:, positions], new
         if self._has_names(new):
             table = Table.of_new(new)
             names = self.columns
@@ -152,34 +150,27 @@ class MatrixEncoder:
             )
 
 
-@dataclass(frozen=True)
-class MatrixPredictors:
-    """A matrix as it was before its gaps were filled."""
+def _as_given(design: Design) -> Design:
+    assert design.raw is not None
+    X: AnyMatrix = design.raw.predictors
+    return replace(design, X=X)
 
-    X: AnyMatrix
-    encoder: MatrixEncoder  # Without any means.
-    fills: bool
 
-    def take(self, rows: Indices) -> MatrixPredictors:
-        return replace(self, X=self.X[rows])
-
-    def learn(self, design: Design) -> Design:
-        """Return a design of these rows, with their gaps filled if that is asked for."""
-        if not self.fills:
-            return replace(design, X=self.X)
-        means, gaps = observed_means(self.X, design.weights)
-        filled = tuple(np.flatnonzero(gaps >= ROWS_FOR_AN_INDICATOR).tolist())
-        encoder = replace(self.encoder, means=tuple(means.tolist()), filled=filled)
-        columns, terms = encoder.described()
-        if clash := set(encoder.columns) & set(columns[len(means) :]):
-            raise ValueError(f"X has a column {clash.pop()!r}, an indicator's name. Rename it.")
-        indicators = tuple(range(len(means), len(columns)))
-        layout = replace(
-            design.layout, columns=columns, terms=terms, encoder=encoder, indicators=indicators
-        )
-        return replace(
-            design, layout=layout, X=fill(self.X, means, filled) if gaps.any() else self.X
-        )
+def _filled(design: Design) -> Design:
+    """Fill the gaps of a design's raw matrix with its means, and mark them where they are many."""
+    X = _as_given(design).X
+    means, gaps = observed_means(X, design.weights)
+    marked = tuple(np.flatnonzero(gaps >= ROWS_FOR_AN_INDICATOR).tolist())
+    assert isinstance(design.layout.encoder, MatrixEncoder)
+    encoder = replace(design.layout.encoder, means=tuple(means.tolist()), filled=marked)
+    columns, terms = encoder.described()
+    if clash := set(encoder.columns) & set(columns[len(means) :]):
+        raise ValueError(f"X has a column {clash.pop()!r}, an indicator's name. Rename it.")
+    indicators = tuple(range(len(means), len(columns)))
+    layout = replace(
+        design.layout, columns=columns, terms=terms, encoder=encoder, indicators=indicators
+    )
+    return replace(design, layout=layout, X=fill(X, means, marked) if gaps.any() else X)
 
 
 def matrix_design(
@@ -205,6 +196,11 @@ def matrix_design(
         rows = table = Table(X, "X")
         columns = response_columns(table, y, family)
         names = _predictors(table, *options.columns(), *(y if is_list_of_names(y, table) else [y]))
+        if index := [name for name in table.index_columns() if name in names]:
+            raise ValueError(
+                f"X has the column {listed(index)}, which is its saved index: row numbers or "
+                "labels, and no predictor. Drop it, or rename it if it is one."
+            )
         X = _from_table(table, names)
         refuse_intercept_name(names, intercept)
     else:
@@ -234,7 +230,7 @@ def matrix_design(
     if is_shared and (X.size <= _COPIED_CELLS or not is_finite):  # Only the filled X is watched.
         X = X.copy(order="K")
         is_shared = False
-    predictors = MatrixPredictors(X, encoder, fills=missing == "fill")
+    relearn = _filled if missing == "fill" else _as_given
     design = Design(
         with_response(layout, family, response),
         X,
@@ -247,9 +243,10 @@ def matrix_design(
         indexed=rows.index is not None,
         row_groups=sample.group_numbers(),
         checksum=checksum(X) if is_shared else None,
-        raw=RawRows(predictors, _on_rows(columns, sample.kept), sample.offset, sample.index),
+        raw=RawRows(X, _on_rows(columns, sample.kept), sample.offset, sample.index),
+        relearn=relearn,
     )
-    return predictors.learn(design)
+    return relearn(design)
 
 
 def _on_rows(columns: ResponseColumns, rows: Mask) -> ResponseColumns:

@@ -11,6 +11,8 @@ from grpgmc.inputs.columns import RowValues
 from grpgmc.inputs.rows import KeptRows
 from grpgmc.inputs.table import RowIndex, Table, is_table
 
+RESPONSE_FIELDS = ("family", "classes", "outputs", "trials")  # What `with_response` sets.
+
 
 def response_columns(rows: RowIndex, y: RowValues, family: Family) -> ResponseColumns:
     """Read a matrix model's y: one value or row per row, or the names of columns of X."""

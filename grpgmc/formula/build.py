@@ -1,24 +1,25 @@
 """The way in: a formula and data become a design."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 from grpgmc import families
-from grpgmc.arrays import Indices
 from grpgmc.design import Design, Partitions, RawRows
 from grpgmc.families.base import Family
-from grpgmc.formula.blueprint import TrainingRows, draw_up, learn_transforms
-from grpgmc.formula.chunks import Chunk
-from grpgmc.formula.evaluation import Evaluator
+from grpgmc.formula.coding.blueprint import TrainingRows, draw_up, learn_transforms
+from grpgmc.formula.evaluate.chunks import Chunk
+from grpgmc.formula.evaluate.comparisons import occurring, refuse_absent
+from grpgmc.formula.evaluate.evaluator import CallerObjects, Evaluator
+from grpgmc.formula.evaluate.reading import Reader
+from grpgmc.formula.parse.expressions import Env
+from grpgmc.formula.parse.scope import Scope, caller_variables
+from grpgmc.formula.parse.syntax import Formula, parse
 from grpgmc.formula.partitions import header, is_dask, partitioned_design, refuse_what_needs_rows
-from grpgmc.formula.reading import Reader
-from grpgmc.formula.scope import Scope, caller_variables
-from grpgmc.formula.syntax import Formula, parse
 from grpgmc.inputs.columns import RowValues
 from grpgmc.inputs.rows import MissingRule, OptionNames, RowOptions
 from grpgmc.inputs.table import Frame, Table
-from grpgmc.response import with_response
+from grpgmc.response import RESPONSE_FIELDS, with_response
 
 
 def formula_design(
@@ -31,7 +32,7 @@ def formula_design(
     row_groups: RowValues = None,
     intercept: bool = True,
     missing: MissingRule | None = None,
-    env: Mapping[str, Any] | None = None,
+    env: Env | None = None,
     reserved: Iterable[str] = (),
 ) -> Design | Partitions:
     """Build the design of a formula. ``.`` leaves out the ``reserved`` columns."""
@@ -44,7 +45,7 @@ def formula_design(
     parsed = replace(
         parsed, intercept=(parsed.intercept and bool(intercept)) or not family.has_intercept
     )
-    reader = Reader(parsed, Evaluator(scope.objects), options, family, scope.vectors)
+    reader = Reader(parsed, Evaluator(CallerObjects(scope.objects)), options, family, scope.vectors)
     if not is_dask(data):
         return _design_in_memory(reader, scope.table)
     refuse_what_needs_rows(family, options)
@@ -53,16 +54,14 @@ def formula_design(
     return partitioned_design(reader, data, reserved)
 
 
-def used_variables(
-    formula: str, data: Frame, env: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
+def used_variables(formula: str, data: Frame, env: Env | None = None) -> Env:
     """Return just those entries of ``env``, by default the caller's, that a formula uses."""
     scope = _scope(data, env)
     parse(formula, scope)
-    return scope.used
+    return CallerObjects(scope.used)
 
 
-def _scope(data: Frame, env: Mapping[str, Any] | None) -> Scope:
+def _scope(data: Frame, env: Env | None) -> Scope:
     if env is None:
         env = caller_variables()
     if not isinstance(env, Mapping):
@@ -95,51 +94,40 @@ def _design_in_memory(reader: Reader, table: Table) -> Design:
     options = reader.options
     chunk, sample = reader.read(table)
     sample.census.report(options.missing)
+    tests = reader.label_tests()
+    refuse_absent(tests, occurring(tests, evaluator, chunk.whole or chunk))
     learn_transforms(formula.response.columns, evaluator, TrainingRows.of(chunk))
     reader = reader.coded(chunk)
     response, chunk, sample = reader.respond(chunk, sample)
-    of_response = replace(evaluator, constants=dict(evaluator.constants))
+    of_response = dict(evaluator.constants)
     fills = options.missing == "fill"
     rows = TrainingRows.of(chunk, sample.census.dropped)
     blueprint = draw_up(formula, evaluator, rows, options.names(), fills)
     layout = replace(blueprint.layout, intercept=formula.intercept and reader.family.has_intercept)
-    predictors = FormulaPredictors(formula, of_response, chunk.afresh(), options.names(), fills)
+    dependent = (f.expression.code for f in blueprint.encoder.factors() if f.depends_on_rows)
+    evaluator = replace(evaluator, constants=of_response, row_dependent=frozenset(dependent))
     return replace(
         blueprint.design(chunk, sample, response.y, table.snapshot()),
         layout=with_response(layout, reader.family, response),
         variables=chunk.frame(sample.index),
         indexed=table.index is not None,
         row_groups=sample.group_numbers(),
-        raw=RawRows(predictors, reader.response(chunk), sample.offset, sample.index),
+        raw=RawRows(chunk.afresh(), reader.response(chunk), sample.offset, sample.index),
+        relearn=partial(_learnt_again, formula, evaluator, options.names(), fills),
     )
 
 
-@dataclass(frozen=True)
-class FormulaPredictors:
-    """The variables that a formula uses, from which it can be learnt again."""
-
-    formula: Formula
-    evaluator: Evaluator  # Its constants are the response's alone.
-    chunk: Chunk
-    names: OptionNames
-    fills: bool
-
-    def take(self, rows: Indices) -> FormulaPredictors:
-        return replace(self, chunk=self.chunk.draw(rows))
-
-    def learn(self, design: Design) -> Design:
-        """Return a design of these rows with its columns made afresh from them."""
-        old = design.layout
-        chunk = replace(self.chunk.afresh(), weights=design.weights)
-        evaluator = replace(self.evaluator, constants=dict(self.evaluator.constants))
-        blueprint = draw_up(self.formula, evaluator, TrainingRows.of(chunk), self.names, self.fills)
-        layout = replace(
-            blueprint.layout,
-            intercept=old.intercept,
-            family=old.family,
-            classes=old.classes,
-            outputs=old.outputs,
-            trials=old.trials,
-        )
-        design = blueprint.filled_in(design, chunk)
-        return replace(design, layout=layout, variables=chunk.frame(design.index))
+def _learnt_again(
+    formula: Formula, evaluator: Evaluator, names: OptionNames, fills: bool, design: Design
+) -> Design:
+    """Make a design's columns afresh from its raw rows. Only the response's constants stay."""
+    assert design.raw is not None and isinstance(design.raw.predictors, Chunk)
+    chunk = replace(design.raw.predictors.afresh(), weights=design.weights)
+    evaluator = replace(evaluator, constants=dict(evaluator.constants))
+    blueprint = draw_up(formula, evaluator, TrainingRows.of(chunk), names, fills)
+    kept = {name: getattr(design.layout, name) for name in ("intercept", *RESPONSE_FIELDS)}
+    return replace(
+        blueprint.filled_in(design, chunk),
+        layout=replace(blueprint.layout, **kept),
+        variables=chunk.frame(design.index),
+    )

@@ -12,22 +12,26 @@ import pandas as pd
 from grpgmc.arrays import Indices
 from grpgmc.design import Design, Layout
 from grpgmc.families.base import Family
-from grpgmc.formula.blueprint import Blueprint, TrainingRows, draw_up
-from grpgmc.formula.chunks import Chunk, Variable
-from grpgmc.formula.encoder import refuse_row_dependence
-from grpgmc.formula.evaluation import Evaluator
-from grpgmc.formula.probing import depends_on_rows
-from grpgmc.formula.reading import Reader
-from grpgmc.formula.summaries import Query
-from grpgmc.inputs.columns import in_order
+from grpgmc.formula.builtin.summaries import Answer, Query
+from grpgmc.formula.coding.blueprint import Blueprint, TrainingRows, draw_up
+from grpgmc.formula.coding.encoder import refuse_row_dependence
+from grpgmc.formula.evaluate.chunks import Chunk, Variable
+from grpgmc.formula.evaluate.comparisons import Occurring, occurring, refuse_absent
+from grpgmc.formula.evaluate.evaluator import Evaluator
+from grpgmc.formula.evaluate.probing import depends_on_rows
+from grpgmc.formula.evaluate.reading import Reader
+from grpgmc.inputs.columns import Label, in_order
 from grpgmc.inputs.rows import Census, KeptRows, RowOptions
 from grpgmc.inputs.table import Frame, Table
 from grpgmc.response import with_response
 
+type Partition = Any  # A delayed DataFrame.
+
+# A slice's design then takes at most 80 MB, whatever the size of its partition.
 _SLICE_ROWS = 100_000
 _SLICE_CELLS = 10_000_000
-_FAN_IN = 4
-_SCATTERED_ROWS = 64
+_FAN_IN = 4  # Summaries merged by one task, and so held at once.
+_SCATTERED_ROWS = 64  # Kept from all over, to find code that depends on other partitions.
 
 
 def is_dask(data: Frame) -> bool:
@@ -69,6 +73,7 @@ class _Survey:
     census: Census
     sizes: list[int]  # The rows kept in each partition.
     variables: Mapping[Hashable, Variable]
+    labels: Occurring
     scattered: pd.DataFrame | None = None
 
     def merge(self, other: _Survey) -> _Survey:
@@ -87,10 +92,16 @@ class _Survey:
         rows = pd.concat(frames) if frames else None
         if rows is not None and len(rows) > _SCATTERED_ROWS:
             rows = rows.iloc[::2].copy()
-        return _Survey(self.census + other.census, self.sizes + other.sizes, variables, rows)
+        return _Survey(
+            self.census + other.census,
+            self.sizes + other.sizes,
+            variables,
+            self.labels | other.labels,
+            rows,
+        )
 
 
-def _merged(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+def _merged(left: tuple[Label, ...], right: tuple[Label, ...]) -> tuple[Label, ...]:
     """Join two partitions' categories. Each sorts those that it finds, unless they are declared."""
     if left == right:
         return left
@@ -100,9 +111,12 @@ def _merged(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _survey(reader: Reader, frame: pd.DataFrame, place: int) -> _Survey:
-    survey = _Survey(Census(0, 0, 0, Counter(), 0), [], {})
+    survey = _Survey(Census(0, 0, 0, Counter(), 0), [], {}, set())
+    tests = reader.label_tests()
     for piece, chunk, sample in _slices(reader, frame):
-        part = _Survey(sample.census, [], {})
+        part = _Survey(
+            sample.census, [], {}, occurring(tests, reader.evaluator, chunk.whole or chunk)
+        )
         if chunk.count:
             variables = {
                 name: Variable.of(column)
@@ -115,32 +129,34 @@ def _survey(reader: Reader, frame: pd.DataFrame, place: int) -> _Survey:
     return replace(survey, sizes=[survey.census.kept])
 
 
-def _answer(reader: Reader, query: Query, frame: pd.DataFrame, place: int) -> Any:
+def _answer(reader: Reader, query: Query, frame: pd.DataFrame, place: int) -> Answer:
     chunks = (chunk for _, chunk, _ in _slices(reader, frame) if chunk.count)
     return reduce(query.merge, map(query.summarise, chunks))
 
 
-def _fold(merge: Callable[[Any, Any], Any], *boxes: _Box) -> _Box:
+def _fold(merge: Callable[[Answer, Answer], Answer], *boxes: _Box) -> _Box:
     return _Box(reduce(merge, (box.content for box in boxes)))
 
 
-def _apply(function: Callable[..., Any], frame: pd.DataFrame, place: int) -> _Box:
+def _apply(function: Callable[..., Answer], frame: pd.DataFrame, place: int) -> _Box:
     return _Box(function(frame, place))
 
 
 class _Box:
     """Hides its content from Dask, which would search lists and dataclasses for tasks."""
 
-    def __init__(self, content: Any) -> None:
+    def __init__(self, content: Answer) -> None:
         self.content = content
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Answer) -> Answer:
         return self.content(*arguments)
 
 
 def _tree_reduce(
-    partitions: Mapping[int, Any], function: Callable[..., Any], merge: Callable[[Any, Any], Any]
-) -> Any:
+    partitions: Mapping[int, Partition],
+    function: Callable[..., Answer],
+    merge: Callable[[Answer, Answer], Answer],
+) -> Answer:
     """Apply a function to each partition and its place, and merge in a fixed order."""
     import dask
 
@@ -158,7 +174,9 @@ class DaskPartitions:
 
     layout: Layout
     designs: _Designs
-    partitions: Mapping[int, Any]  # Those that have rows, by place. Only these hold the graph.
+    partitions: Mapping[
+        int, Partition
+    ]  # Those that have rows, by place. Only these hold the graph.
 
     def reduce[Summary](
         self,
@@ -211,11 +229,12 @@ def partitioned_design(reader: Reader, data: Frame, reserved: Sequence[str]) -> 
     partitions = dict(enumerate(data[list(dict.fromkeys([*names, *reserved]))].to_delayed()))
     survey = _tree_reduce(partitions, partial(_survey, reader), _Survey.merge)
     survey.census.report(reader.options.missing)
+    refuse_absent(reader.label_tests(), survey.labels)
     partitions = {place: part for place, part in partitions.items() if survey.sizes[place]}
     variables = {name: survey.variables.get(name, Variable("number")) for name in names}
     reader = replace(reader, variables=variables)
 
-    def ask(query: Query) -> Any:
+    def ask(query: Query) -> Answer:
         return _tree_reduce(partitions, partial(_answer, reader, query), query.merge)
 
     scattered = Table(survey.scattered)
@@ -241,8 +260,6 @@ def partitioned_design(reader: Reader, data: Frame, reserved: Sequence[str]) -> 
 
 def _refuse_row_dependence(blueprint: Blueprint, evaluator: Evaluator, scattered: Chunk) -> None:
     """Try rows from different partitions too, because a variable may be constant within each."""
-    encoder = blueprint.encoder
-    factors = [*(factor for term in encoder.terms for factor in term.factors), *encoder.offsets]
-    for factor in [*factors, *encoder.responses]:
+    for factor in blueprint.encoder.factors():
         depends = factor.depends_on_rows or depends_on_rows(evaluator, factor.expression, scattered)
         refuse_row_dependence([replace(factor, depends_on_rows=depends)], "partition by partition")

@@ -18,6 +18,7 @@ type Label = Any  # A level or a class: text, a number, a date, an interval, and
 type RowValues = Any  # One value per row, in an array, a list or a series of any library.
 type ColumnKind = Literal["number", "boolean", "text", "category", "time"]
 
+_EXACT = 2**53  # From here on, float64 merges neighbouring integers.
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
 
 
@@ -30,7 +31,7 @@ class Column:
     levels: tuple[Label, ...] = ()
     ordered: bool = False
     integers: bool = False  # Whether the numbers were of an integer type.
-    given: Column | None = None  # The labels as the user spelt them, if cleaning changed any.
+    given: Column | None = None  # Labels as spelt, or long integers whole, if cleaning changed any.
 
     def missing(self) -> Mask:
         if self.kind != "number":
@@ -52,7 +53,8 @@ class Column:
         dtype = np.result_type(self.values, fill)
         values = np.full((len(present), *self.values.shape[1:]), fill, dtype)
         values[present] = self.values
-        return replace(self, values=values, given=None)
+        exact = self.given if self.kind == "number" else None
+        return replace(self, values=values, given=exact and exact.spread(present))
 
     def floats(self) -> Vector:
         """Return a column of numbers or booleans as float64."""
@@ -64,7 +66,10 @@ class Column:
         """Return the column as codes, with each distinct number as a level."""
         if self.kind != "number":
             return self
+        if self.given:
+            return self.given
         codes, distinct = pd.factorize(self.values, sort=True)
+        refuse_rounded(distinct)
         if distinct.dtype == np.float32:  # Its 0.1 is the level 0.1, not 0.10000000149.
             distinct = distinct.astype(str).astype(float)
         return Column("category", codes, tuple(map(plain, distinct.tolist())))
@@ -95,6 +100,8 @@ class Column:
             return labelled(self.levels).array.take(self.values, allow_fill=True)
         if self.kind == "number" and not (integers and self.integers):
             return self.values.astype(np.float32 if self.values.dtype == np.float32 else np.float64)
+        if self.given:
+            return pd.array([*self.given.levels, None]).take(self.given.values)
         gaps = self.missing()
         if self.kind == "boolean":
             return (
@@ -124,7 +131,8 @@ def clean(values: RowValues, what: str) -> Column:
             return clean(values.to_numpy(), what)
         narrow = dtype.kind == "f" and dtype.itemsize == 4
         floats = values.to_numpy(np.float32 if narrow else float, na_value=np.nan)
-        return Column("number", floats, integers=dtype.kind != "f")
+        if dtype.kind == "f" or not (np.abs(floats) >= _EXACT).any():
+            return Column("number", floats, integers=dtype.kind != "f")
     try:
         codes, distinct = pd.factorize(values)
     except (TypeError, NotImplementedError) as error:
@@ -136,7 +144,9 @@ def clean(values: RowValues, what: str) -> Column:
         # Factorising takes True for 1, but among text they are different labels.
         return clean(pd.Series(values).map(_as_text, na_action="ignore"), what)
     if column.kind == "number":
-        return replace(column, integers=all(type(label) is int for label in given.levels))
+        return replace(
+            column, integers=bool(column.given) or all(type(label) is int for label in given.levels)
+        )
     return _with_given(column, given) if column.kind == "text" else column
 
 
@@ -156,7 +166,7 @@ def plain(label: Label) -> Label:
     if isinstance(label, np.generic):
         label = label.item()
     if isinstance(label, Decimal):
-        label = float(label)
+        label = int(label) if label.is_finite() and label == int(label) else float(label)
     if isinstance(label, float) and label.is_integer() and abs(label) < 2**63:
         return int(label)
     return label
@@ -212,13 +222,34 @@ def _from_labels(codes: np.ndarray, labels: list[Label], what: str) -> Column:
     if present and all(isinstance(label, bool) for label in present):
         truth = [-1 if label is None else int(label) for label in labels]
         return Column("boolean", np.array([*truth, -1])[codes], (False, True))
-    if all(type(label) is int and abs(label) < 2**63 for label in labels) and (codes >= 0).all():
-        return Column("number", np.array(labels, dtype=np.int64)[codes])
     if all(isinstance(label, numbers.Real) for label in present):
-        return Column("number", np.array([*labels, None], dtype=np.float64)[codes])
+        return numbers_from_codes(codes, labels)
     if all(isinstance(label, _TIMES) for label in present):
         return relabel("time", codes, labels)
     return relabel("text", codes, list(map(_as_text, labels)))
+
+
+def numbers_from_codes(codes: np.ndarray, labels: list[Label]) -> Column:
+    """Return the numbers that codes stand for, without merging long identifiers."""
+    if all(type(label) is int and abs(label) < 2**63 for label in labels) and (codes >= 0).all():
+        return Column("number", np.array(labels, dtype=np.int64)[codes])
+    floats = np.array([*labels, None], dtype=np.float64)[codes]
+    if not any(type(label) is int and abs(label) >= _EXACT for label in labels):
+        return Column("number", floats)
+    return Column(
+        "number", floats, given=replace(relabel("number", codes, labels), kind="category")
+    )
+
+
+def refuse_rounded(labels: np.ndarray) -> None:
+    """Refuse floats as labels if they are long identifiers that have lost their last digits."""
+    if labels.dtype.kind == "f":
+        for label in np.unique(labels[np.abs(labels) > 2.0 ** (np.finfo(labels.dtype).nmant + 1)]):
+            if labels.dtype.type(f"{label:.5g}") != label:  # A round number is a quantity.
+                raise ValueError(
+                    f"labels such as {label:.0f} are too long for {labels.dtype}, which may have "
+                    "merged different ones. Read that column with dtype='Int64' or dtype=str."
+                )
 
 
 def relabel(

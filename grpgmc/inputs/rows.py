@@ -12,7 +12,7 @@ import pandas as pd
 from grpgmc.arrays import Indices, Mask, Vector
 from grpgmc.errors import listed, warn
 from grpgmc.inputs.columns import Column, RowValues, show
-from grpgmc.inputs.table import RowIndex, Table
+from grpgmc.inputs.table import RowIndex
 from grpgmc.inputs.text import as_numbers
 
 type MissingRule = Literal["drop", "raise", "fill"]
@@ -178,20 +178,6 @@ def refuse_infinite(values: np.ndarray | None, what: str) -> None:
             f"{what} is infinite ({values[infinite][0]}) in {np.count_nonzero(infinite):,} of its "
             "values. Correct them, or set them to NaN to treat them as missing."
         )
-
-
-def new_offset(rows: RowIndex, offset: RowValues, source: str | bool) -> Vector | None:
-    """Return the offset of new rows: the one passed, or else the column that the fit used."""
-    if offset is None and source is not False:
-        if not (isinstance(source, str) and isinstance(rows, Table)):
-            raise ValueError(
-                "the model was fitted with an offset, so new rows need one too. "
-                "Pass offset= with one value per row, or offset=0 for none."
-            )
-        offset = source
-    values = read_offset(rows, offset)
-    refuse_infinite(values, "offset")
-    return values
 
 
 def refuse_unlabelled(column: Column, index: pd.Index, name: str) -> None:

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-type State = dict[str, Any]  # A JSON object.
+from grpgmc.inputs.columns import Label
 
-_READERS: dict[str, Callable[[Any], Any]] = {
+type JsonValue = Any
+type State = dict[str, JsonValue]  # A JSON object.
+
+_READERS: dict[str, Callable[[JsonValue], Label]] = {
     "float": float,
     "timestamp": lambda text: pd.Timestamp(expect(text, str)),
     "timedelta": lambda text: pd.Timedelta(expect(text, str)),
@@ -21,7 +24,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def label_to_json(label: Any) -> Any:
+def label_to_json(label: Label) -> JsonValue:
     """Return a level, class or column name as a strict JSON value."""
     if isinstance(label, np.number | np.bool_):
         label = label.item()
@@ -46,7 +49,7 @@ def label_to_json(label: Any) -> Any:
     )
 
 
-def label_from_json(value: Any) -> Any:
+def label_from_json(value: JsonValue) -> Label:
     """Undo :func:`label_to_json`."""
     if not isinstance(value, dict):
         return expect(value, str, int, float, bool)
@@ -54,7 +57,7 @@ def label_from_json(value: Any) -> Any:
     return _READERS[tag](content)
 
 
-def labels_from_json(values: Any) -> tuple[Any, ...]:
+def labels_from_json(values: JsonValue) -> tuple[Label, ...]:
     """Read a list of labels that must all differ."""
     labels = tuple(map(label_from_json, expect(values, list)))
     if len(set(labels)) != len(labels):
@@ -62,7 +65,7 @@ def labels_from_json(values: Any) -> tuple[Any, ...]:
     return labels
 
 
-def numbers_from_json(values: Any, count: int) -> tuple[float, ...]:
+def numbers_from_json(values: JsonValue, count: int) -> tuple[float, ...]:
     """Read a list of so many finite numbers."""
     numbers = tuple(float(expect(value, float, int)) for value in expect(values, list))
     if len(numbers) != count or not all(map(math.isfinite, numbers)):
@@ -70,7 +73,7 @@ def numbers_from_json(values: Any, count: int) -> tuple[float, ...]:
     return numbers
 
 
-def expect(value: Any, *types: type) -> Any:
+def expect(value: JsonValue, *types: type) -> JsonValue:
     """Return a JSON value if it has one of the types."""
     if not isinstance(value, types) or (isinstance(value, bool) and bool not in types):
         raise ValueError(f"expected {types[0].__name__}, found {type(value).__name__}")

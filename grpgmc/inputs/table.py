@@ -2,8 +2,10 @@
 
 import copy
 import difflib
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
+from itertools import takewhile
 from typing import Any
 
 import narwhals as nw
@@ -11,11 +13,27 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from grpgmc.errors import listed
+from grpgmc.errors import listed, warn
 from grpgmc.inputs.columns import Column, RowValues, clean
-from grpgmc.inputs.frames import foreign_frame
+from grpgmc.inputs.frames import arrow_index, foreign_column, foreign_frame
 
 type Frame = Any  # Named columns: a frame of any library, a dict or a structured array.
+
+# What pandas, polars, Arrow, Dask and R call a column that has no name, and the first such column.
+_NAMELESS = re.compile(r"\s*|Unnamed: \d.*|_duplicated_\d+|__UNNAMED__\d+|\.\.\.\d+")
+_INDEX = re.compile(r"Unnamed: 0.*|\.\.\.1|__index_level_\d+__|__null_dask_index__|")
+
+
+def is_nameless(name: Hashable) -> bool:
+    return isinstance(name, str) and _NAMELESS.fullmatch(name) is not None
+
+
+def warn_of_nameless(predictors: Iterable[Hashable]) -> None:
+    for name in filter(is_nameless, predictors):
+        warn(
+            f"column {name!r} had no name in its file, and is used as a predictor. "
+            "If it holds row numbers or remarks, drop it."
+        )
 
 
 def is_table(data: object) -> bool:
@@ -117,6 +135,11 @@ class Table(RowIndex):
     def is_polars(self) -> bool:
         return isinstance(self.data, nw.DataFrame) and self.data.implementation.is_polars()
 
+    def index_columns(self) -> list[Hashable]:
+        """Return the columns that hold the index, or row names, of the frame that was saved."""
+        found = {*takewhile(is_nameless, self.names), *arrow_index(self.data)}
+        return [k for k in self.names if k in found or (isinstance(k, str) and _INDEX.fullmatch(k))]
+
     def require(self, name: Hashable) -> None:
         if name not in self.names:
             raise ValueError(f"{self.what} has no column {name!r}. {self.suggest(name)}")
@@ -135,7 +158,9 @@ class Table(RowIndex):
                 f"{self.what} has {self.names[name]} columns named {name!r}. "
                 "Rename or drop all but one."
             )
-        return self.aligned(self.data[name], f"column {name!r}")
+        is_foreign = isinstance(self.data, nw.DataFrame)
+        values = foreign_column(self.data, str(name)) if is_foreign else self.data[name]
+        return self.aligned(values, f"column {name!r}")
 
     def suggest(self, name: Hashable) -> str:
         """Say which names are near a missing one, or why the header may have been misread."""
@@ -150,7 +175,7 @@ class Table(RowIndex):
         if near:
             return f"The nearest names are {listed(folded[known] for known in near)}."
         advice = f"Its columns are {listed(names, 10) or 'none'}."
-        if len(names) == 1 or any(known.startswith("Unnamed: ") for known in names):
+        if len(names) == 1 or any(map(is_nameless, names)):
             advice += " If the file has lines above its header, read it with skiprows=."
         return advice
 
@@ -165,7 +190,7 @@ def check_index(given: pd.Index, wanted: pd.Index, what: str) -> None:
         )
 
 
-def _with_rows(data: Mapping[Any, Any]) -> dict[Any, Any]:
+def _with_rows(data: Mapping[Hashable, RowValues]) -> dict[Hashable, RowValues]:
     """Repeat a dict's single values, so that ``{"age": 30}`` is one row."""
     single = {name for name, values in data.items() if not pd.api.types.is_list_like(values)}
     sized = (values for name, values in data.items() if name not in single)

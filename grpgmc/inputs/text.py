@@ -4,24 +4,24 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
 
 from grpgmc.arrays import Vector
 from grpgmc.errors import listed, warn
-from grpgmc.inputs.columns import Column
+from grpgmc.inputs.columns import Column, Label
 
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # Also with decimal commas, thousands separators, currencies, percentages and detection limits.
 _WRITTEN_NUMBER = re.compile(r"[-+−(<>'$€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%)$€£¥\s]*")
 _BAND = re.compile(r"\d+ ?(\+|(-|–|to) ?\d+|(or|and) \w+)|([<>]=?|[≤≥]) ?\d+")
 _MOST_COUNTS = 12  # Beside larger exact numbers, "90+" is a ceiling and not a band.
+# With 9 different values in 10 rows, from 10 rows up, nearly every level would fit one row.
 _IDENTIFIER_SHARE = 0.9
 _IDENTIFIER_ROWS = 10
 
 
-def refuse_numbers_as_text(tally: Mapping[Any, int], what: str, otherwise: str = "") -> None:
+def refuse_numbers_as_text(tally: Mapping[Label, int], what: str, otherwise: str = "") -> None:
     """Raise if most values are numbers that were read as text."""
     tally = {str(label): count for label, count in tally.items() if count}
     total = sum(tally.values())
@@ -44,7 +44,7 @@ def _are_bands(labels: Collection[str]) -> bool:
     return not exact or (are_counts and any(map(_BAND.fullmatch, labels)))
 
 
-def refuse_identifier(tally: Mapping[Any, int], what: str, otherwise: str) -> None:
+def refuse_identifier(tally: Mapping[Label, int], what: str, otherwise: str) -> None:
     """Raise if nearly every row has a value of its own."""
     total = sum(tally.values())
     distinct = [label for label in tally if tally[label]]
@@ -55,7 +55,7 @@ def refuse_identifier(tally: Mapping[Any, int], what: str, otherwise: str) -> No
         )
 
 
-def warn_of_case(levels: tuple[Any, ...], what: str) -> None:
+def warn_of_case(levels: tuple[Label, ...], what: str) -> None:
     """Warn of levels that differ only by letter case, width or a final full stop."""
     spellings = defaultdict(list)
     for level in levels:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from grpgmc.formula import encoder_from_dict
+from grpgmc.formula import encoder_from_dict, encoder_to_dict
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def reload():
     """Send a design's encoder through strict JSON."""
 
     def run(design, env=None):
-        text = json.dumps(design.layout.encoder.to_dict(), allow_nan=False)
+        text = json.dumps(encoder_to_dict(design.layout.encoder), allow_nan=False)
         return encoder_from_dict(json.loads(text), env)
 
     return run

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import rankdata
 
 from grpgmc import DataWarning
-from grpgmc.formula import encoder_from_dict, formula_design
+from grpgmc.formula import encoder_from_dict, encoder_to_dict, formula_design
 from grpgmc.matrix_design import matrix_design
 
 FROM_R = pd.read_csv(Path(__file__).with_name("r_functions.csv"), index_col="term")["values"]
@@ -182,7 +182,7 @@ def test_a_file_of_format_one_keeps_its_meanings():
     )
     needed = np.ones(7, dtype=bool)
     expected = [[1, 1, 5, 0, np.nan, 1, 0], [0, 3, 6, 0, 1, 0, 0]]
-    assert_array_equal(encoder_from_dict(encoder.to_dict()).encode(new, needed).X, expected)
+    assert_array_equal(encoder_from_dict(encoder_to_dict(encoder)).encode(new, needed).X, expected)
     with pytest.raises(ValueError, match="format 1, without the means"):
         encoder.encode(new.with_columns(f=pl.lit("new")), needed, unseen="mean")
 
@@ -199,7 +199,7 @@ def test_names():
         pa.table,
         lambda d: pa.table(d).to_batches()[0],
         lambda d: pa.concat_tables([pa.table(d[:5]), pa.table(d[5:])]),
-        lambda d: pa.table(d).to_pandas(types_mapper=pd.ArrowDtype),
+        lambda d: pa.table(d.assign(g=d.g.cat.as_ordered())).to_pandas(types_mapper=pd.ArrowDtype),
         lambda d: pl.from_pandas(d).cast({"g": pl.String}).cast({"g": pl.Enum([" lo", " hi"])}),
     ],
 )

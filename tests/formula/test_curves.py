@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from grpgmc.formula import formula_design
+from grpgmc.formula import encoder_to_dict, formula_design
 
 SHAPES = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -85,5 +85,5 @@ def test_dask_agrees_with_memory(frame):
 def test_dask_takes_ties_among_more_values_than_it_can_list():
     x = np.r_[np.zeros(100_000), np.random.default_rng(0).uniform(1, 2, 70_000)]
     parts = formula_design("y ~ s(x)", dd.from_pandas(pd.DataFrame({"y": 0.0, "x": x}), 20))
-    (constants,) = parts.layout.encoder.to_dict()["constants"].values()
+    (constants,) = encoder_to_dict(parts.layout.encoder)["constants"].values()
     assert_allclose(constants["knots"], [0, *(1 + np.arange(1, 8) / 7)], atol=0.02)

@@ -182,11 +182,6 @@ def test_misread_files_name_the_cause(text, message):
         formula_design("y ~ .", pd.read_csv(io.StringIO(text)))
 
 
-def test_saved_row_numbers_are_pointed_out(frame):
-    with pytest.warns(DataWarning, match="index_col=0"):
-        formula_design("y ~ .", pd.read_csv(io.StringIO(frame.to_csv())))
-
-
 def test_dot_skips_the_column_that_a_trailing_separator_makes():
     data = pd.read_csv(io.StringIO("y,x,\n1,2,\n3,5,\n"))
     assert_array_equal(formula_design("y ~ .", data).X, [[2], [5]])

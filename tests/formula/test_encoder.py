@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from grpgmc.formula import encoder_from_dict, formula_design
+from grpgmc.formula import encoder_from_dict, encoder_to_dict, formula_design
 
 FORMULA = "y ~ poly(x, 2) + bs(z, 4) + scale(z):f + g + center(k) + C(k) + b"
 
@@ -125,7 +125,7 @@ def test_plain_values_are_saved_and_rows_are_not(frame, encode, reload):
     design = formula_design(
         "y ~ poly(x, degree) + ns(z, knots=knots) + numpy.log(outside)", frame, env=env
     )
-    assert "123456" not in json.dumps(design.layout.encoder.to_dict())
+    assert "123456" not in json.dumps(encoder_to_dict(design.layout.encoder))
     assert_array_equal(
         encode(design, frame.assign(outside=outside), encoder=reload(design)).X, design.X
     )
@@ -181,7 +181,7 @@ def test_a_loaded_encoder_asks_for_the_users_functions(frame, encode, reload):
     ],
 )
 def test_a_loaded_encoder_runs_no_other_code(frame, tmp_path, code):
-    state = formula_design("y ~ x", frame).layout.encoder.to_dict()
+    state = encoder_to_dict(formula_design("y ~ x", frame).layout.encoder)
     state["factors"][0]["code"] = code.replace("PATH", repr(str(tmp_path / "written")))
     with pytest.raises(ValueError, match="only built-in formula functions"):
         encoder_from_dict(state).encode(frame, np.array([True]))
@@ -204,7 +204,8 @@ def test_the_saved_format_is_still_read():
     }
     encoder = encoder_from_dict(state)
     assert_array_equal(encoder.encode({"x": [7, 7], "f": ["a", "b"]}, [True]).X, [[3], [0]])
-    assert encoder.to_dict() == state
+    again = encoder_from_dict(encoder_to_dict(encoder))
+    assert_array_equal(again.encode({"x": [7, 7], "f": ["a", "b"]}, [True]).X, [[3], [0]])
 
 
 def test_a_loaded_encoder_runs_row_wise_built_in_code(frame, encode, reload):

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from grpgmc import DataWarning
 from grpgmc.design import row_values
-from grpgmc.formula import formula_design
+from grpgmc.formula import encoder_to_dict, formula_design
 
 FORMULA = (
     "y ~ poly(far, 3) + bs(x, 6) + ns(scale(z), 3):f + C(k) + g + b + cr(z, 3) + offset(log(z))"
@@ -94,7 +94,7 @@ def test_knots_are_exact_in_a_few_passes_over_slices():
         return data[place::2]
 
     partitions = formula_design("y ~ bs(x, 12)", dd.from_map(read, [0, 1], meta=data[:0]))
-    (constants,) = partitions.layout.encoder.to_dict()["constants"].values()
+    (constants,) = encoder_to_dict(partitions.layout.encoder)["constants"].values()
     assert_allclose(constants["knots"], np.quantile(x, np.arange(11) / 10), rtol=1e-15)
     assert reads.count(0) <= 7
     assert partitions.reduce(lambda design, _: len(design.y), max) == 100_000

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from grpgmc import DataWarning
-from grpgmc.formula import encoder_from_dict, formula_design
+from grpgmc.formula import encoder_from_dict, encoder_to_dict, formula_design
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -154,7 +154,7 @@ JUNK += [{"timestamp": "?"}, {"interval": [2, 1]}, {"a": 1}]
 @quick(400)
 @given(st.data())
 def test_any_damage(data):
-    holder = top = {"state": copy.deepcopy(DESIGN.layout.encoder.to_dict())}
+    holder = top = {"state": copy.deepcopy(encoder_to_dict(DESIGN.layout.encoder))}
     key = "state"
     for _ in range(data.draw(st.integers(0, 7))):
         if isinstance(holder[key], dict | list) and holder[key]:

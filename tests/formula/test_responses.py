@@ -83,3 +83,28 @@ def test_row_groups(frame):
     assert_array_equal(pd.factorize(np.array(hashes))[0], expected)
     with pytest.raises(ValueError, match="row_groups is missing in 1 rows"):
         formula_design("y ~ x", data, row_groups=data.f.mask(data.index == 3))
+
+
+@pytest.mark.parametrize(
+    ("right", "columns"),
+    [
+        ("x * g + strata(g)", ("x", "x:g[T.hi]")),
+        ("x * k + strata(k)", ("x", "x:k")),
+        ("f + f:g + strata(g)", ("f[T.b]", "f[T.c]", "f[T.b]:g[T.hi]", "f[T.c]:g[T.hi]")),
+        ("x + s(size) + poly(size, 2) + b2 + strata(k)", ("x",)),
+        ("x + f * g + strata(f, g)", ("x",)),
+    ],
+)
+def test_what_is_constant_within_strata_has_no_column(frame, encode, reload, right, columns):
+    data = frame.assign(size=np.sqrt(frame.k), b2=frame.k > 1)
+    design = formula_design(f"Surv(z, b) ~ {right}", data)
+    assert design.layout.columns == columns
+    assert not design.layout.curves
+    assert_array_equal(encode(design, data, encoder=reload(design)).X, design.X)
+
+
+def test_a_term_that_the_strata_absorb_is_named(frame):
+    notes = formula_design("Surv(z, b) ~ x + g + strata(g)", frame).layout.notes
+    assert notes == ("Constant within strata, so without a coefficient: g.",)
+    with pytest.raises(ValueError, match="every term is constant within the strata"):
+        formula_design("Surv(z, b) ~ g + strata(g)", frame)

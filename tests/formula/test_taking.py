@@ -10,7 +10,7 @@ from scipy import sparse
 
 from grpgmc import DataWarning
 from grpgmc.design import row_values
-from grpgmc.formula import encoder_from_dict, formula_design, used_variables
+from grpgmc.formula import encoder_from_dict, encoder_to_dict, formula_design, used_variables
 from grpgmc.matrix_design import matrix_design
 
 DRAWN = np.random.default_rng(1).integers(0, 110, size=120)
@@ -103,7 +103,7 @@ def test_the_response_of_new_data(frame, reload):
 
 
 def test_the_response_from_a_file_that_has_only_its_text(frame):
-    state = formula_design("center(log(z)) ~ x", frame).layout.encoder.to_dict()
+    state = encoder_to_dict(formula_design("center(log(z)) ~ x", frame).layout.encoder)
     del state["responses"]
     encoder = encoder_from_dict(state, response="center(log(z))")
     (column,) = encoder.response({"z": 1}).values()

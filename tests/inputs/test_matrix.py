@@ -10,7 +10,7 @@ from scipy import sparse
 
 from grpgmc import DataWarning
 from grpgmc.design import row_values
-from grpgmc.formula import encoder_from_dict
+from grpgmc.formula import encoder_from_dict, encoder_to_dict
 from grpgmc.matrix_design import matrix_design
 
 X = np.arange(18.0).reshape(6, 3) % 5
@@ -136,7 +136,7 @@ def test_other_responses():
 
 
 def test_new_rows_by_name_or_position():
-    state = json.dumps(matrix_design(Y, FRAME).layout.encoder.to_dict())
+    state = json.dumps(encoder_to_dict(matrix_design(Y, FRAME).layout.encoder))
     encoder = encoder_from_dict(json.loads(state))
     new = encoder.encode(FRAME[["c", "b", "a"]].assign(extra="?"), NEEDED)
     assert_array_equal(new.X, X[:, NEEDED])

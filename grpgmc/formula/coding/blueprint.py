@@ -1,0 +1,220 @@
+"""Learning a formula from rows, wherever they are, and building designs from what was learnt."""
+
+import ast
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from grpgmc.arrays import Matrix
+from grpgmc.design import Design, Layout
+from grpgmc.errors import listed
+from grpgmc.formula.builtin.summaries import Answer, Learner, Query, learn
+from grpgmc.formula.coding.assembly import assemble, wants_sparse
+from grpgmc.formula.coding.encoder import FormulaEncoder
+from grpgmc.formula.coding.factors import Factor, Learnt, learn_factor, unwrap
+from grpgmc.formula.coding.means import learn_means
+from grpgmc.formula.coding.notes import notes_on_dropping, notes_on_leaving_out, notes_on_levels
+from grpgmc.formula.coding.smooths import choose_curves, with_numeric_curves
+from grpgmc.formula.coding.strata import Strata
+from grpgmc.formula.coding.terms import Term, code_terms, find_parents
+from grpgmc.formula.evaluate.chunks import Chunk, Variable
+from grpgmc.formula.evaluate.evaluator import CallerObjects, Evaluator
+from grpgmc.formula.evaluate.probing import depends_on_rows
+from grpgmc.formula.evaluate.programs import transform_calls
+from grpgmc.formula.parse.expressions import Expression, called
+from grpgmc.formula.parse.syntax import Formula
+from grpgmc.inputs.rows import KeptRows, OptionNames
+from grpgmc.inputs.table import Frame, warn_of_nameless
+from grpgmc.matrix_design import refuse_intercept_name
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """The training rows, as something that answers queries."""
+
+    ask: Callable[[Query], Answer]
+    variables: Mapping[Hashable, Variable]
+    n_dropped: int
+    rows_in_memory: int  # The most that one design will hold.
+    whole: Chunk | None = None  # All the rows, if they are in memory.
+
+    @classmethod
+    def of(cls, chunk: Chunk, n_dropped: int = 0) -> TrainingRows:
+        variables = {name: Variable.of(column) for name, column in chunk.columns.items()}
+        return cls(lambda query: query.summarise(chunk), variables, n_dropped, chunk.count, chunk)
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that is needed to turn any piece of the training rows into a design."""
+
+    layout: Layout
+    encoder: FormulaEncoder
+    is_sparse: bool
+
+    def filled_in(self, design: Design, chunk: Chunk) -> Design:
+        """Give a design its columns and strata, and add the formula's offsets to its own."""
+        encoder = self.encoder
+        everything = np.ones(len(self.layout.columns), dtype=bool)
+        X = assemble(
+            encoder.terms, encoder.evaluator, chunk, self.is_sparse, everything, encoder.fills
+        )
+        offset = encoder.total_offset(chunk, design.offset)
+        strata = encoder.strata.codes(encoder.evaluator, chunk) if encoder.strata else None
+        return replace(design, layout=self.layout, X=X, offset=offset, strata=strata)
+
+    def design(self, chunk: Chunk, sample: KeptRows, y: Matrix, data: Frame) -> Design:
+        rows = (y, sample.weights, sample.offset, sample.index, sample.kept, data)
+        return self.filled_in(Design(self.layout, np.empty((len(y), 0)), *rows), chunk)
+
+
+def draw_up(
+    formula: Formula, evaluator: Evaluator, source: TrainingRows, names: OptionNames, fills: bool
+) -> Blueprint:
+    """Learn the transforms' constants, then the levels, then each term's coding and means."""
+    whole = source.whole
+    formula = with_numeric_curves(formula, source.variables)
+    learn_transforms(formula.expressions(), evaluator, source)
+    formula, curves, notes = choose_curves(formula, evaluator)
+    learnt, offsets, responses = _learn_operands(formula, evaluator, source)
+    written = [
+        (":".join(part.label for part in term), tuple(learnt[part.code].factor for part in term))
+        for term in formula.terms
+    ]
+    strata = None
+    absorbed = set()
+    if formula.strata and whole:
+        strata = Strata.learn(formula.strata, evaluator, whole)
+        absorbed = strata.absorbed((own.factor for own in learnt.values()), evaluator, whole)
+    terms = code_terms(written, formula.intercept, absorbed)
+    labels = {term.label for term in terms}
+    is_sparse = wants_sparse(terms, source.rows_in_memory)
+    by_factor = {id(own.factor): own for own in learnt.values()}
+    means = [learn_means(term, by_factor, evaluator, fills, term.label in curves) for term in terms]
+    terms = tuple(learn(means, source.ask))
+
+    encoder = FormulaEncoder(
+        source.variables, terms, offsets, *names, evaluator, strata, fills, responses
+    )
+    encoder = _restricted(encoder)
+    references = _references(terms)
+    predictors = dict.fromkeys(name for term in terms for name in term.variables)
+    if not (whole and whole.is_drawn):
+        warn_of_nameless(predictors)
+    notes += notes_on_levels(list(learnt.values()), references)
+    notes += notes_on_leaving_out(
+        formula.left_out, [key for key, _ in written if key not in labels]
+    )
+    if whole and source.n_dropped:
+        notes += notes_on_dropping(whole, predictors)
+    ends = np.cumsum([term.width for term in terms]).tolist()
+    layout = Layout(
+        response=formula.response.label,
+        columns=_column_names(terms, formula.intercept),
+        terms=tuple(label for term in terms for label in [term.label] * term.width),
+        intercept=formula.intercept,
+        encoder=encoder,
+        formula=formula.text,
+        parents=find_parents(terms),
+        references=references,
+        curves={label: curve for label, curve in curves.items() if {label, curve.line} <= labels},
+        indicators=tuple(end - 1 for term, end in zip(terms, ends, strict=True) if term.indicator),
+        strata=strata.labels() if strata else (),
+        n_dropped=source.n_dropped,
+        notes=tuple(notes),
+    )
+    return Blueprint(layout, encoder, is_sparse)
+
+
+def _learn_operands(
+    formula: Formula, evaluator: Evaluator, source: TrainingRows
+) -> tuple[dict[str, Learnt], tuple[Factor, ...], tuple[Factor, ...]]:
+    """Learn the predictors, by their code, the offsets and the response, all in one pass."""
+    predictors = formula.predictors()
+    operands = [*predictors, *map(_inside_offset, formula.offsets)]
+    learners: list[Learner[Learnt | Factor]] = [
+        *(learn_factor(part, evaluator, source.whole) for part in operands),
+        *(_learn_response(y, evaluator) for y in formula.response.columns),
+    ]
+    results = iter(learn(learners, source.ask))
+    learnt = {part.code: next(results) for part in predictors}
+    offsets = tuple(_as_offset(next(results).factor) for _ in formula.offsets)
+    return learnt, offsets, tuple(results)
+
+
+def learn_transforms(
+    expressions: Iterable[Expression], evaluator: Evaluator, source: TrainingRows
+) -> None:
+    """Learn inner calls before the calls that hold them."""
+    stages: dict[int, dict[str, tuple[ast.Call, str]]] = defaultdict(dict)
+    for expression in expressions:
+        for call in () if expression.is_column else transform_calls(expression.tree()):
+            if (code := ast.unparse(call)) not in evaluator.constants:
+                stages[len(transform_calls(call))][code] = (call, expression.label)
+    for _, stage in sorted(stages.items()):
+        learn(
+            [evaluator.learn_transform(*pair, source.whole) for pair in stage.values()], source.ask
+        )
+
+
+def _learn_response(expression: Expression, evaluator: Evaluator) -> Learner[Factor]:
+    if unwrap(expression)[1]:
+        raise ValueError(
+            f"the response {expression.label} cannot take options. To order its classes, "
+            "make the column a pd.Categorical, or write it as I(y == 'yes')."
+        )
+    depends = yield Query(partial(depends_on_rows, evaluator, expression), operator.or_)
+    return Factor(expression, depends_on_rows=depends)
+
+
+def _inside_offset(expression: Expression) -> Expression:
+    call = expression.tree()
+    if (
+        not isinstance(call, ast.Call)
+        or called(call) != "offset"
+        or len(call.args) != 1
+        or call.keywords
+    ):
+        raise ValueError(f"cannot evaluate {expression.label}: write it as offset(x).")
+    return Expression.of_tree(call.args[0], expression.label)
+
+
+def _as_offset(factor: Factor) -> Factor:
+    if factor.width > 1 or not set(factor.levels) <= {False, True}:
+        raise ValueError(f"{factor.expression.label} must be one number per row.")
+    return Factor(factor.expression, depends_on_rows=factor.depends_on_rows)
+
+
+def _restricted(encoder: FormulaEncoder) -> FormulaEncoder:
+    """Keep only the variables, and the caller's objects, that new rows will need."""
+    expressions = [factor.expression for factor in encoder.factors()]
+    variables = {name: encoder.variables[name] for part in expressions for name in part.variables}
+    trees = (part.tree() for part in expressions if not part.is_column)
+    names = {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    objects = CallerObjects({k: v for k, v in encoder.evaluator.objects.items() if k in names})
+    return replace(
+        encoder, variables=variables, evaluator=replace(encoder.evaluator, objects=objects)
+    )
+
+
+def _column_names(terms: Sequence[Term], intercept: bool) -> tuple[str, ...]:
+    names = tuple(name for term in terms for name in term.names())
+    refuse_intercept_name(names, intercept)
+    for labels in (names, [term.label for term in terms]):
+        if repeated := [name for name, count in Counter(labels).items() if count > 1]:
+            raise ValueError(
+                f"different columns of the design would share the name {listed(repeated)}. "
+                "Rename the columns or levels that give it."
+            )
+    return names
+
+
+def _references(terms: Sequence[Term]) -> dict[str, str]:
+    """Return the reference level of each factor that is somewhere coded against one."""
+    parts = ((term, part) for term in terms for block in term.blocks for part in block)
+    reduced = (term.factors[position] for term, (position, coding) in parts if coding == "reduced")
+    return {f.expression.label: f.labels[f.reference] for f in reduced if not f.contrasts}

@@ -1,0 +1,199 @@
+"""What a formula has learnt, and how it turns new rows into the same columns."""
+
+import ast
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from grpgmc.arrays import Mask, Matrix, Vector
+from grpgmc.design import NewRows, RawRows, UnseenRule, new_offset
+from grpgmc.families.base import ResponseColumns
+from grpgmc.formula.coding.assembly import assemble, wants_sparse
+from grpgmc.formula.coding.factors import Factor
+from grpgmc.formula.coding.strata import Strata
+from grpgmc.formula.coding.terms import Term
+from grpgmc.formula.evaluate.chunks import Chunk, Variable, read_column
+from grpgmc.formula.evaluate.evaluator import Evaluator
+from grpgmc.formula.evaluate.programs import transform_calls
+from grpgmc.formula.parse.scope import Scope
+from grpgmc.formula.parse.syntax import parse_response
+from grpgmc.inputs.columns import RowValues
+from grpgmc.inputs.state import State
+from grpgmc.inputs.table import Frame, Table
+from grpgmc.matrix_design import check_request
+
+
+@dataclass(frozen=True)
+class FormulaEncoder:
+    """A formula's terms with their levels and constants. It holds no rows."""
+
+    variables: Mapping[Hashable, Variable]
+    terms: tuple[Term, ...]
+    offsets: tuple[Factor, ...]  # The formula's own offset() terms.
+    offset: str | bool  # The fit's `offset` argument: a column's name, or whether it was given.
+    weights: str | None  # The name of the column of weights, if the fit was given one.
+    evaluator: Evaluator
+    strata: Strata | None = None
+    fills: bool = False  # Whether a missing term gets its training means.
+    responses: tuple[Factor, ...] = ()  # Files before format 3 lack them,
+    left_side: str = ""  # and have only this text.
+
+    def encode(
+        self,
+        new: Frame,
+        needed: Mask,
+        offset: RowValues = None,
+        unseen: UnseenRule = "error",
+        strata: bool = False,
+    ) -> NewRows:
+        """Build the ``needed`` columns, in order, and the total offset."""
+        table = new if isinstance(new, RawRows) else Table.of_new(new)
+        if offset is not None and self.offsets and self.offset is False:
+            raise ValueError(
+                f"offset= would be added to the formula's {self.offsets[0].expression.label}, "
+                "which is computed from the new data. Change that column instead."
+            )
+        check_request(needed, sum(term.width for term in self.terms), unseen)
+        needed = np.asarray(needed, dtype=bool)
+        chosen = np.zeros(len(self.terms), dtype=bool)
+        chosen[self._term_of_column[needed]] = True
+        terms = [self.terms[place] for place in np.flatnonzero(chosen)]
+        chunk = self._read(table, [*self.offsets, *(f for term in terms for f in term.factors)])
+        is_sparse = bool(terms) and wants_sparse(terms, chunk.count)
+        columns = needed[chosen[self._term_of_column]]
+        self._check_levels(terms, chunk, unseen)
+        X = assemble(terms, self.evaluator, chunk, is_sparse, columns, self.fills)
+        total = self.total_offset(chunk, new_offset(table, offset, self.offset))
+        if not (strata and self.strata):
+            return NewRows(X, total, table.index)
+        codes = self.strata.codes(self.evaluator, self._read(table, self.strata.factors))
+        return NewRows(X, total, table.index, codes)
+
+    def response(self, new: Frame) -> ResponseColumns:
+        """Return the response's columns, gaps included, as they were evaluated in training."""
+        if isinstance(new, RawRows):
+            return new.response
+        table = Table.of_new(new)
+        responses = self.responses or self._responses_as_written(table)
+        table.require_response(name for y in responses for name in y.expression.variables)
+        chunk = self._variables_of(table, responses)
+        return {y.expression.label: self.evaluator.column(y.expression, chunk) for y in responses}
+
+    def _responses_as_written(self, table: Table) -> tuple[Factor, ...]:
+        """Read the left side of the formula again, with the new data's names as its columns."""
+        try:
+            columns = parse_response(
+                self.left_side, Scope(table, self.evaluator.objects, None)
+            ).columns
+            calls = [call for y in columns for call in transform_calls(y.tree())]
+            if any(ast.unparse(call) not in self.evaluator.constants for call in calls):
+                raise ValueError("it needs constants from the training rows. Fit again.")
+        except ValueError as error:
+            raise ValueError(
+                f"cannot compute the response {self.left_side}, of which this fit's file has only "
+                f"the text: {error}"
+            ) from None
+        return tuple(map(Factor, columns))
+
+    def factors(self) -> list[Factor]:
+        """Return every operand: of the terms, the offsets, the strata and the response."""
+        of_terms = (factor for term in self.terms for factor in term.factors)
+        return [
+            *of_terms,
+            *self.offsets,
+            *(self.strata.factors if self.strata else ()),
+            *self.responses,
+        ]
+
+    def total_offset(self, chunk: Chunk, given: Vector | None) -> Vector | None:
+        """Add the formula's offsets to the one given as an argument."""
+        for factor in self.offsets:
+            values = factor.values(self.evaluator.column(factor.expression, chunk))[:, 0].copy()
+            given = values if given is None else given + values
+        return given
+
+    def term_variables(self, term: str) -> tuple[Hashable, ...]:
+        """Return the names of the variables that a term uses."""
+        return self._term(term).variables
+
+    def is_factor(self, term: str, variable: Hashable) -> bool:
+        """Say whether a term takes a variable as levels rather than as a quantity."""
+        factors = [f for f in self._term(term).factors if variable in f.expression.variables]
+        as_levels = any(factor.levels and factor.expression.is_column for factor in factors)
+        return as_levels or self.variables[variable].kind != "number"
+
+    def depends_on_rows(self, term: str) -> bool:
+        """Say whether a term's values depend on other rows, so that it cannot be encoded again."""
+        return any(factor.depends_on_rows for factor in self._term(term).factors)
+
+    def encode_term(self, term: str, frame: Frame) -> Matrix:
+        """Return one term's columns for a frame that need hold only that term's variables."""
+        found = self._term(term)
+        chunk = self._read(Table(frame, "the new data"), found.factors)
+        self._check_levels([found], chunk, "error")
+        return assemble(
+            [found], self.evaluator, chunk, False, np.ones(found.width, dtype=bool), self.fills
+        )
+
+    def to_dict(self) -> State:
+        """Return plain JSON values from which the encoder can be rebuilt."""
+        import importlib
+
+        return importlib.import_module("grpgmc.formula").encoder_to_dict(self)
+
+    @cached_property
+    def _term_of_column(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.terms)), [term.width for term in self.terms])
+
+    @cached_property
+    def _by_label(self) -> dict[str, Term]:
+        return {term.label: term for term in self.terms}
+
+    def _term(self, label: str) -> Term:
+        if label not in self._by_label:
+            raise ValueError(f"the formula has no term {label!r}.")
+        return self._by_label[label]
+
+    def _check_levels(self, terms: Sequence[Term], chunk: Chunk, unseen: UnseenRule) -> None:
+        """Name every factor that has new levels, unless their terms' means are to be used."""
+        strict = (term for term in terms if unseen == "error" or term.means is None)
+        factors = {f.expression.label: f for term in strict for f in term.factors if f.levels}
+        found = [f.unseen(self.evaluator.column(f.expression, chunk)) for f in factors.values()]
+        if any(found):
+            advice = (
+                "Pass unseen='mean' to give those rows the term's training mean, or recode them."
+            )
+            if any(term.means is None for term in terms if any(f.levels for f in term.factors)):
+                advice = (
+                    "This fit was saved in format 1, without the means that unseen='mean' needs. "
+                    "Fit it again, recode those rows, or set them to missing to get NaN."
+                )
+            raise ValueError("\n".join([*filter(None, found), advice]))
+
+    def _read(self, table: Table | RawRows, factors: Sequence[Factor]) -> Chunk:
+        if isinstance(table, RawRows):
+            assert isinstance(table.predictors, Chunk)
+            return table.predictors.afresh()
+        chunk = self._variables_of(table, factors)
+        chunk.refuse_infinite(factor.expression for factor in factors)
+        return chunk
+
+    def _variables_of(self, table: Table, factors: Sequence[Factor]) -> Chunk:
+        refuse_row_dependence(factors, "for new data")
+        names = dict.fromkeys(name for factor in factors for name in factor.expression.variables)
+        return Chunk(
+            table.count,
+            {name: read_column(table, name, self.variables.get(name)) for name in names},
+        )
+
+
+def refuse_row_dependence(factors: Iterable[Factor], where: str) -> None:
+    for factor in factors:
+        if factor.depends_on_rows:
+            raise ValueError(
+                f"{factor.expression.label} depends on other rows, so it cannot be computed "
+                f"{where}. Use center() or scale(), which keep the training data's constants, "
+                "or compute it as a column before fitting."
+            )

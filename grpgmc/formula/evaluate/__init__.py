@@ -1,0 +1,1 @@
+"""Step 2: from expressions and rows to values and gaps. Start at `evaluator.Evaluator`."""

@@ -1,0 +1,1 @@
+"""Step 1: from text to a `Formula`. Start at `syntax.parse`."""

@@ -1,0 +1,198 @@
+"""The formula's own operators: from the text of the right side to a list of terms."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from grpgmc.formula.builtin.transforms import CURVE
+from grpgmc.formula.parse.expressions import QUOTED, Expression
+
+# These stop a mistyped formula before it fills the memory or the stack.
+MAX_TERMS = 200_000
+MAX_ORDER = 10
+_MAX_DEPTH = 50
+_OPERATOR = re.compile(r"\.\.\.|…|\*\*|%in%|[-+*/:^()~|]")
+_WORD = re.compile(r"`[^`]*`|(?:::|[\w.]|[^\x00-\x7f\s])+")
+BRACKET = re.compile(rf"{QUOTED}|[()\[\]{{}}~,]")
+
+type WrittenTerm = tuple[Expression, ...]
+type Terms = dict[frozenset[str], WrittenTerm]  # Keyed so that a:b and b:a are one term.
+
+
+def tokens(text: str) -> Iterator[str]:
+    """Split into operators and operands. An operand keeps its brackets: ``f(a + b)[0]``."""
+    position = 0
+    while position < len(text):
+        start = position
+        if text[position].isspace():
+            position += 1
+            continue
+        if match := _OPERATOR.match(text, position):
+            position = match.end()
+        elif _WORD.match(text, position):
+            position = _end_of_operand(text, position)
+        else:
+            raise ValueError(
+                f"cannot read the formula at {text[position : position + 20]!r}. Put arithmetic "
+                "and comparisons inside I(), and unusual column names inside backticks."
+            )
+        yield text[start:position]
+
+
+def _end_of_operand(text: str, position: int) -> int:
+    while True:
+        if match := _WORD.match(text, position):
+            position = match.end()
+        elif match := re.compile(r" *[(\[]").match(text, position):
+            position = end_of_brackets(text, match.end() - 1)
+        else:
+            return position
+
+
+def end_of_brackets(text: str, start: int) -> int:
+    depth = 0
+    for match in BRACKET.finditer(text, start):
+        depth += (match.group() in "([{") - (match.group() in ")]}")
+        if depth == 0:
+            return match.end()
+    raise ValueError(f"the bracket at {text[start : start + 20]!r} in the formula is never closed.")
+
+
+class Parser:
+    """Recursive descent that loops over sums, so that length never deepens the stack."""
+
+    def __init__(self, text: str, operand: Callable[[str], list[Expression]]) -> None:
+        self.tokens = ["", *reversed(list(tokens(text)))]
+        self.operand = operand
+        self.intercept = True
+        self.subtracting = False
+        self.depth = 0
+
+    def parse(self) -> list[WrittenTerm]:
+        terms = self.sum() if self.tokens[-1] else {}
+        if self.tokens[-1]:
+            raise _unexpected(self.tokens[-1])
+        return list(terms.values())
+
+    def accept(self, *operators: str) -> str:
+        return self.tokens.pop() if self.tokens[-1] in operators else ""
+
+    def sum(self) -> Terms:
+        terms: Terms = {}
+        outer = self.subtracting
+        sign = self.accept("+", "-") or "+"
+        while sign:
+            if sign == "+":
+                sign = self.accept("-") or sign
+            self.subtracting = outer != (sign == "-")
+            for key, term in self.product().items():
+                if sign == "+":
+                    terms.setdefault(key, term)
+                else:
+                    terms.pop(key, None)
+            sign = self.accept("+", "-")
+        self.subtracting = outer
+        return terms
+
+    def product(self) -> Terms:
+        terms = self.nesting()
+        while operator := self.accept("*", "/"):
+            right = self.nesting()
+            crossed = _cross(terms if operator == "*" else _joined(terms), right)
+            terms = _union(terms, right, crossed) if operator == "*" else _union(terms, crossed)
+        return terms
+
+    def nesting(self) -> Terms:
+        terms = self.interaction()
+        while self.accept("%in%"):
+            terms = _cross(terms, _joined(self.interaction()))
+        return terms
+
+    def interaction(self) -> Terms:
+        terms = self.power()
+        while self.accept(":"):
+            terms = _cross(terms, self.power())
+        return terms
+
+    def power(self) -> Terms:
+        terms = base = self.atom()
+        if self.accept("^", "**"):
+            order = self.tokens[-1]
+            if not re.fullmatch("[1-9][0-9]{0,5}", order):
+                raise ValueError(
+                    f"'^' in a formula needs a positive whole number, but got {order!r}. "
+                    "For a power of a variable, write I(x^0.5)."
+                )
+            self.tokens.pop()
+            for _ in range(min(int(order), len(base)) - 1):
+                terms = _union(terms, _cross(terms, base))
+        return terms
+
+    def atom(self) -> Terms:
+        if self.accept("("):
+            self.depth += 1
+            if self.depth > _MAX_DEPTH:
+                raise ValueError(f"the formula nests brackets more than {_MAX_DEPTH} deep.")
+            terms = self.sum()
+            if not self.accept(")"):
+                raise _unexpected(self.tokens[-1])
+            self.depth -= 1
+            return terms
+        if number := self.accept("0", "1"):
+            self.intercept = (number == "1") != self.subtracting
+            return {}
+        if not self.tokens[-1] or _OPERATOR.fullmatch(self.tokens[-1]):
+            raise _unexpected(self.tokens[-1])
+        parts = self.operand(self.tokens.pop())
+        if self.subtracting:  # "- s(x)" takes away the curve, and leaves the line.
+            parts = [part for part in parts if part.code.startswith(f"{CURVE}(")] or parts
+        return {frozenset([part.code]): (part,) for part in parts}
+
+
+def _unexpected(token: str) -> ValueError:
+    if token == "|":
+        return ValueError(
+            "random effects such as (1 | group) are not supported. "
+            "To keep each group's rows in one fold and allow for them in standard errors, pass "
+            "row_groups='group'. For a penalised effect of each level, add the term C(group)."
+        )
+    if token in ("...", "…"):
+        return ValueError("'...' is not part of a formula. Write '.' for all the other columns.")
+    if not token:
+        return ValueError("the formula ends too early: a term or a closing bracket is missing.")
+    return ValueError(
+        f"unexpected {token!r} in the formula. Join terms with '+', and put column names "
+        "that contain spaces or signs inside backticks."
+    )
+
+
+def _union(*sets: Terms) -> Terms:
+    """Join sets of terms, with lower orders first as in R."""
+    terms: Terms = {}
+    for other in sets:
+        for key, term in other.items():
+            terms.setdefault(key, term)
+    return dict(sorted(terms.items(), key=lambda item: len(item[0])))
+
+
+def _joined(terms: Terms) -> Terms:
+    """Return the one interaction of everything in ``terms``."""
+    parts = {part.code: part for term in terms.values() for part in term}
+    return {frozenset(parts): tuple(parts.values())} if parts else {}
+
+
+def _cross(left: Terms, right: Terms) -> Terms:
+    if not left or not right:
+        raise ValueError("':', '*' and '/' need a variable on each side. For arithmetic, use I().")
+    terms: Terms = {}
+    for left_key, first in left.items():
+        for right_key, second in right.items():
+            if (key := left_key | right_key) not in terms:
+                terms[key] = first + tuple(part for part in second if part.code not in left_key)
+                if len(key) > MAX_ORDER:
+                    raise ValueError(f"an interaction may join at most {MAX_ORDER} variables.")
+        if len(terms) > MAX_TERMS:
+            raise ValueError(
+                f"crossing {len(left):,} terms with {len(right):,} makes the design too large: "
+                f"the limit is {MAX_TERMS:,} interactions. Cross fewer variables."
+            )
+    return terms
