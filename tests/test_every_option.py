@@ -61,5 +61,13 @@ def test_options(response, k, tmp_path):
     loaded = grpgmc.load(tmp_path / "fit")
     assert str(loaded.summary()) == str(fit.summary())
     np.testing.assert_allclose(loaded.predict(data), fit.fittedvalues, rtol=1e-8, atol=1e-10)
-    assert fit.test()["p"].dropna().between(0, 1).all() and fit.resid.notna().all(axis=None)
+    assert fit.resid.notna().all(axis=None)
+    tests = fit.test()
+    effective = "one" if "groups" in options else "a"  # No other term has an effect.
+    assert tests["p"].between(0, 1).all() and tests["p"][effective] < 0.01
+    assert tests["p"].drop(effective).max() > 0.05
+    intervals = fit.at(fit.lambdas[6]).conf_int()
+    assert (intervals["lower"] < intervals["upper"]).all() and intervals.loc[
+        ["a"], "p"
+    ].min() < 0.05
     assert len(grpgmc.stability(fit, 2).frequency) == len(fit._record.grouping.labels)

@@ -165,3 +165,76 @@ def measure(name: str, groups: int, scenario: Scenario, seed: int) -> dict[str, 
     fit = scenario.model(**data).fit(folds=5, n_lambdas=count, lambda_min_ratio=ratio, n_jobs=1)
     rival = naive(fit, coef)
     return adjusted(fit, coef) | {"Naive FDR": rival["FDR"], "Naive misses": rival["Misses"]}
+
+
+# A treatment with no effect, which is given more often to the rows at high risk.
+
+CONFOUNDERS = 6
+TREATED = {
+    "Gaussian": "gaussian",
+    "Binary": "binomial",
+    "Trials": "binomial",
+    "Three classes": "multinomial",
+    "Cox": "cox",
+    "Poisson": "poisson",
+    "Poisson, overdispersed": "poisson",
+    "Negative binomial": "negative_binomial",
+    "Gamma": "gamma",
+    "Tweedie": Tweedie(1.5),
+}
+
+
+def with_events(name: str, link: np.ndarray, events: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw a response with so many events. Where every row is one, that is the number of rows."""
+    rows = len(link)
+    mean = np.exp(link)
+    match name:
+        case "Binary":
+            return stats.rankdata(-link - rng.logistic(size=rows)) <= events
+        case "Trials":
+            each = with_events("Binary", np.repeat(link, 4), events, rng).reshape(rows, 4)
+            return np.c_[each.sum(axis=1), (~each).sum(axis=1)]
+        case "Three classes":
+            common = -link / 2 + rng.gumbel(size=(2, rows))
+            is_rare = (
+                stats.rankdata(common.max(axis=0) - link / 2 - rng.gumbel(size=rows)) <= events
+            )
+            return np.where(is_rare, 2, common.argmax(axis=0))
+        case "Cox":
+            time = rng.exponential(1 / mean)
+            end = np.sort(time)[events - 1]
+            return np.c_[np.minimum(time, end), time <= end]
+        case "Poisson":
+            return rng.multinomial(events, mean / mean.sum())
+        case "Poisson, overdispersed" | "Negative binomial":
+            return with_events("Poisson", link + np.log(rng.gamma(1, size=rows)), events, rng)
+        case "Tweedie":  # Each row's claims arrive in time, until enough rows have had one.
+            rate = np.sqrt(mean)
+            first = rng.exponential(1 / rate)
+            left = np.sort(first)[events - 1] - first
+            claims = (left >= 0) * (1 + rng.poisson(rate * np.maximum(left, 0)))
+            return rng.gamma(claims, rate)
+        case "Gamma":
+            return rng.gamma(2, mean)
+    return link + rng.normal(size=rows)
+
+
+def treatment_p(name: str, rows: int, columns: int, events: int, seed: int) -> float:
+    """Return the p-value of the treatment, which is the first column and is unpenalised."""
+    rng = np.random.default_rng([seed, rows, columns, events])
+    X = rng.normal(size=(rows, columns))
+    risk = X[:, 1 : CONFOUNDERS + 1].sum(axis=1) / np.sqrt(CONFOUNDERS)
+    X[:, 0] = 1.8 * risk + rng.logistic(size=rows) > 0
+    y = with_events(name, 1.3 * risk, events, rng)
+    # With all terms as controls the test depends on neither λ nor the other columns' groups.
+    has_room = columns <= min(rows / 2, events)
+    groups = np.minimum(np.arange(columns), 1) if has_room else np.arange(columns)
+    model = grpgmc.GroupGMC(y, X, groups, family=TREATED[name], unpenalized=[0])
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            fit = model.fit(lam=1e3) if has_room else model.fit(n_jobs=1)
+        except ValueError as error:  # With no event among the untreated there is no fit to test.
+            if "separate" not in str(error):
+                raise
+            return np.nan
+    return fit.test()["p"].iloc[0]

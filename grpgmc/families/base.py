@@ -8,7 +8,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -20,6 +20,10 @@ from grpgmc.inputs.columns import Column
 
 type ResponseColumns = Mapping[Hashable, Column]
 type Classes = tuple[Hashable, ...]  # The labels of the classes 0, 1, ….
+type Refit = Any  # One of statsmodels' results, which share no class, or a dict of them.
+# What tests trust: the whole model; its variance up to a dispersion; or only its mean.
+type Trusted = Literal["likelihood", "quasi-likelihood", "sandwich"]
+type Scored = Literal["numbers", "binary", "classes", "amounts", "survival"]
 
 
 class Response(NamedTuple):
@@ -70,6 +74,36 @@ class Hessian(Protocol):
         return self.gram(columns)
 
 
+class Drift(NamedTuple):
+    """What a score test needs for effects that change in proportion to a scale of time."""
+
+    score: Vector  # The log likelihood's slope in each column's change, per row.
+    between: Matrix  # The information between the columns and their changes.
+    own: Matrix  # That of the changes.
+
+
+class RefitModels(Protocol):
+    """The models of statsmodels, ready to be fitted to the selected columns."""
+
+    def least_squares(self) -> Refit:
+        """Fit OLS or WLS to each response."""
+
+    def logistic(self) -> Refit:
+        """Fit a binomial GLM."""
+
+    def log_linear(self, distribution: str, **parameters: float) -> Refit:
+        """Fit a GLM with the log link, for a class in ``statsmodels.api.families``."""
+
+    def multinomial(self) -> Refit:
+        """Fit MNLogit."""
+
+    def proportional_hazards(self, ties: Literal["efron", "breslow"]) -> Refit:
+        """Fit PHReg."""
+
+    def likelihood(self) -> Refit:
+        """Fit the family's own loss, as a GenericLikelihoodModel."""
+
+
 class HeldOut(ABC):
     """Scores one training fold's fits. Lower is better."""
 
@@ -100,6 +134,7 @@ class Loss(ABC):
     is_quadratic: ClassVar[bool] = False
     ignores_constants: ClassVar[bool] = False  # Whether adding one to η leaves the loss as it is.
     has_scratch: ClassVar[bool] = False  # Whether the kernel writes in its data.
+    takes_firth: ClassVar[bool] = False  # Whether its tests need Firth's penalty with few events.
     _data: Matrix
     _threads: dict[int, Matrix]
 
@@ -136,7 +171,10 @@ class Loss(ABC):
         """Return the Hessian at one predictor."""
 
     def influence(self, fitted: Matrix, at: Matrix) -> Hessian:
-        """Return ∂μ/∂η at ``fitted`` times −∂²ℓ/∂η∂y at ``at``, which the exact df needs."""
+        """Return ∂μ/∂η at ``fitted`` times −∂²ℓ/∂η∂y at ``at``, which the exact df needs.
+
+        At one point this is the expected information.
+        """
         return self.hessian(fitted)
 
     def scores(self, eta: Matrix, directions: Matrix) -> Matrix:
@@ -182,6 +220,10 @@ class Loss(ABC):
         """Return what the loss profiles out, at one predictor."""
         return None
 
+    def drift(self, eta: Matrix, columns: Columns) -> Drift:
+        """Return what tests proportional hazards, if its family `has_hazards`."""
+        raise NotImplementedError
+
     @property
     def sample_size(self) -> float:
         """BIC's n: the rows, the trials, or the events."""
@@ -190,7 +232,7 @@ class Loss(ABC):
     @property
     @abstractmethod
     def events(self) -> float:
-        """What limits the size of an unpenalised fit: the rarest class, the events, or the rows."""
+        """What limits the size of an unpenalised fit: the rarest class, events, counts or rows."""
 
 
 @dataclass(frozen=True)
@@ -212,8 +254,10 @@ class Family(ABC):
     has_intercept: ClassVar[bool] = True  # If not, a constant cancels, and columns are centred.
     is_quadratic: ClassVar[bool] = False  # Whether the loss is least squares.
     metrics: ClassVar[tuple[str, ...]] = ("deviance", "mae")
+    has_hazards: ClassVar[bool] = False  # Whether they are proportional, which can be tested.
 
     # How it predicts.
+    scored_as: ClassVar[Scored] = "numbers"  # Which measures judge its predictions.
     has_classes: ClassVar[bool] = False
     is_relative: ClassVar[bool] = False  # Whether `mean` is against a row at the training means.
     nuisance: ClassVar[type[Nuisance] | None] = None  # What its loss profiles out.
@@ -264,6 +308,14 @@ class Family(ABC):
     def has_dispersion(self, trials: bool) -> bool:
         """Tell whether a dispersion is estimated, which the criteria and tests then use."""
         return False
+
+    def trusted(self, trials: bool) -> Trusted:
+        """Say what tests and intervals rest on."""
+        return "quasi-likelihood" if self.has_dispersion(trials) else "likelihood"
+
+    def refit(self, models: RefitModels) -> Refit:
+        """Choose the model in statsmodels that has this family's loss."""
+        return models.likelihood()
 
     def misfit(self, deviance: Vector, nobs: int, outputs: int, dispersion: float) -> Vector:
         """Return the part of −2 log L that depends on the fit."""

@@ -8,7 +8,17 @@ from scipy.special import entr, expit, gammaln
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import gradient_kernel
-from grpgmc.families.base import Classes, Family, HeldOut, Hessian, Loss, Response, ResponseColumns
+from grpgmc.families.base import (
+    Classes,
+    Family,
+    HeldOut,
+    Hessian,
+    Loss,
+    Refit,
+    RefitModels,
+    Response,
+    ResponseColumns,
+)
 from grpgmc.families.kernels import exp, exps, log1p_of_share
 from grpgmc.families.reading import (
     classes_of,
@@ -32,6 +42,7 @@ class Binomial(Family):
     link_name = "log odds"
     ratio = "odds ratio"
     metrics = ("deviance", "mae", "auc", "error", "brier")
+    scored_as = "binary"
     has_classes = True
 
     def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:
@@ -77,7 +88,9 @@ class Binomial(Family):
             y = numbers(column, described(name))
             if 0 <= y.min() <= y.max() <= 1:
                 return Response(y, weights, classes, trials=bool(np.any(y % 1)))
-        return Response(codes_among(column, classes, described(name)) * 1.0, weights, classes)
+        return Response(
+            codes_among(column, classes, described(name)).astype(float), weights, classes
+        )
 
     def loss(
         self,
@@ -93,6 +106,9 @@ class Binomial(Family):
 
     def mean(self, eta: Matrix) -> Matrix:
         return expit(eta)
+
+    def refit(self, models: RefitModels) -> Refit:
+        return models.logistic()
 
     def has_dispersion(self, trials: bool) -> bool:
         return trials
@@ -137,6 +153,7 @@ def _gradient(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float
 
 class _Logistic(RowLoss):
     kernel = _gradient
+    takes_firth = True
 
     def __init__(
         self, y: Vector, weights: Vector | None, offset: Vector | None, trials: bool
@@ -203,7 +220,7 @@ class _Logistic(RowLoss):
         if not self.trials:
             return float(min(np.count_nonzero(self.y > 0), np.count_nonzero(self.y < 1)))
         ones = float(self.shares @ self.y)
-        return min(self.total * min(ones, 1 - ones), len(self.y))
+        return self.total * min(ones, 1 - ones)
 
 
 class _Misranked(MeanLoss):

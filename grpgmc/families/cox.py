@@ -8,7 +8,18 @@ import numpy as np
 from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.families import partial_likelihood
-from grpgmc.families.base import Classes, Family, HeldOut, Loss, Response, ResponseColumns
+from grpgmc.families.base import (
+    Classes,
+    Columns,
+    Drift,
+    Family,
+    HeldOut,
+    Loss,
+    Refit,
+    RefitModels,
+    Response,
+    ResponseColumns,
+)
 from grpgmc.families.baseline import Baseline
 from grpgmc.families.concordance import Discordance
 from grpgmc.families.reading import described
@@ -39,7 +50,9 @@ class Cox(Family):
     has_intercept = False
     response_call = "Surv"
     takes_strata = True
+    scored_as = "survival"
     is_relative = True
+    has_hazards = True
     size_unit = "event"
     nuisance = Baseline
 
@@ -81,6 +94,9 @@ class Cox(Family):
         strata = np.zeros(len(y), np.int64) if strata is None else strata
         return _CoxLoss(spans_of(y, strata), y[:, -2], strata, weights, offset, self.ties)
 
+    def refit(self, models: RefitModels) -> Refit:
+        return models.proportional_hazards(self.ties)
+
     def mean(self, eta: Matrix) -> Matrix:
         """Return the relative risk."""
         with np.errstate(over="ignore"):
@@ -98,7 +114,9 @@ class _CoxLoss(Loss):
     width = 1
     outputs = np.ones((1, 1))
     kernel = partial_likelihood.gradient
-    has_scratch = ignores_constants = True
+    has_scratch = True
+    ignores_constants = True
+    takes_firth = True
 
     def __init__(
         self,
@@ -206,6 +224,25 @@ class _CoxLoss(Loss):
         strata = self._strata[rows].astype(np.int64)
         return Baseline(strata, self._stop[rows], log_hazard, follow_up)
 
+    def drift(self, eta: Matrix, columns: Columns) -> Drift:
+        """Time is on the Kaplan–Meier scale, as in Grambsch and Therneau (1994)."""
+        event = self._spans.event
+        at_events = _share_dead_before(self._spans)
+        at_events -= at_events.mean()
+        at_times = np.empty(self._times.max() + 1)
+        at_times[self._event_times] = at_events
+        scale = at_times[self._times]
+        hessian = self.hessian(eta)
+        values = columns.times(np.eye(columns.count))
+        means = hessian.averages(values)[self._denominators]
+
+        def information(factors: Vector) -> Matrix:
+            squares = columns.gram(hessian.expected_with(self._denominators, factors))
+            return squares - (means.T * (self._dying * factors)) @ means
+
+        score = values[:, event] @ (self.shares[event] * at_events) - (self._dying * scale) @ means
+        return Drift(score, information(scale), information(scale**2))
+
     @property
     def events(self) -> float:
         return float(np.count_nonzero(self._spans.event))
@@ -213,6 +250,15 @@ class _CoxLoss(Loss):
     @property
     def sample_size(self) -> float:
         return self.events
+
+
+def _share_dead_before(spans: Spans) -> Vector:
+    """Return one less the Kaplan–Meier curve of all strata together, just before each event."""
+    start = np.sort(spans.start - spans.origin)
+    stop = spans.stop - spans.origin
+    times, places, deaths = np.unique(stop[spans.event], return_inverse=True, return_counts=True)
+    at_risk = start.searchsorted(times) - np.sort(stop).searchsorted(times)
+    return 1 - np.cumulative_prod(1 - deaths / at_risk, include_initial=True)[places]
 
 
 class _AddedDeviance(HeldOut):

@@ -7,7 +7,7 @@ from scipy.special import gammaln
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import gradient_kernel
-from grpgmc.families.base import Loss, Response, ResponseColumns
+from grpgmc.families.base import Loss, Refit, RefitModels, Response, ResponseColumns
 from grpgmc.families.kernels import exp, exps
 from grpgmc.families.log_link import LOG_Y, LogLinkFamily, LogLinkLoss
 from grpgmc.families.reading import described, numbers, only_column
@@ -31,6 +31,9 @@ class Gamma(LogLinkFamily):
                 + (", as does Tweedie(power) for any power below 2." if y.min() == 0 else ".")
             )
         return Response(y, weights)
+
+    def refit(self, models: RefitModels) -> Refit:
+        return models.log_linear("Gamma")
 
     def _loss(self, y: Vector, weights: Vector | None, offset: Vector | None) -> Loss:
         return GammaLoss(y, weights, offset)

@@ -6,7 +6,7 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import gradient_kernel
-from grpgmc.families.base import Family, Hessian, Response, ResponseColumns
+from grpgmc.families.base import Family, Hessian, Refit, RefitModels, Response, ResponseColumns
 from grpgmc.families.reading import described, numbers
 from grpgmc.families.rowwise import SHARES, DiagonalHessian, RowLoss, Y
 
@@ -44,6 +44,9 @@ class Gaussian(Family):
 
     def mean(self, eta: Matrix) -> Matrix:
         return eta
+
+    def refit(self, models: RefitModels) -> Refit:
+        return models.least_squares()
 
     def misfit(self, deviance: Vector, nobs: int, outputs: int, dispersion: float) -> Vector:
         """The variance is profiled out. Several responses, as fitted, share one."""

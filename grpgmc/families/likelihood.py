@@ -1,16 +1,15 @@
-"""The unpenalised fit of any loss on some columns.
+"""The unpenalised fit of any loss: at λ = 0, for a null model, a test or a refit.
 
-1. Replace the columns by an orthonormal basis of what the loss can tell apart, so that neither
-   their units nor their correlations cost digits.
+1. Replace the columns by an orthonormal basis.
 2. Take Newton steps, halved until the loss falls. With signs, a step solves a bounded
-   least-squares problem.
+   least-squares problem. For a test, it leaves some combinations of the coefficients as they are.
 3. The fit is finite if the steps vanish. It is infinite if a step is a direction along which no
    row's loss ever rises, which is what separation means (Albert and Anderson, 1984).
 """
 
 import contextlib
-from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -18,20 +17,18 @@ from scipy.optimize import lsq_linear
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.families.base import Columns, Loss
+from grpgmc.families.firth import with_firths_penalty
+from grpgmc.families.orthonormal import DEPENDENT, orthonormal
 from grpgmc.linalg import SINGULAR, cholesky
-from grpgmc.matrix.dense import CHUNK, DenseColumns
 
 _MOST_STEPS = 200  # A finite fit takes about 6, and a separated one about 30.
-_SETTLED = (
-    1e-7  # A step that moves no row's η by more than this is the last: the next is its square.
-)
+_SETTLED = 1e-7  # A step that moves no η by more than this is the last: the next is its square.
 _UNRESISTED = 1e-8  # The share of a direction that may go the wrong way, by rounding.
 _LONGEST_STEP = 10.0  # In η, unless η is larger. Beyond it the quadratic model says nothing.
-_WELL_CONDITIONED = 1e-6  # Above this eigenvalue, correlations hold enough digits for a basis.
-_DEPENDENT = 1e-12  # A singular value of columns of unit length that is zero but for rounding.
-_UNSEEN = 1e-10  # A column of which the loss sees less than this share gets exactly 0.
 _DAMPING = 1e-6  # Keeps a bounded step on dependent columns from following their rounding.
 _FLATTEST = 1e-15  # Of the Hessian's largest eigenvalue. Smaller ones are rounding.
+_STALE = 0.1  # An old Hessian serves while each step leaves less than this share of the fall.
+_STRETCH = 2.0  # The most by which the last step's curvature may lengthen or shorten the next.
 
 
 class Maximum(NamedTuple):
@@ -56,171 +53,143 @@ def maximise(
     A fit that is not finite goes on until its loss is at its limit, or without ``to_limit``
     stops as soon as that is proved.
     """
-    basis = _basis(loss, columns)
+    basis = orthonormal(loss, columns)
     is_unique = basis.columns.count == columns.count
     if not basis.columns.count:
-        value = _evaluate(loss, np.zeros((loss.width, len(loss.shares))))[1]
+        value = evaluate(loss, np.zeros((loss.width, len(loss.shares))))[1]
         return Maximum(np.zeros((columns.count, loss.width)), value, is_unique, True)
-    bounds = None if signs is None or not np.any(signs) else np.asarray(signs)[:, None]
+
+    def from_point(coef: Matrix) -> Reached:
+        if signs is None or not np.any(signs):
+            found = descend(loss, basis.columns, basis.into @ coef, to_limit=to_limit)
+            return found._replace(coef=basis.back @ found.coef)
+        bounds = _Bounds(np.asarray(signs)[:, None], basis.into)
+        coef = np.where(bounds.signs * coef < 0, 0.0, coef)
+        return descend(loss, basis.columns, coef, bounds=bounds, to_limit=to_limit)
+
     found = None
     if start is not None:
-        scaled = np.reshape(start, (-1, loss.width)) * basis.lengths[:, None]
-        found = _descend(loss, basis, scaled, bounds, to_limit)
+        found = from_point(np.reshape(start, (-1, loss.width)) * basis.lengths[:, None])
     if found is None or not found.is_certain:  # From far out, separation is lost in rounding.
-        found = _descend(loss, basis, _null_start(loss, basis), bounds, to_limit)
+        found = from_point(basis.back @ null_start(loss, basis.columns))
     return Maximum(found.coef / basis.lengths[:, None], found.loss, is_unique, found.is_finite)
 
 
-class _Basis(NamedTuple):
-    """Orthonormal columns, and maps from and to the coefficients of columns of unit length."""
-
-    columns: Columns
-    lengths: Vector
-    into: Matrix
-    back: Matrix
-
-
-@dataclass(frozen=True)
-class _Combined:
-    """Combinations of columns that are too large to form."""
-
-    columns: Columns
-    weights: Matrix  # A column for each combination.
-
-    @property
-    def count(self) -> int:
-        return self.weights.shape[1]
-
-    def times(self, coef: Matrix) -> Matrix:
-        return self.columns.times(coef @ self.weights.T)
-
-    def transposed_times(self, values: Matrix) -> Matrix:
-        return self.columns.transposed_times(values) @ self.weights
-
-    def gram(self, weights: Vector) -> Matrix:
-        return self.weights.T @ self.columns.gram(weights) @ self.weights
-
-    def dense(self) -> None:
-        return None
-
-
-def _combined(columns: Columns, weights: Matrix) -> Columns:
-    values = columns.dense()
-    return _Combined(columns, weights) if values is None else DenseColumns(weights.T @ values)
-
-
-def _basis(loss: Loss, columns: Columns) -> _Basis:
-    if not columns.count:
-        return _Basis(columns, np.ones(0), np.eye(0), np.eye(0))
-    values = columns.dense() if loss.ignores_constants else None
-    if values is not None and np.any(np.abs(values @ loss.shares) > 1e-9 * np.ptp(values, axis=1)):
-        values = values - values[:, :1]  # A constant column becomes exactly 0.
-        values -= (values @ loss.shares)[:, None]
-        columns = DenseColumns(values)
-    gram = columns.gram(loss.shares)
-    lengths = np.sqrt(np.where(np.diagonal(gram) > 0, np.diagonal(gram), 1.0))
-    gram = gram / lengths / lengths[:, None]
-    into = cholesky(gram, _WELL_CONDITIONED)
-    is_conditioned = into is not None
-    if into is not None:
-        back = lapack.dtrtri(into)[0]
-    else:
-        if (values := columns.dense()) is None:
-            squares, vectors = np.linalg.eigh(gram)
-            roots = np.sqrt(squares[squares > SINGULAR])
-            right = vectors.T[squares > SINGULAR]
-        else:
-            triangle = np.linalg.qr((values * np.sqrt(loss.shares)).T, mode="r")
-            _, roots, right = np.linalg.svd(triangle / lengths, full_matrices=False)
-            kept = roots > _DEPENDENT * roots[0]
-            roots = roots[kept]
-            right = right[kept]
-        into = roots[:, None] * right
-        back = right.T / roots
-    weights = back / lengths[:, None]
-    is_large = is_conditioned and columns.count * len(loss.shares) > CHUNK  # Spare it a copy.
-    columns = _Combined(columns, weights) if is_large else _combined(columns, weights)
-    if loss.ignores_constants and columns.count:
-        hessian = loss.hessian(-loss.offset[None])
-        gram = hessian.gram(columns)
-        least = SINGULAR * hessian.diagonal.sum()
-        if cholesky(gram, least) is None:
-            curvatures, vectors = np.linalg.eigh(gram)
-            seen = vectors[:, curvatures > least]
-            into = seen.T @ into
-            columns = _combined(columns, seen)
-            back = np.linalg.pinv(into, _DEPENDENT)
-            back[np.linalg.norm(into, axis=0) < _UNSEEN] = 0.0
-    return _Basis(columns, lengths, into, back)
-
-
-def _newton(hessian: Matrix, gradient: Vector) -> tuple[Matrix, Vector, Vector, bool]:
-    """Return R and z of the model ‖R·step − z‖², its minimiser, and whether R is well resolved."""
-    root = cholesky(hessian, SINGULAR * max(np.diagonal(hessian).max(), 1.0))
-    if root is not None:
-        pull = lapack.dtrtrs(root, -gradient, trans=1)[0]
-        return root, pull, lapack.dtrtrs(root, pull)[0], True
-    curvatures, vectors = np.linalg.eigh(hessian)
-    roots = np.sqrt(np.maximum(curvatures, max(_FLATTEST * curvatures[-1], 1e-100)))
-    pull = -(gradient @ vectors) / roots
-    return (vectors * roots).T, pull, vectors @ (pull / roots), False
-
-
-def _null_start(loss: Loss, basis: _Basis) -> Matrix:
-    """Return the coefficients nearest to the null fit, or zeros if those fit better."""
-    zeros = np.zeros((len(basis.back), loss.width))
+def null_start(loss: Loss, columns: Columns) -> Matrix:
+    """Return orthonormal columns' coefficients nearest to the null fit, or zeros if better."""
     with contextlib.suppress(ValueError):  # Infinite intercepts are left for the steps to find.
-        coef = basis.columns.transposed_times(loss.null_intercept()[:, None] * loss.shares)
-        eta = basis.columns.times(coef)
+        coef = columns.transposed_times(loss.null_intercept()[:, None] * loss.shares)
+        eta = columns.times(coef)
         if np.less(*loss.gradients(np.stack([eta, 0 * eta]))[1]):
-            return basis.back @ coef.T
-    return zeros
+            return coef.T
+    return np.zeros((columns.count, loss.width))
 
 
-class _Descent(NamedTuple):
+def evaluate(loss: Loss, eta: Matrix) -> tuple[Matrix, float]:
+    """Return a loss's gradient and value at one predictor."""
+    gradients, values = loss.gradients(eta[None])
+    return gradients[0], float(values[0])
+
+
+class Information(NamedTuple):
+    """A Hessian as RᵀR, with its eigenvalues raised to a floor."""
+
+    root: Matrix
+    whitener: Matrix  # The inverse of R.
+    flat: Matrix  # The eigenvectors that were raised, in columns.
+    is_resolved: bool  # Whether it is far from singular.
+
+    @classmethod
+    def of(cls, hessian: Matrix, floor: float = 0.0) -> Self:
+        """Factorise a Hessian."""
+        root = cholesky(hessian, max(floor, SINGULAR * max(np.diagonal(hessian).max(), 1.0)))
+        if root is not None:
+            return cls(root, lapack.dtrtri(root)[0], hessian[:, :0], True)
+        curvatures, vectors = np.linalg.eigh(hessian)
+        floor = max(floor, _FLATTEST * curvatures[-1], 1e-100)
+        roots = np.sqrt(np.maximum(curvatures, floor))
+        return cls((vectors * roots).T, vectors / roots, vectors[:, curvatures < floor], False)
+
+
+class Reached(NamedTuple):
+    """Where the steps ended."""
+
     coef: Matrix
     loss: float
     is_finite: bool
     is_certain: bool
 
 
-def _descend(
-    loss: Loss, basis: _Basis, coef: Matrix, signs: Matrix | None, to_limit: bool
-) -> _Descent:
-    columns = basis.columns
-    back = basis.back
-    coef = back @ (basis.into @ coef) if signs is None else np.where(signs * coef < 0, 0.0, coef)
-    eta = columns.times((basis.into @ coef).T)
-    gradient, value = _evaluate(loss, eta)
+class _Bounds(NamedTuple):
+    """Signs for the coefficients of columns that are not the orthonormal ones."""
+
+    signs: Matrix
+    into: Matrix
+
+
+def descend(
+    loss: Loss,
+    columns: Columns,
+    coef: Matrix,
+    *,
+    bounds: _Bounds | None = None,
+    to_limit: bool = True,
+    firth: bool = False,
+    held: Matrix | None = None,
+    enough: float = 0.0,
+    information: Information | None = None,
+) -> Reached:
+    """Minimise a loss on orthonormal columns, from a start with a row for each.
+
+    ``firth`` adds Firth's penalty, and the products of the flat coefficients with the rows of
+    ``held`` stay as they are. With ``enough`` only the loss is wanted, to within that: separation
+    is not looked for, and a Hessian, at first ``information``, is kept while it serves. So a fit
+    near a known one costs a few gradients.
+    """
+    objective = partial(with_firths_penalty, loss, columns) if firth else partial(evaluate, loss)
+    eta = columns.times((coef if bounds is None else bounds.into @ coef).T)
+    gradient, value = objective(eta)
     first_value = value
     is_separated = False
     idle = 0
+    fall = np.inf
+    stretch = 1.0
     for count in range(_MOST_STEPS):
         slopes = columns.transposed_times(gradient).T.ravel()
-        root, pull, move, is_resolved = _newton(loss.hessian(eta).gram(columns), slopes)
-        if signs is None:
-            move = move.reshape(-1, loss.width)
-            step = back @ move
+        pull = None if information is None or not enough else _pull(information, slopes, held)
+        if information is None or pull is None or pull @ pull / 2 > _STALE * fall:
+            information = Information.of(loss.hessian(eta).gram(columns))
+            pull = _pull(information, slopes, held)
+        fall = float(pull @ pull / 2)  # What a whole step promises.
+        if bounds is None:
+            step = move = stretch * (information.whitener @ pull).reshape(-1, loss.width)
         else:
-            model = root @ np.kron(basis.into, np.eye(loss.width))
-            step = _bounded_step(model, pull, coef, signs)
-            move = basis.into @ step
+            model = information.root @ np.kron(bounds.into, np.eye(loss.width))
+            step = _bounded_step(model, pull, coef, bounds.signs)
+            move = bounds.into @ step
+        if fall < enough:
+            return Reached(coef + step, value - fall, True, True)
         change = columns.times(move.T)
         reach = np.abs(change).max()
         size = np.abs(eta).max()
         if count == 1 if loss.is_quadratic else reach < _SETTLED * max(1.0, 1e-3 * size):
-            value = _evaluate(loss, eta + change)[1]
-            return _Descent(coef + step, value, not is_separated, is_separated or is_resolved)
-        if not (is_separated or loss.is_quadratic):
-            may_go_on = signs is None or (signs * step).min() >= -_UNRESISTED * np.abs(step).max()
+            value = objective(eta + change)[1]
+            is_certain = is_separated or information.is_resolved
+            return Reached(coef + step, value, not is_separated, is_certain)
+        if not (is_separated or loss.is_quadratic or enough):
+            against = 0.0 if bounds is None else -(bounds.signs * step).min()
+            may_go_on = against <= _UNRESISTED * np.abs(step).max()
             is_separated = (may_go_on and _recedes(loss, change)) or _recedes(loss, eta)
         length = 1.0 if loss.is_quadratic else min(1.0, max(_LONGEST_STEP, size) / reach)
         # A partial likelihood is a difference of terms as large as η, and has their rounding.
-        rounding = 1e-13 * (value + first_value) + 1e-16 * size * loss.ignores_constants
+        rounding = 1e-13 * (abs(value) + abs(first_value)) + 1e-16 * size * loss.ignores_constants
         slack = np.inf if loss.is_quadratic else rounding
-        while (trial := _evaluate(loss, eta + length * change))[1] > value + slack:
+        while (trial := objective(eta + length * change))[1] > value + slack:
             if (length := length / 2) * reach < _SETTLED**2:
                 break
+        if enough:  # The Hessian is not exact, so learn its scale (Barzilai and Borwein, 1988).
+            ratio = np.vdot(trial[0] - gradient, change) / (2 * fall * length * stretch**2)
+            stretch = 1 / np.clip(ratio, 1 / _STRETCH, _STRETCH)
         idle = idle + 1 if value - trial[1] <= slack else 0
         coef = coef + length * step
         eta = eta + length * change
@@ -228,12 +197,16 @@ def _descend(
         if idle > (0 if is_separated else 20) or (is_separated and not to_limit):
             break
     # Without a proof either way: rounding leaves short steps, and separation steps of about 1.
-    return _Descent(coef, value, bool(reach < 0.01 and not is_separated), is_separated)
+    return Reached(coef, value, bool(reach < 0.01 and not is_separated), is_separated)
 
 
-def _evaluate(loss: Loss, eta: Matrix) -> tuple[Matrix, float]:
-    gradients, values = loss.gradients(eta[None])
-    return gradients[0], float(values[0])
+def _pull(information: Information, slopes: Vector, held: Matrix | None) -> Vector:
+    """Return R times the Newton step."""
+    pull = -slopes @ information.whitener
+    if held is None:
+        return pull
+    barred = np.linalg.qr((held @ information.whitener).T)[0]
+    return pull - barred @ (pull @ barred)
 
 
 def _recedes(loss: Loss, direction: Matrix) -> bool:
@@ -249,7 +222,7 @@ def _bounded_step(model: Matrix, pull: Vector, coef: Matrix, signs: Matrix) -> M
     high = np.where(signs < 0, -coef, np.inf)
     size = np.linalg.norm(pull) or 1.0  # The solver's tolerances are absolute.
     lengths = np.linalg.norm(model, axis=0)
-    lengths = np.where(lengths > _DEPENDENT * lengths.max(), lengths, lengths.max())
+    lengths = np.where(lengths > DEPENDENT * lengths.max(), lengths, lengths.max())
     model = model / lengths
     pull = pull / size
     scale = lengths / size

@@ -24,6 +24,7 @@ class LogLinkFamily(Family):
 
     link_name = "log mean"
     ratio = "mean ratio"
+    scored_as = "amounts"
 
     def loss(
         self,
@@ -71,6 +72,7 @@ def _check_offset(y: Vector, shares: Vector, offset: Vector) -> None:
 class LogLinkLoss(RowLoss):
     """A loss in which each row's mean is exp(η)."""
 
+    takes_firth = True  # Only whole counts get it: any other response has a dispersion.
     response_unit = 1.0  # What the response was divided by.
 
     def __init__(
@@ -119,4 +121,4 @@ class LogLinkLoss(RowLoss):
 
     @property
     def events(self) -> float:
-        return float(np.count_nonzero(self.y))
+        return float(self.y.sum() if self.is_counted else np.count_nonzero(self.y))

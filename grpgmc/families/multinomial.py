@@ -16,7 +16,17 @@ from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.compiling import gradient_kernel
 from grpgmc.errors import listed
-from grpgmc.families.base import Classes, Columns, Family, Hessian, Loss, Response, ResponseColumns
+from grpgmc.families.base import (
+    Classes,
+    Columns,
+    Family,
+    Hessian,
+    Loss,
+    Refit,
+    RefitModels,
+    Response,
+    ResponseColumns,
+)
 from grpgmc.families.kernels import exp, exps
 from grpgmc.families.reading import classes_of, codes_among, counted, described, only_column
 from grpgmc.families.rowwise import SHARES, RowLoss, Y
@@ -36,6 +46,7 @@ class Multinomial(Family):
     title = "multinomial"
     link_name = "centred log probability"
     metrics = ("deviance", "mae", "error", "brier")
+    scored_as = "classes"
     has_classes = True
 
     def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:
@@ -82,6 +93,9 @@ class Multinomial(Family):
                 "family='multinomial' takes no offset: added to every class, it would cancel."
             )
         return _Softmax(y, weights)
+
+    def refit(self, models: RefitModels) -> Refit:
+        return models.multinomial()
 
     def mean(self, eta: Matrix) -> Matrix:
         return softmax(eta, axis=-1)
@@ -137,6 +151,7 @@ class _Softmax(RowLoss):
 
     kernel = _gradient
     has_scratch = True
+    takes_firth = True
 
     def __init__(self, y: Matrix, weights: Vector | None) -> None:
         rows, count = y.shape
@@ -160,7 +175,7 @@ class _Softmax(RowLoss):
     def row_losses(self, eta: Matrix, metric: str) -> Matrix:
         if metric == "error":  # Classes that tie share the guess, so their order plays no part.
             links = self.outputs.T @ eta
-            guessed = links >= links.max(axis=1, keepdims=True) - 1e-9
+            guessed = (links >= links.max(axis=1, keepdims=True) - 1e-9).astype(float)
             return 1 - self._own(guessed) / guessed.sum(axis=1)
         if metric == "brier":
             return (self.residuals(eta) ** 2).sum(axis=1)

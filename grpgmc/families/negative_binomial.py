@@ -11,7 +11,15 @@ from scipy.special import betaln, expit, xlog1py, xlogy
 from grpgmc import checks
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import gradient_kernel
-from grpgmc.families.base import Family, Loss, Response, ResponseColumns
+from grpgmc.families.base import (
+    Family,
+    Loss,
+    Refit,
+    RefitModels,
+    Response,
+    ResponseColumns,
+    Trusted,
+)
 from grpgmc.families.kernels import exp, log1p_of_share
 from grpgmc.families.log_link import LOG_Y, LogLinkFamily, LogLinkLoss
 from grpgmc.families.poisson import Poisson
@@ -65,6 +73,14 @@ class NegativeBinomial(LogLinkFamily):
 
     def has_dispersion(self, trials: bool) -> bool:
         return False
+
+    def trusted(self, trials: bool) -> Trusted:
+        """The shape is only a guess at the variance, so the counts may still be overdispersed."""
+        return "quasi-likelihood"
+
+    def refit(self, models: RefitModels) -> Refit:
+        assert self.shape is not None
+        return models.log_linear("NegativeBinomial", alpha=1 / self.shape)
 
     def pilot(self) -> Family | None:
         return Poisson() if self.shape is None else None
@@ -125,6 +141,7 @@ class _NegativeBinomialLoss(LogLinkLoss):
         self, y: Vector, weights: Vector | None, offset: Vector | None, shape: float
     ) -> None:
         self._shape = shape
+        self.is_counted = bool(np.all(y == np.floor(y)))
         saturated = shape * np.log1p(y / shape) - xlogy(y, y / (y + shape))
         super().__init__(y, weights, offset, saturated, np.full(len(y), shape))
 

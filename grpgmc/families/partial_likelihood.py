@@ -141,6 +141,13 @@ class RiskSetHessian(Hessian):
         _average(self.data, self.parts, nodes)
         return nodes
 
+    def expected_with(self, denominators: Indices, factors: Vector) -> Vector:
+        """Return each row's expected events, with those of each denominator times a factor."""
+        nodes = np.zeros((len(self.parts), 1))
+        nodes[denominators, 0] = factors
+        _hand_back(self.data, self.parts, nodes, len(self.expected))
+        return nodes[: len(self.expected), 0]
+
     def times(self, directions: Matrix) -> Matrix:
         out = directions * self.expected
         step = self._block

@@ -7,7 +7,7 @@ from scipy.special import gammaln, xlogy
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import gradient_kernel
-from grpgmc.families.base import Loss, Response, ResponseColumns
+from grpgmc.families.base import Loss, Refit, RefitModels, Response, ResponseColumns
 from grpgmc.families.kernels import exp, exps
 from grpgmc.families.log_link import LOG_Y, LogLinkFamily, LogLinkLoss
 from grpgmc.families.reading import not_negative
@@ -25,6 +25,9 @@ class Poisson(LogLinkFamily):
 
     def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:
         return Response(not_negative(columns, name, self.name, "counts"), weights)
+
+    def refit(self, models: RefitModels) -> Refit:
+        return models.log_linear("Poisson")
 
     def _loss(self, y: Vector, weights: Vector | None, offset: Vector | None) -> Loss:
         loss = PoissonLoss(y, weights, offset)

@@ -8,7 +8,7 @@ from scipy.special import log_wright_bessel
 from grpgmc import checks
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import gradient_kernel
-from grpgmc.families.base import Loss, Response, ResponseColumns
+from grpgmc.families.base import Loss, Refit, RefitModels, Response, ResponseColumns
 from grpgmc.families.gamma import Gamma, GammaLoss
 from grpgmc.families.kernels import exp, exps
 from grpgmc.families.log_link import LOG_Y, LogLinkFamily, LogLinkLoss
@@ -43,6 +43,9 @@ class Tweedie(LogLinkFamily):
     def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:
         y = not_negative(columns, name, self.name, "amounts")
         return Gamma().read(columns, name, weights) if self.power == 2 else Response(y, weights)
+
+    def refit(self, models: RefitModels) -> Refit:
+        return models.log_linear("Tweedie", var_power=self.power)
 
     def _loss(self, y: Vector, weights: Vector | None, offset: Vector | None) -> Loss:
         """The response is fitted in units of its mean, so that λ does not depend on its own."""

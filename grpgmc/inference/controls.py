@@ -1,18 +1,27 @@
 """The columns that a group is adjusted for, when it is tested."""
 
 from collections.abc import Hashable
+from functools import partial
 
-from grpgmc.arrays import Indices, Mask, Matrix
-from grpgmc.inference.basis import Sample
+import numpy as np
+
+from grpgmc.arrays import Indices, Mask, Matrix, Vector
+from grpgmc.design import Design
+from grpgmc.families.base import Loss
+from grpgmc.families.likelihood import evaluate
 from grpgmc.inference.forward import ForwardSearch, Membership
+from grpgmc.inference.submodel import centring
 from grpgmc.matrix.rows import dense
 from grpgmc.record import Record
 
 _ROWS_PER_CONTROL = 3  # Each forward search stops there, to leave the test some rows.
+_FLATTEST = 1e-12  # Of the largest curvature. It keeps every row's working response finite.
 
 
 class Controls:
-    """All other terms, but for the interactions that contain a tested one."""
+    """All other terms."""
+
+    description = "with all other terms as controls"
 
     def __init__(self, record: Record, members: Membership, usable: Mask) -> None:
         self._layout = record.layout
@@ -24,20 +33,22 @@ class Controls:
         # The other groups in each group's fit, where that is not all of them.
         self.used: dict[Hashable, tuple[Hashable, ...]] = {}
 
-    def columns(self, group: int) -> Indices:
-        """Return the columns of a group and of its controls."""
+    def for_test(self, group: int) -> Indices:
+        """Return the columns of a group and its controls, less the interactions that contain it."""
+        return self._allowed(group).nonzero()[0]
+
+    def for_estimates(self, groups: Indices) -> Indices:
+        """Return the columns of the one model in which some groups' effects are estimated."""
+        return self._usable.nonzero()[0]
+
+    def _allowed(self, group: int) -> Mask:
         tested = self._members[group]
         allowed = self._usable.copy()
         terms = {self._layout.terms[i] for i in tested.tolist()}
         for term, parents in self._layout.parents.items():
             if not terms.isdisjoint(parents):
                 allowed[self._by_term.get(term, [])] = False
-        allowed[tested] = False
-        chosen = self._choose(group, allowed)
-        chosen[tested] = True
-        return chosen.nonzero()[0]
-
-    def _choose(self, group: int, allowed: Mask) -> Mask:
+        allowed[tested] = True
         return allowed
 
 
@@ -46,39 +57,96 @@ class DoubleSelection(Controls):
 
     This follows Belloni, Chernozhukov and Hansen (2014). The first kind are sought among the
     selected groups, but are not all of them: the noise that cross-validation lets in was chosen
-    for fitting the residuals, and as a control it would make every test too bold.
+    for fitting the residuals, and as a control it would make every test too bold. The second kind
+    are sought on the rows as the fit's curvature weights them, and also as they were given,
+    because with few events that weighting leaves too few rows to find a confounder.
     """
+
+    description = "for the selected groups only, with controls by double selection"
 
     def __init__(
         self,
         record: Record,
         members: Membership,
         usable: Mask,
-        sample: Sample,
-        response: Matrix,
+        design: Design,
+        loss: Loss,
         units: int,
     ) -> None:
         super().__init__(record, members, usable)
         self._grouping = grouping = record.grouping
-        self._X = sample.X
+        self._X = design.X
         self._most = units // _ROWS_PER_CONTROL
-        self._search = ForwardSearch(sample, members, max(int(grouping.penalised.sum()), 1))
+        self._selected = grouping.covered(record.selected())
+        self._found = dict[int, Mask]()
+        search = partial(
+            ForwardSearch,
+            design.X,
+            strata=centring(design, loss),
+            membership=members,
+            count=max(int(grouping.penalised.sum()), 1),
+        )
+        shares, response = _working(record, design, loss)
+        self._searches = [search(shares)]
+        if not loss.is_quadratic:
+            self._searches.append(search(loss.shares))
         self._always = grouping.covered(grouping.unpenalized)
-        selected = grouping.covered(record.selected())
         free = self._always.nonzero()[0]
+        candidates = self._selected & ~self._always
         most = len(response) // _ROWS_PER_CONTROL
-        self._always[self._search.predictors(response, selected & ~self._always, free, most)] = True
+        self._always[self._searches[0].predictors(response, candidates, free, most)] = True
 
-    def _choose(self, group: int, allowed: Mask) -> Mask:
-        tested = self._members[group]
-        chosen = self._always & allowed
-        target = dense(self._X[:, tested])
-        chosen[self._search.predictors(target, allowed, tested[:0], self._most)] = True
-        chosen[tested] = True
-        for term, parents in self._layout.parents.items():
-            if chosen[self._by_term.get(term, [])].any():
-                chosen[[i for parent in parents for i in self._by_term.get(parent, [])]] = True
+    def for_test(self, group: int) -> Indices:
+        return self._noted(np.array([group]), self._chosen(group))
+
+    def for_estimates(self, groups: Indices) -> Indices:
+        """Groups that selected interactions join share a model, with the controls of them all."""
+        members = self._members
+        joined = np.zeros(len(self._usable), dtype=bool)
+        joined[members.columns[np.isin(members.groups, groups)]] = True
+        interactions = [
+            [i for term in (interaction, *parents) for i in self._by_term.get(term, [])]
+            for interaction, parents in self._layout.parents.items()
+            if self._selected[self._by_term.get(interaction, [])].any()
+        ]
+        while reached := [it for it in interactions if joined[it].any() and not joined[it].all()]:
+            joined[np.concatenate(reached)] = True
+        linked = np.union1d(groups, members.within(joined & self._selected))
+        chosen = self._always & (len(linked) == 0)  # A row against itself needs some model too.
+        for group in linked.tolist():
+            chosen |= self._chosen(group)
+        return self._noted(groups, chosen)
+
+    def _chosen(self, group: int) -> Mask:
+        if group not in self._found:
+            tested = self._members[group]
+            allowed = self._allowed(group)
+            others = allowed.copy()
+            others[tested] = False
+            chosen = self._always & allowed
+            chosen[tested] = True
+            target = dense(self._X[:, tested])
+            for search in self._searches:
+                chosen[search.predictors(target, others, tested[:0], self._most)] = True
+            for term, parents in self._layout.parents.items():
+                if chosen[self._by_term.get(term, [])].any():
+                    chosen[[i for parent in parents for i in self._by_term.get(parent, [])]] = True
+            self._found[group] = chosen & allowed
+        return self._found[group]
+
+    def _noted(self, groups: Indices, columns: Mask) -> Indices:
         labels = self._grouping.labels
-        others = self._members.within(chosen)
-        self.used[labels[group]] = tuple(labels[j] for j in others if j != group)
-        return chosen & allowed
+        present = self._members.within(columns)
+        for group in groups:
+            self.used[labels[group]] = tuple(labels[j] for j in present if j != group)
+        return columns.nonzero()[0]
+
+
+def _working(record: Record, design: Design, loss: Loss) -> tuple[Vector, Matrix]:
+    """Return the weights and response of the least-squares problem at the penalised fit."""
+    point = record.chosen()
+    link = design.X[:, point.columns] @ point.coef[0] + point.intercept[0]
+    eta = np.linalg.pinv(loss.outputs).T @ link.reshape(len(link), -1).T
+    curvature = loss.hessian(eta).diagonal.mean(axis=0)
+    curvature = np.maximum(curvature, _FLATTEST * curvature.max())
+    return curvature / curvature.sum(), (eta - evaluate(loss, eta)[0] / curvature).T

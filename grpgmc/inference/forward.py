@@ -1,11 +1,13 @@
 """Forward steps over groups, to find those that predict a response or some other columns."""
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
-from grpgmc.arrays import Indices, Mask, Matrix
+from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.grouping import Grouping
-from grpgmc.inference.basis import Sample
+from grpgmc.inference.submodel import less_means, means_within
+from grpgmc.matrix.dense import CHUNK
+from grpgmc.matrix.rows import dense
 
 # A step takes a group if its p-value is below this over the number of groups. So a search takes
 # half a needless control on average; a stricter one would miss more confounders.
@@ -38,18 +40,25 @@ class Membership:
 class ForwardSearch:
     """Forward steps on weighted rows. Each group taken costs one product with X."""
 
-    def __init__(self, sample: Sample, membership: Membership, count: int) -> None:
-        self._sample = sample
+    def __init__(
+        self,
+        X: Matrix | sparse.csc_array,
+        shares: Vector,
+        strata: Indices | None,
+        membership: Membership,
+        count: int,
+    ) -> None:
+        """The rows' ``shares`` add up to 1. Columns are centred within ``strata``, if given."""
+        self._X = X
+        self._shares = shares
+        self._strata = strata
         self._membership = membership
         self._count = count
-        self._roots = np.sqrt(sample.shares)[:, None]
-        X = sample.X
-        shares = sample.shares
-        self._means = sample.means(X)
+        self._roots = np.sqrt(shares)[:, None]
+        self._means = means_within(X, shares, strata)
         if isinstance(X, np.ndarray):
-            runs = sample.runs(X.shape[1], least=1)
-            parts = (shares[run] @ sample.centred(X, self._means, run) ** 2 for run in runs)
-            self._variances = sum(parts, np.zeros(X.shape[1]))
+            runs = np.array_split(np.arange(X.shape[1]), 1 + X.size // CHUNK)
+            self._variances = np.concatenate([shares @ self._centred(run) ** 2 for run in runs])
         else:
             self._variances = shares @ X.power(2) - self._means[0] ** 2
         # The rows that count, where their weights differ (Kish).
@@ -59,10 +68,10 @@ class ForwardSearch:
         """Return up to ``most`` allowed columns that predict a target, beyond some given ones."""
         members = self._membership
         allowed = allowed.copy()
-        sample = self._sample
         taken = np.empty(0, np.int64)
         basis = self._beyond(np.empty((len(target), 0)), given)
-        target = sample.centred(target, sample.means(target)) * self._roots
+        means = means_within(target, self._shares, self._strata)
+        target = less_means(target, means, self._strata) * self._roots
         target /= np.maximum(np.linalg.norm(target, axis=0), 1e-300)
         target = _orthonormal(target - basis @ (basis.T @ target))[0]
         products, explained = np.hsplit(self._products(np.c_[target, basis]), [target.shape[1]])
@@ -108,13 +117,15 @@ class ForwardSearch:
 
     def _products(self, values: Matrix) -> Matrix:
         """Return every weighted column's product with some centred ones."""
-        return ((values * self._roots).T @ self._sample.X).T
+        return ((values * self._roots).T @ self._X).T
+
+    def _centred(self, columns: Indices) -> Matrix:
+        return less_means(dense(self._X[:, columns]), self._means[:, columns], self._strata)
 
     def _beyond(self, basis: Matrix, columns: Indices) -> Matrix:
         """Return orthonormal columns for what some of X's add to a basis."""
-        sample = self._sample
         columns = columns[self._variances[columns] > 0]
-        values = sample.centred(sample.X[:, columns], self._means[:, columns]) * self._roots
+        values = self._centred(columns) * self._roots
         values /= np.sqrt(self._variances[columns])
         return _orthonormal(values - basis @ (basis.T @ values))[0]
 

@@ -1,212 +1,177 @@
 """The unpenalised fit on the selected terms, by statsmodels."""
 
 import warnings
-from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import statsmodels.api as sm
-from statsmodels.duration.hazard_regression import PHRegResults
-from statsmodels.tools import sm_exceptions
+from scipy import linalg
 
-from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix
-from grpgmc.design import Design
+from grpgmc.design import Design, row_values
 from grpgmc.errors import listed, warn
-from grpgmc.families.base import Loss
+from grpgmc.families.base import Refit
 from grpgmc.families.likelihood import maximise
-from grpgmc.inference.basis import Basis
-from grpgmc.inference.study import FEWEST_ROW_GROUPS, has_relative_weights, sample_of
-from grpgmc.inference.weighted import WeightedLikelihood
+from grpgmc.inference.study import FEWEST_ROW_GROUPS, has_relative_weights
+from grpgmc.inference.submodel import Submodel, centring, less_means, means_within
+from grpgmc.inputs.columns import RowValues
+from grpgmc.matrix.dense import DenseColumns
 from grpgmc.matrix.rows import check_size, dense
 from grpgmc.record import Record
 
-_LOG = sm.families.links.Log
-_GLM_FAMILIES: dict[str, Callable[[Any], Any]] = {
-    "gaussian": lambda family: sm.families.Gaussian(),
-    "binomial": lambda family: sm.families.Binomial(),
-    "poisson": lambda family: sm.families.Poisson(),
-    "gamma": lambda family: sm.families.Gamma(_LOG()),
-    "tweedie": lambda family: sm.families.Tweedie(_LOG(), family.power),
-    "negative_binomial": lambda family: sm.families.NegativeBinomial(alpha=1 / family.shape),
-}
+if TYPE_CHECKING:
+    from grpgmc.families.refitting import FitOptions
 
 
-def refit(record: Record, design: Design, **options: Any) -> Any:
+def selected_submodel(record: Record, design: Design, what: str) -> Submodel:
+    """Return the columns in the model, or say why they have no unpenalised fit."""
+    columns = (record.grouping.covered(record.in_model()) & (record.spread > 0)).nonzero()[0]
+    check_size(len(columns), len(columns))
+    submodel = Submodel(design.checked(), design.loss(record.family, standardize=False), columns)
+    rows = len(design.y)
+    if submodel.count == 0:
+        raise ValueError(
+            f"No term is selected and there is no intercept, so {what} has nothing to fit."
+        )
+    if submodel.count + submodel.loss.ignores_constants >= rows:
+        raise ValueError(
+            f"The {len(columns):,} selected columns reproduce all {rows:,} rows exactly, so {what} "
+            'has no residual to judge them by. Choose a larger λ, as in fit.at("cv_1se").'
+        )
+    return submodel
+
+
+def refit(record: Record, design: Design, **options: Any) -> Refit:
     """Return statsmodels' fit on those columns in the model that can be estimated.
 
     Several responses give a dict of fits. ``options`` go to the model's ``fit``.
     """
-    design = design.checked()
-    family = record.family
+    from statsmodels.tools.sm_exceptions import PerfectSeparationWarning  # It is slow to import.
+
+    from grpgmc.families.refitting import Statsmodels
+
     layout = record.layout
-    basis = _basis(record, design)
-    X = _frame(record, design, basis)
-    options = _with_row_groups(design, options)
-    if family.is_quadratic:
-        if not layout.outputs:
-            return _least_squares(record, design, X, layout.response, design.y, options)
-        named = zip(layout.outputs, design.y.T, strict=True)
-        return {name: _least_squares(record, design, X, name, y, options) for name, y in named}
-    loss = design.loss(record.family, standardize=False)
-    found = maximise(loss, basis.values, to_limit=False)
-    if found.is_finite:
-        start = basis.coefficients(found.coef) @ loss.outputs
-    else:
-        start = None
-        warn(
-            "The selected terms separate the data, so the refit has no finite coefficients, and "
-            "its numbers mean nothing. Merge rare levels, or keep the penalised fit."
-        )
+    submodel = selected_submodel(record, design, "refit")
+    loss = submodel.loss
+    X = _frame(record, design, submodel)
+    working, back = _conditioned(X.to_numpy(), design, submodel)
+    options = _with_rows_matched(design, options)
+    if options.get("start_params") is not None:
+        start = np.reshape(options["start_params"], (len(back), -1), order="F")
+        options["start_params"] = linalg.solve_triangular(back, start).ravel(order="F")
+    best = None
+    if not (loss.is_quadratic and loss.width > 1):  # Its Hessian would be large, and is not needed.
+        found = maximise(loss, DenseColumns(working.T), to_limit=False)
+        best = found.coef if found.is_finite else None
+        if not found.is_finite:
+            warn(
+                "The selected terms separate the data, so some of the refit's coefficients are "
+                "infinite, and their numbers mean nothing. Merge rare levels, or use conf_int."
+            )
+    weights = design.weights if layout.trials else None
+    if has_relative_weights(design):
+        weights = loss.shares * len(X)
+    models = Statsmodels(
+        family=record.family,
+        loss=loss,
+        response=layout.response,
+        outputs=layout.outputs,
+        y=design.y,
+        weights=weights,
+        trials=layout.trials,
+        offset=design.offset,
+        strata=design.strata,
+        X=X,
+        working=pd.DataFrame(working, X.index, X.columns),
+        back=back,
+        best=best,
+        options=options,
+    )
     with warnings.catch_warnings(), np.errstate(over="ignore", invalid="ignore"):
-        warnings.simplefilter("ignore", sm_exceptions.PerfectSeparationWarning)  # Told above.
-        if family.name in _GLM_FAMILIES:
-            y = pd.Series(design.y, design.index, name=layout.response)
-            return _glm(record, design, X, y, start, options)
-        if start is not None:  # Each class is measured against the first.
-            start = (start[:, 1:] - start[:, :1] if layout.outputs else start).ravel(order="F")
-        options = {"start_params": start, **options}
-        if has_relative_weights(design):
-            return _weighted(record, design, X, loss, options)
-        if layout.outputs:
-            return _multinomial(record, design, X, options)
-        return _cox(record, design, X, loss, options)
+        warnings.simplefilter("ignore", PerfectSeparationWarning)  # Told above.
+        return record.family.refit(models)
 
 
-def _basis(record: Record, design: Design) -> Basis:
-    columns = (record.grouping.covered(record.in_model()) & (record.spread > 0)).nonzero()[0]
-    check_size(len(columns), len(columns))
-    basis = Basis.of(sample_of(record, design), columns)
-    rows = len(design.y)
-    if basis.count == 0:
-        raise ValueError("No term is selected and there is no intercept, so nothing can be refit.")
-    if basis.count >= rows:
-        raise ValueError(
-            f"The {len(columns):,} selected columns reproduce all {rows:,} rows exactly, so a "
-            'refit has no residual to judge them by. Choose a larger λ, as in fit.at("cv_1se").'
-        )
-    if not basis.own.all():
-        aliased = listed(str(record.layout.columns[i]) for i in columns[~basis.own])
+def _frame(record: Record, design: Design, submodel: Submodel) -> pd.DataFrame:
+    """Return the columns that are no combinations of earlier ones, after any intercept."""
+    own = submodel.coefficients(submodel.columns)[0]
+    names = np.array([str(record.layout.columns[i]) for i in submodel.columns], dtype=object)
+    if not own.all():
+        aliased = listed(names[~own])
         warn(f"The refit leaves out columns that are combinations of earlier ones: {aliased}.")
-    return basis
-
-
-def _frame(record: Record, design: Design, basis: Basis) -> pd.DataFrame:
-    columns = basis.columns[basis.own]
-    names = [str(record.layout.columns[i]) for i in columns]
-    X = pd.DataFrame(dense(design.X[:, columns]), design.index, names)
-    if basis.lead:
+    X = pd.DataFrame(dense(design.X[:, submodel.columns[own]]), design.index, list(names[own]))
+    if submodel.lead:
         X.insert(0, "Intercept", 1.0, allow_duplicates=True)
     return X
 
 
-def _with_row_groups(design: Design, options: dict[str, Any]) -> dict[str, Any]:
-    """Make the covariance cluster-robust, unless another is asked for."""
-    given = options.get("cov_kwds") or {}
-    clustered = options.get("cov_type", "cluster") == "cluster"
-    if design.row_groups is None or not clustered or "groups" in given:
-        return options
-    labels, groups = np.unique(design.row_groups, return_inverse=True)
-    if len(labels) < FEWEST_ROW_GROUPS:
-        warn(
-            f"The refit's standard errors rest on {len(labels)} row groups. With fewer than "
-            f"{FEWEST_ROW_GROUPS} they are too small."
-        )
-    return {"use_t": True, **options, "cov_type": "cluster", "cov_kwds": given | {"groups": groups}}
+def _conditioned(X: Matrix, design: Design, submodel: Submodel) -> tuple[Matrix, Matrix]:
+    """Return orthonormal columns for X, and the triangle from their coefficients to X's.
 
-
-def _least_squares(
-    record: Record, design: Design, X: pd.DataFrame, name: Any, y: Matrix, options: dict[str, Any]
-) -> Any:
-    response = pd.Series(y, design.index, name=name)
-    if design.offset is not None:  # Of statsmodels' models, only the GLM takes one.
-        return _glm(record, design, X, response, None, options)
-    weights = _weights(design)
-    model = sm.OLS(response, X) if weights is None else sm.WLS(response, X, weights)
-    # statsmodels' pseudo-inverse and rank lose columns that are in very different units.
-    model.df_model = X.shape[1] - model.k_constant
-    model.df_resid = len(X) - X.shape[1]
-    return model.fit(**{"method": "qr", **options})
-
-
-def _weights(design: Design) -> Matrix | None:
-    weights = design.weights
-    return weights if weights is None or design.layout.trials else weights / weights.mean()
-
-
-def _glm(
-    record: Record,
-    design: Design,
-    X: pd.DataFrame,
-    y: pd.Series,
-    start: Matrix | None,
-    options: dict[str, Any],
-) -> Any:
-    family = _GLM_FAMILIES[record.family.name](record.family)
-    model = sm.GLM(y, X, family, offset=design.offset, var_weights=_weights(design))
-    model.df_model = X.shape[1] - 1
-    model.df_resid = len(X) - X.shape[1]
-    defaults: dict[str, Any] = {"start_params": None if start is None else start[:, 0]}
-    if options.get("method", "IRLS").lower() == "irls":
-        defaults["wls_method"] = "qr"
-    estimated = record.family.is_quadratic or record.family.has_dispersion(record.layout.trials)
-    if estimated and "scale" not in options:
-        defaults |= {"scale": "X2", "use_t": True}
-    with warnings.catch_warnings():  # Its sandwich does treat the weights as R's does.
-        warnings.filterwarnings("ignore", "cov_type not fully supported with var_weights")
-        return model.fit(**defaults | options)
-
-
-def _multinomial(record: Record, design: Design, X: pd.DataFrame, options: dict[str, Any]) -> Any:
-    """Fit MNLogit, which measures each class against the first."""
-    classes = [str(label) for label in record.layout.outputs]
-    codes = design.y.argmax(axis=1)
-    y = pd.Series(pd.Categorical.from_codes(codes, classes), X.index, name=record.layout.response)
-    return sm.MNLogit(y, X).fit(**{"disp": False, **options})
-
-
-def _weighted(
-    record: Record, design: Design, X: pd.DataFrame, loss: Loss, options: dict[str, Any]
-) -> Any:
-    classes = [str(label) for label in record.layout.outputs]
-    y = design.y.argmax(axis=1) if classes else design.y[:, -2]
-    model = WeightedLikelihood(pd.Series(y, X.index, name=record.layout.response), X, loss, classes)
-    if options["start_params"] is None:
-        options = options | {"start_params": np.zeros(model.nparams)}
-    return model.fit(**{"method": "newton", "disp": False, **options})
-
-
-def _cox(
-    record: Record, design: Design, X: pd.DataFrame, loss: Loss, options: dict[str, Any]
-) -> Any:
-    """Fit PHReg, with a sandwich from our own score residuals, which allow for Efron's ties."""
-    options = {k: v for k, v in options.items() if k != "use_t"}
-    kinds = "nonrobust", "HC0", "cluster"
-    kind = checks.choice("cov_type", options.pop("cov_type", "nonrobust"), kinds)
-    groups = (options.pop("cov_kwds", None) or {}).get("groups")
-    if kind == "cluster" and groups is None:
-        raise ValueError('cov_type="cluster" needs row_groups, or cov_kwds={"groups": labels}.')
-    *entry, stop, event = design.y.T
-    model = sm.PHReg(
-        pd.Series(stop, X.index, name=record.layout.response),
-        X,
-        event,
-        # PHReg has a row at risk at its start too, and takes no negative start.
-        np.maximum(np.nextafter(entry[0], np.inf), 0.0) if entry else None,
-        design.strata,
-        design.offset,
-        record.family.ties,  # type: ignore[attr-defined]
+    The intercept stays a constant column, by which statsmodels knows it.
+    """
+    lead = submodel.lead
+    shares = submodel.loss.shares
+    strata = centring(design, submodel.loss)
+    means = means_within(X, shares, strata)
+    means[:, :lead] = 0.0
+    centred = less_means(X, means, strata)
+    back = linalg.inv(
+        np.linalg.qr(centred * np.sqrt(shares)[:, None], mode="r"), assume_a="upper triangular"
     )
-    fit = model.fit(**options)
-    if kind == "nonrobust":
-        return fit
-    model.groups = np.asarray(groups) if kind == "cluster" else np.arange(len(X))
-    return PHRegResults(model, fit.params, _cox_sandwich(X, loss, fit, model.groups))
+    working = centred @ back
+    back[:lead] -= means[0] @ back
+    return working, back
 
 
-def _cox_sandwich(X: pd.DataFrame, loss: Loss, fit: Any, groups: Indices) -> Matrix:
-    values = (X - X.mean()).to_numpy().T
-    scores = loss.total * loss.scores((fit.params @ values)[None], values[:, None, :])
-    influence = pd.DataFrame(scores.T).groupby(groups).sum().to_numpy() @ fit.cov_params()
-    return influence.T @ influence
+def _with_rows_matched(design: Design, options: FitOptions) -> dict[str, Any]:
+    """Give the covariance's labels to the rows used. With ``row_groups`` it is cluster-robust."""
+    options = dict(options)
+    given = dict(options.pop("cov_kwds", None) or {})
+    if "groups" in options:  # As PHReg takes them.
+        given["groups"] = options.pop("groups")
+    if "time" in given:
+        given["time"] = _matched(design, given["time"], "time")
+    if "groups" in given:
+        options.setdefault("cov_type", "cluster")
+        given["groups"] = _codes(design, given["groups"])
+    elif options.get("cov_type", "cluster") == "cluster" and design.row_groups is not None:
+        labels, given["groups"] = np.unique(design.row_groups, return_inverse=True)
+        options = {"use_t": True, "cov_type": "cluster", **options}
+        if len(labels) < FEWEST_ROW_GROUPS:
+            warn(
+                f"The refit's standard errors rest on {len(labels)} row groups. With fewer than "
+                f"{FEWEST_ROW_GROUPS} they are too small."
+            )
+    elif options.get("cov_type") == "cluster":
+        raise ValueError('cov_type="cluster" needs row_groups, or cov_kwds={"groups": labels}.')
+    return options | {"cov_kwds": given} if given else options
+
+
+def _codes(design: Design, groups: RowValues) -> Indices:
+    """Number the clusters of the rows used, in one way or in two."""
+    if isinstance(groups, pd.DataFrame):
+        groups = [column for _, column in groups.items()]
+    elif isinstance(groups, np.ndarray) and groups.ndim == 2:
+        groups = list(groups.T)
+    if isinstance(groups, list | tuple) and 0 < len(groups) <= 2 and np.ndim(groups[0]):
+        return np.column_stack([_codes(design, way) for way in groups]).squeeze()
+    return pd.factorize(_matched(design, groups, "groups"))[0]
+
+
+def _matched(design: Design, values: RowValues, name: str) -> np.ndarray:
+    """Return a value for each row used, by a Series' index or else by position."""
+    name = f"cov_kwds[{name!r}]"
+    if isinstance(values, pd.Series) and design.indexed:
+        is_as_given = len(values) == len(design.kept) and values.index[design.kept].equals(
+            design.index
+        )
+        if not (is_as_given or values.index.equals(design.index)):
+            is_unique = values.index.is_unique and design.index.is_unique
+            if not (is_unique and design.index.isin(values.index).all()):
+                raise ValueError(f"The index of {name} must hold each row used, once.")
+            values = values.loc[design.index]
+    if len(values) == len(design.y):
+        design = replace(design, kept=np.ones(len(design.y), dtype=bool))
+    return row_values(design, values, name)

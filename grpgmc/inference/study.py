@@ -1,38 +1,23 @@
-"""Which groups are tested, in which unpenalised fit, and by which test."""
+"""Which columns a fit's groups are judged among, and by which method."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import numpy as np
 
-from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.arrays import Indices
 from grpgmc.design import Design
-from grpgmc.families.log_link import LogLinkFamily
-from grpgmc.inference.basis import Basis, Sample
 from grpgmc.inference.controls import Controls, DoubleSelection
 from grpgmc.inference.forward import Membership
 from grpgmc.inference.sandwich import Jackknife, Sandwich
-from grpgmc.inference.unpenalised import LeastSquares, MaximumLikelihood, NoAnswer, Unpenalised
+from grpgmc.inference.submodel import Submodel
+from grpgmc.inference.unpenalised import FirthFit, Fit, LikelihoodFit, LinearFit, Method, NoAnswer
 from grpgmc.record import Record
 
-_ROWS_PER_COLUMN = 2  # Least squares on all terms: with fewer, double selection has more power.
-_EVENTS_PER_COLUMN = 10  # Maximum likelihood on all terms: with fewer, its χ² runs too large.
-_FEWEST_EVENTS_PER_COLUMN = 3  # After double selection. With fewer there is no test at all.
+_ROWS_PER_COLUMN = 2  # With fewer for all terms, double selection has more power.
+_FEW_EVENTS = 10  # For each column. With fewer, the plain likelihood ratio's χ² runs too large.
 FEWEST_ROW_GROUPS = 20  # With fewer, even the jackknife rejects too often.
 _MOST_COEFFICIENTS = 5000  # In one fit, which holds several square matrices of that side.
-_FLATTEST = 1e-12  # Of the largest curvature. It keeps every row's working response finite.
-
-
-def sample_of(record: Record, design: Design) -> Sample:
-    """Return a design's rows, centred where the model has a constant."""
-    rows = len(design.y)
-    intercept = record.layout.intercept
-    weights = np.ones(rows) if design.weights is None else design.weights
-    strata = design.strata
-    if strata is None and (intercept or not record.family.has_intercept):
-        strata = np.zeros(rows, np.int64)
-    return Sample(design.X, weights / weights.sum(), intercept, strata)
 
 
 def has_relative_weights(design: Design) -> bool:
@@ -50,134 +35,120 @@ class Study:
                 f"{what} has no valid answer for OSCAR or LME-OSCAR, which also choose from the "
                 'data which coefficients are equal. Use a group penalty, such as penalty="gmc".'
             )
-        design = design.checked()
-        family = record.family
-        grouping = record.grouping
         self.record = record
-        self.design = design
+        self.design = design.checked()
         self.selected = record.selected()
-        self.penalised = grouping.penalised
+        self.penalised = record.grouping.penalised
         self.loss = design.loss(record.family, standardize=False)
-        # A negative binomial's shape is a guess at the variance, so it gets a dispersion too.
-        quasi = family.has_dispersion(record.layout.trials) or isinstance(family, LogLinkFamily)
-        self.has_dispersion = quasi or family.is_quadratic
-        # Whether the model's own variance is in doubt, so that a sandwich must agree with it.
-        self.robust = has_relative_weights(design) or quasi
-        self.row_groups = None
-        self.units = len(design.y)
+        self._trusted = record.family.trusted(record.layout.trials)
+        self._is_unpenalised = record.chosen().lambdas[0] == 0
+        self._row_groups = None
+        self._units = len(design.y)
         if design.row_groups is not None:
-            labels, self.row_groups = np.unique(design.row_groups, return_inverse=True)
-            self.units = len(labels)
-        self._sample = sample_of(record, design)
-        self._usable = grouping.covered(~grouping.excluded)
-        self.members = Membership(grouping, self._usable)
-        self._whole = self._fit_to_all_terms()
-        self.controls = Controls(record, self.members, self._usable)
-        if not self.has_room and self.selected.any():
-            weights, response = self._working()
-            sample = replace(self._sample, shares=weights)
-            self.controls = DoubleSelection(
-                record, self.members, self._usable, sample, response, self.units
-            )
+            labels, self._row_groups = np.unique(design.row_groups, return_inverse=True)
+            self._units = len(labels)
+        elif self._trusted == "sandwich":
+            self._row_groups = np.arange(self._units)
+        self._usable = record.grouping.covered(~record.grouping.excluded)
+        self.members = Membership(record.grouping, self._usable)
+        self._whole = self._all_terms()
+        # Whether all terms are controls, so that selection plays no part.
+        self.has_room = self._is_unpenalised or self._whole is not None
+        self._used = list[tuple[str, str]]()  # The names of each method's tests and intervals.
 
-    @property
-    def has_room(self) -> bool:
-        """Whether all terms are controls, so that selection plays no part."""
-        return self._whole is not None
+    @cached_property
+    def controls(self) -> Controls:
+        """What chooses the columns of each fit."""
+        given = self.record, self.members, self._usable
+        if self.has_room:
+            return Controls(*given)
+        return DoubleSelection(*given, self.design, self.loss, self._units)
 
-    def method(self, name: str) -> str:
-        """Return the line that follows a method's name with its controls and assumptions."""
-        controls = "with all other terms as controls"
-        if not self.has_room:
-            controls = "for the selected groups only, with controls by double selection"
-        if self.record.layout.parents:
+    def answers[Answer](
+        self, plans: Mapping[int, Indices], ask: Callable[[Method, int], Answer]
+    ) -> dict[int, Answer | str]:
+        """Ask a question of the fit on each plan's columns. Text is the reason for no answer."""
+        alike = dict[bytes, list[int]]()
+        for key, columns in plans.items():
+            alike.setdefault(columns.tobytes(), []).append(key)
+        answers = dict[int, Answer | str]()
+        for keys in alike.values():
+            try:
+                method = self._method(self._submodel(plans[keys[0]]))
+            except NoAnswer as reason:
+                answers |= dict.fromkeys(keys, str(reason))
+                continue
+            self._used.append((method.tests_name, method.intervals_name))
+            for key in keys:
+                try:
+                    answers[key] = ask(method, key)
+                except NoAnswer as reason:
+                    answers[key] = str(reason)
+        return answers
+
+    def description(self, *, of_tests: bool) -> str:
+        """Name the methods that gave the answers, with their controls and assumptions."""
+        names = dict.fromkeys(tests if of_tests else intervals for tests, intervals in self._used)
+        name = "; or, by group: ".join(names) or ("Tests" if of_tests else "Intervals")
+        controls = self.controls.description
+        if of_tests and self.record.layout.parents:
             controls += " (but not a term's own interactions)"
-        if self.row_groups is not None:
-            assumed = "the model's form is right and row groups are independent"
-        elif self.record.family.is_quadratic and not self.robust:
-            assumed = "the model's form is right and rows are independent, with equal variance"
-        else:
-            assumed = "the model's form is right and rows are independent"
+        independent = "rows" if self.design.row_groups is None else "row groups"
+        assumed = f"the model's form is right and {independent} are independent"
+        if self.loss.is_quadratic and not self._doubts_the_rows:
+            assumed += ", with equal variance"
         opening = "Assumes that" if self.has_room else "Approximate: assumes that few terms matter,"
         return f"{name}, {controls}. {opening} {assumed}."
 
-    def answers[Answer](
-        self, groups: Indices, ask: Callable[[Unpenalised, Sandwich, Indices], Answer]
-    ) -> Iterator[tuple[int, Answer | str]]:
-        """Ask each group's fit about the group's columns. Text is the reason for no answer."""
-        key = None
-        fitted = None
-        plans = [(j, self.controls.columns(j)) for j in groups.tolist()]
-        for j, columns in sorted(plans, key=lambda plan: plan[1].tobytes()):  # Alike ones share.
-            try:
-                if self.row_groups is not None and self.units < FEWEST_ROW_GROUPS:
-                    raise NoAnswer(
-                        f"{self.units} row groups are too few; {FEWEST_ROW_GROUPS} are needed"
-                    )
-                if fitted is None or key != columns.tobytes():
-                    fitted = self._with_sandwich(self._fit_to(columns))
-                    key = columns.tobytes()
-                yield j, ask(*fitted, self.members[j])
-            except NoAnswer as reason:
-                yield j, str(reason)
+    @property
+    def _doubts_the_rows(self) -> bool:
+        """Whether the likelihood is not that of independent rows, each counted once."""
+        return self._row_groups is not None or has_relative_weights(self.design)
 
-    def _with_sandwich(self, fit: Unpenalised) -> tuple[Unpenalised, Sandwich]:
-        if not fit.basis.rank:
-            raise NoAnswer("it is constant")
-        return fit, Sandwich(fit) if self.row_groups is None else Jackknife(fit, self.row_groups)
-
-    def _fit_to_all_terms(self) -> Unpenalised | None:
-        """Return it if there is room for it, and it is finite."""
+    def _all_terms(self) -> Submodel | None:
+        """Return them, if there is room for them all."""
         columns = self._usable.nonzero()[0]
-        most = self.units / _ROWS_PER_COLUMN
-        if not self.record.family.is_quadratic:
-            most = min(most, self.loss.events / _EVENTS_PER_COLUMN)
+        most = min(self._units / _ROWS_PER_COLUMN, self.loss.events)
         # Aliases between groups can bring the rank down, but it is not worth a look beyond half.
-        if self.record.rank > 2 * most or self._coefficients(columns) > _MOST_COEFFICIENTS:
+        if self.record.rank > 2 * most or self._is_too_large(columns):
             return None
-        basis = Basis.of(self._sample, columns, self._responses)
-        try:
-            return self._fit(basis) if basis.rank <= most else None
-        except NoAnswer:
-            return None
+        whole = Submodel(self.design, self.loss, columns)
+        return whole if whole.rank <= most else None
 
-    def _coefficients(self, columns: Indices) -> int:
-        return len(columns) * (1 if self.record.family.is_quadratic else self.loss.width)
+    def _is_too_large(self, columns: Indices) -> bool:
+        width = 1 if self.loss.is_quadratic else self.loss.width
+        return len(columns) * width > _MOST_COEFFICIENTS
 
-    def _fit_to(self, columns: Indices) -> Unpenalised:
-        if self._whole is not None:
-            whole = self._whole.basis
-            same = len(columns) == len(whole.columns)
-            return self._whole if same else self._fit(whole.subset(columns))
-        if self._coefficients(columns) > _MOST_COEFFICIENTS:
+    def _submodel(self, columns: Indices) -> Submodel:
+        if self._whole is not None and len(columns) == len(self._whole.columns):
+            return self._whole
+        if self._is_too_large(columns):
             raise NoAnswer(f"its fit would have over {_MOST_COEFFICIENTS:,} coefficients")
-        basis = Basis.of(self._sample, columns, self._responses)
-        if self._responses is None and basis.rank * _FEWEST_EVENTS_PER_COLUMN > self.loss.events:
+        submodel = Submodel(self.design, self.loss, columns)
+        if not self.has_room and submodel.rank > self.loss.events:
             raise NoAnswer("too few events for its own and its controls' columns")
-        return self._fit(basis)
+        return submodel
 
-    def _fit(self, basis: Basis) -> Unpenalised:
-        if self._responses is None:
-            return MaximumLikelihood(basis, self.loss, self.has_dispersion)
-        return LeastSquares(basis, self.loss, self._sample.shares @ self._responses)
-
-    @cached_property
-    def _responses(self) -> Matrix | None:
-        """For least squares, a column per response, less the offset."""
-        if not self.record.family.is_quadratic:
-            return None
-        y = self.design.y.reshape(len(self.design.y), -1)
-        offset = self.design.offset
-        return y if offset is None else y - offset[:, None]
-
-    def _working(self) -> tuple[Vector, Matrix]:
-        """Return the weights and response of the least-squares problem at the penalised fit."""
-        if self._responses is not None:
-            return self._sample.shares, self._responses
-        point = self.record.chosen()
+    def _method(self, submodel: Submodel) -> Method:
+        """Choose the boldest method that holds its level. At λ = 0, choose as R would."""
+        if self._row_groups is not None and self._units < FEWEST_ROW_GROUPS:
+            units = "rows" if self.design.row_groups is None else "row groups"
+            raise NoAnswer(f"{self._units} {units} are too few; {FEWEST_ROW_GROUPS} are needed")
+        if not submodel.rank:
+            raise NoAnswer("it is constant")
         loss = self.loss
-        link = self.design.X[:, point.columns] @ point.coef[0] + point.intercept[0]
-        eta = np.linalg.pinv(loss.outputs).T @ link.reshape(len(link), -1).T
-        curvature = loss.hessian(eta).diagonal.mean(axis=0)
-        curvature = np.maximum(curvature, _FLATTEST * curvature.max())
-        return curvature / curvature.sum(), (eta - loss.gradients(eta[None])[0][0] / curvature).T
+        has_few_events = loss.events < _FEW_EVENTS * submodel.rank
+        wants_firth = loss.takes_firth and has_few_events and not self._is_unpenalised
+        if wants_firth and self._trusted == "likelihood" and not self._doubts_the_rows:
+            return FirthFit(submodel)
+        fit: Fit = LinearFit(submodel) if loss.is_quadratic else LikelihoodFit(submodel)
+        if self._row_groups is not None:
+            return Jackknife(fit, self._row_groups)
+        if isinstance(fit, LikelihoodFit) and self._trusted == "quasi-likelihood":
+            dispersion = loss.working_dispersion(fit.pearsons_dispersion(), fit.residual_df)
+            if dispersion == 1 and not self._doubts_the_rows:  # Whole counts, not overdispersed.
+                return FirthFit(submodel) if wants_firth else fit
+            fit.estimate_dispersion()
+            if not self._is_unpenalised:
+                return Sandwich(fit)
+        return Sandwich(fit) if self._doubts_the_rows else fit

@@ -22,7 +22,6 @@ _LARGEST_LOG = 230.0  # A ratio beyond 1e100 is off any axis.
 def plot_intervals(record: Record, table: pd.DataFrame, ax: Axes | None) -> Axes:
     """Draw each estimate with its interval, and write them out at the right."""
     method = table.attrs.get("method", "")
-    level = table.attrs.get("level")
     reasons = "; ".join(dict.fromkeys(table.attrs.get("reasons", {}).values()))
     why = [f"No valid interval: {reasons}."] * bool(reasons)
     if table["lower"].isna().all():
@@ -44,7 +43,7 @@ def plot_intervals(record: Record, table: pd.DataFrame, ax: Axes | None) -> Axes
     points = min(style.SMALL, style.size(ax)[1] / len(y) / 1.05)
     ax.set_yticks(y, [style.plain(name) for name in names], fontsize=points)
     right = ax.secondary_yaxis("right")
-    right.set_yticks(y, [style.plain(_written(*row)) for row in values], fontsize=points)
+    right.set_yticks(y, [style.plain(_beside(*row)) for row in values], fontsize=points)
     for each in ax, right:
         each.tick_params(axis="y", length=0)
         each.spines[:].set_visible(False)
@@ -53,9 +52,20 @@ def plot_intervals(record: Record, table: pd.DataFrame, ax: Axes | None) -> Axes
         ax.set_xscale("log")
         style.plain_log_ticks(ax.xaxis)
     label = f"{ratio.capitalize()} (log scale)" if ratio else "Coefficient"
-    ax.set_xlabel(style.plain(f"{label}, with {100 * level:g}% interval" if level else label))
+    level, aside = interval_name(table)
+    ax.set_xlabel(style.plain(f"{label}, with {level}" + f"\n({aside})" * bool(aside)))
     _add_note(ax, " ".join([method, *why, *notes]).strip())
     return ax
+
+
+def interval_name(table: pd.DataFrame) -> tuple[str, str]:
+    """Name the level that a table's intervals really have, and that of any exceptions."""
+    plain = f"{100 * table.attrs['level']:.6g}%"
+    raised = f"{100 * table.attrs.get('adjusted_level', table.attrs['level']):.6g}%"
+    is_planned = table.index.get_level_values(0).isin(table.attrs.get("planned", ()))
+    if raised == plain or is_planned.all():
+        return f"{plain} interval", ""
+    return f"{raised} interval", f"{plain} for unpenalised terms" if is_planned.any() else ""
 
 
 def _shown(record: Record, table: pd.DataFrame) -> tuple[pd.DataFrame, str | None, list[str]]:
@@ -89,17 +99,20 @@ def _names(record: Record, index: pd.Index) -> tuple[list[str], list[str]]:
     return [f"{name}: {output}" for name, output in pairs], [style.colour(k) for k in places]
 
 
-def _written(estimate: float, lower: float, upper: float) -> str:
+def _beside(*values: float) -> str:
+    is_valid = np.isfinite(values).all()
+    return "{} ({}, {})".format(*written(*values)) if is_valid else "no valid interval"
+
+
+def written(estimate: float, lower: float, upper: float) -> list[str]:
     """Write an interval with three digits, or with as many more as tell its ends apart."""
-    if not np.isfinite([estimate, lower, upper]).all():
-        return "no valid interval"
-    narrowness = abs(estimate) / (upper - lower) if upper > lower else 1.0
+    narrowness = abs(estimate) / (upper - lower) if np.inf > upper > lower else 1.0
     digits = int(np.clip(np.ceil(np.log10(max(narrowness, 1.0))) + 1, 3, 8))
     numbers = (
         f"{value:,.0f}" if 10 ** (digits - 1) - 0.5 <= abs(value) < 1e6 else f"{value:#.{digits}g}"
         for value in (estimate, lower, upper)
     )
-    return "{} ({}, {})".format(*numbers).replace("-", "−")
+    return [number.replace("-", "−") for number in numbers]
 
 
 def _add_note(ax: Axes, note: str) -> None:

@@ -18,6 +18,7 @@ def births():
         w=1 + d.age % 4,
         family=np.arange(1, len(d) + 1) * 7 % 40,
         trials=d.ftv + d.ptl + 2,
+        build=pd.cut(d.lwt, [0, 120, 200, 300], labels=list("abc")),  # No event in the last.
     )
 
 

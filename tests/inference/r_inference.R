@@ -50,4 +50,34 @@ errors("weighted clustered", vcovCL(update(binary, family = quasibinomial, weigh
                                     type = "HC1"))
 errors("trials se", vcov(glm(cbind(ftv, trials - ftv) ~ age + race, quasibinomial, d,
                              control = tight)))
+
+amounts <- glm(bwt ~ age + race + smoke, Gamma("log"), d, weights = w, control = tight)
+errors("amounts se", vcov(update(amounts, weights = NULL)))
+for (type in c("HC0", "HC1", "HC2", "HC3")) errors(paste("amounts", type), vcovHC(amounts, type))
+errors("counts HC1", vcovHC(counts, "HC1"))
+errors("counts HC2", vcovHC(counts, "HC2"))
+trials <- glm(cbind(ftv, trials - ftv) ~ age + race, binomial, d, control = tight)
+errors("trials HC3", vcovHC(trials, "HC3"))
+keep("trials aic", c("fit", "null"), c(AIC(trials), AIC(update(trials, . ~ 1))))
+
+# Counts that are not overdispersed, and a level without events: the heaviest mothers.
+even <- glm(trials ~ age + race + smoke, poisson, d, control = tight)
+dropped("even counts", even, "LRT")
+errors("even counts se", vcov(even))
+d$build <- cut(d$lwt, c(0, 120, 200, 300), c("a", "b", "c"))
+rare <- glm(low ~ age + build + smoke, binomial, d, control = tight)
+dropped("rare binary", rare, "LRT")
+errors("rare binary se", vcov(rare))
+rare <- coxph(Surv(bwt, low) ~ age + build + smoke, d, control = coxph.control(1e-11, iter.max = 50))
+dropped("rare cox", rare, "Chisq")
+errors("rare cox se", vcov(rare))
+
+hazards <- function(case, fit) {
+  table <- cox.zph(fit)$table
+  keep(paste("zph", case), rownames(table), table[, "chisq"])
+}
+hazards("cox", cox)
+hazards("breslow", update(cox, ties = "breslow"))
+hazards("late entry", late)
+hazards("weights", update(late, weights = w / mean(w)))
 write.csv(do.call(rbind, rows), "r_inference.csv", row.names = FALSE, quote = 2)

@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import grpgmc
-from grpgmc.families import Cox, NegativeBinomial, Tweedie
+from grpgmc.families import Cox, Family, Gamma, NegativeBinomial, Poisson, Tweedie
 
 DATA = grpgmc.datasets.birthwt().assign(low=lambda data: (data["bwt"] < 2.5).astype(int))
 
@@ -119,3 +120,121 @@ def test_weights_that_statsmodels_lacks_equal_repeated_rows(formula, family):
     assert_allclose(fit.refit(cov_type="HC0").bse, np.ravel(robust, "F"), rtol=1e-6)
     assert ours.aic == pytest.approx(2 * len(ours.params) - 2 * ours.llf)
     assert "age" in str(ours.summary())
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0", "cluster"])
+@pytest.mark.parametrize(
+    ("response", "options"),
+    [
+        ("bwt", {}),
+        ("bwt", {"weights": "w"}),
+        ("ftv", {"family": "poisson"}),
+        ("race", {"family": "multinomial"}),
+        ("race", {"family": "multinomial", "weights": "w"}),
+        ("Surv(lwt, normal)", {}),
+    ],
+)
+def test_raw_powers_of_a_year_keep_their_digits(response, options, cov_type, births):
+    """The highest power's coefficient does not depend on the origin."""
+    fits = [
+        grpgmc.fit(
+            f"{response} ~ t + I(t^2) + I(t^3)",
+            births.assign(t=births.age + origin),
+            row_groups="family",
+            lam=0,
+            **options,
+        ).refit(cov_type=cov_type)
+        for origin in (-25, 1980)
+    ]
+    near, far = ([np.asarray(it)[-1] for it in (fit.params, fit.bse, fit.pvalues)] for fit in fits)
+    assert_allclose(far, near, rtol=1e-5)
+    assert fits[1].llf == pytest.approx(fits[0].llf, rel=1e-7)
+    assert fits[1].df_resid == fits[0].df_resid and "I(t^3)" in str(fits[1].summary())
+    if response == "bwt":
+        assert fits[1].HC3_se.iloc[-1] == pytest.approx(fits[0].HC3_se.iloc[-1], rel=1e-5)
+        assert fits[1].fvalue == pytest.approx(fits[0].fvalue, rel=1e-5)
+
+
+GLMS = {
+    "counts": ("ftv ~ age + race + smoke + offset(log(lwt))", {"family": "poisson"}),
+    "amounts": ("bwt ~ age + race + smoke", {"family": "gamma", "weights": "w"}),
+    "trials": ("cbind(ftv, trials - ftv) ~ age + race", {"family": "binomial"}),
+}
+
+
+@pytest.mark.parametrize(
+    "case",
+    ["counts HC1", "counts HC2", "counts HC3", "trials HC3", *(f"amounts HC{k}" for k in range(4))],
+)
+def test_a_glms_sandwich_is_rs(case, births, from_r):
+    model, kind = case.split()
+    formula, options = GLMS[model]
+    refit = grpgmc.fit(formula, births, lam=0, **options).refit(cov_type=kind)
+    assert_allclose(refit.bse[1:], from_r[case], rtol=1e-6)
+
+
+def test_classes_have_hc1_and_no_leverage(births):
+    fit = grpgmc.fit("race ~ age", births, family="multinomial", lam=0)
+    assert_allclose(
+        fit.refit(cov_type="HC1").bse, fit.refit(cov_type="HC0").bse * (189 / 185) ** 0.5
+    )
+    with pytest.raises(ValueError, match="'HC3' needs each row's leverage"):
+        fit.refit(cov_type="HC3")
+
+
+def test_the_likelihood_counts_the_trials(births, from_r):
+    refit = grpgmc.fit(GLMS["trials"][0], births, family="binomial", lam=0).refit()
+    assert_allclose([refit.aic, 2 - 2 * refit.llnull], from_r["trials aic"])
+
+
+@pytest.mark.filterwarnings("ignore:.*were dropped")
+@pytest.mark.parametrize("response", ["bwt", "Surv(lwt, normal)"])
+def test_clusters_follow_their_rows(response, births):
+    given = births.sample(frac=1, random_state=0).assign(age=lambda d: d.age.mask(d.index < 5))
+    formula = f"{response} ~ age + smoke"
+    expected = grpgmc.fit(formula, given, row_groups="family", lam=0).refit().bse
+    fit = grpgmc.fit(formula, given, lam=0)
+    used = given.dropna().family
+    text = births.family.map("family {}".format)
+    for groups in births.family, text, given.family.to_numpy(), list(used), used:
+        assert_allclose(fit.refit(cov_type="cluster", cov_kwds={"groups": groups}).bse, expected)
+    for groups, message in [(births.family[9:], "index"), (np.arange(100), "100")]:
+        with pytest.raises(ValueError, match=message):
+            fit.refit(cov_type="cluster", cov_kwds={"groups": groups})
+
+
+def test_clusters_in_two_ways(births):
+    ways = births[["family", "age"]]
+    refit = grpgmc.fit("bwt ~ lwt", births[::-1], lam=0).refit(
+        cov_type="cluster", cov_kwds={"groups": ways}
+    )
+    expected = smf.ols("bwt ~ lwt", births).fit(
+        cov_type="cluster", cov_kwds={"groups": ways.values}
+    )
+    pd.testing.assert_series_equal(refit.bse, expected.bse)
+
+
+class Visits(Poisson):
+    name = "visits"
+
+
+class OnlyALoss(Poisson):
+    name = "only a loss"
+    refit = Family.refit
+
+
+class AnotherLoss(Poisson):
+    name = "another loss"
+    _loss = Gamma._loss
+
+
+def test_a_subclass_inherits_its_refit_and_a_new_loss_gets_a_generic_one(births):
+    formula = "lwt ~ age + smoke"
+    expected = smf.poisson(formula, births).fit(disp=0)
+    inherited = grpgmc.fit(formula, births, family=Visits(), lam=0).refit(scale=1.0)
+    generic = grpgmc.fit(formula, births, family=OnlyALoss(), lam=0).refit()
+    for refit in inherited, generic:
+        assert_allclose([refit.params, refit.bse], [expected.params, expected.bse], rtol=1e-6)
+        assert refit.llf == pytest.approx(expected.llf)
+    with pytest.raises(ValueError, match="loss of family 'another loss'"):
+        grpgmc.fit("I(ftv^3 + 1) ~ age + smoke", births, family=AnotherLoss(), lam=0).refit()

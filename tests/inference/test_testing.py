@@ -10,8 +10,8 @@ from scipy import sparse, stats
 from statsmodels.stats.multitest import multipletests
 
 import grpgmc
-from grpgmc.families import Cox
-from grpgmc.inference import basis
+from grpgmc.families import Cox, Gaussian
+from grpgmc.inference import submodel
 from grpgmc.matrix.dense import DenseColumns
 
 SURVIVAL = "Surv(lwt, normal) ~ age + race + smoke + ht + ui"
@@ -23,6 +23,9 @@ MODELS = {
     "late entry": ("Surv(entry, lwt, normal) ~ age + race + ht + strata(smoke)", "cox"),
     "responses": ("cbind(bwt, lwt, age) ~ race + smoke + ht", "gaussian"),
     "classes": ("race ~ smoke + ui", "multinomial"),
+    "even counts": ("trials ~ age + race + smoke", "poisson"),
+    "rare binary": ("low ~ age + build + smoke", "binomial"),
+    "rare cox": ("Surv(bwt, low) ~ age + build + smoke", "cox"),
 }
 
 
@@ -43,7 +46,8 @@ def f_test(y, X, dropped):
 @pytest.mark.parametrize("case", MODELS)
 def test_the_p_values_are_those_of_drop1(case, births, from_r):
     formula, family = MODELS[case]
-    table = grpgmc.fit(formula, births, family=family, lam=0.05).test()
+    # At λ = 0 separated data have no fit, and a small λ has the same tests if the events suffice.
+    table = grpgmc.fit(formula, births, family=family, lam=0.01 * ("rare" in case)).test()
     assert_allclose(table.p, from_r[case], rtol=1e-5)
     assert_allclose(table.q, multipletests(table.p, method="fdr_bh")[1])
     assert "all other terms" in table.attrs["method"]
@@ -170,7 +174,7 @@ def test_selected_noise_is_no_control():
 @pytest.mark.parametrize("p", [12, 150])
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_a_sparse_matrix_gives_what_a_dense_one_does(family, p, monkeypatch):
-    monkeypatch.setattr(basis, "_MOST_DENSE", 0)
+    monkeypatch.setattr(submodel, "_MOST_DENSE", 0)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, p)) * (rng.random((200, p)) < 0.3)
     X[:, 4], X[:, 3] = X[:, 0] + X[:, 4] / 2, X[:, 2]
@@ -198,9 +202,8 @@ def test_dropping_a_group_forms_no_hessian_and_few_gradients(monkeypatch):
 
 
 def test_no_number_where_none_is_valid(births):
-    d = normal(200, "ab").assign(y=lambda d: d.a > 0)
+    d = normal(200, "ab")
     cases = {
-        "separation": grpgmc.fit("y ~ a + b", d, family="binomial", lam=0.1),
         "exactly": grpgmc.fit("c ~ a + b", d.assign(c=2 * d.a), lam=0.1),
         "10 row groups": grpgmc.fit("bwt ~ ui", births, row_groups=births.family % 10, lam=0.01),
         "single row group": grpgmc.fit("bwt ~ I(family == 3)", births, row_groups="family", lam=0),
@@ -235,3 +238,17 @@ def test_the_notes_follow_the_table_and_stay_text(births):
     assert "F tests" in repr(table.round(3).sort_values("p"))
     assert "<b>" in repr(table) and "<b>" not in table._repr_html_()
     assert "NaN for" not in repr(table.dropna())
+
+
+class MeanOnly(Gaussian):
+    name = "mean only"
+
+    def trusted(self, trials):
+        return "sandwich"
+
+
+def test_a_family_can_ask_for_the_sandwich(births):
+    fit = grpgmc.fit("bwt ~ lwt + smoke", births, family=MeanOnly(), lam=0.1)
+    expected = smf.ols("bwt ~ lwt + smoke", births).fit(cov_type="HC3")
+    assert_allclose(fit.conf_int().se, expected.bse[1:] * np.sqrt(188 / 189))
+    assert_allclose(fit.test().p, fit.conf_int().p)

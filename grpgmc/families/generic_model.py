@@ -1,4 +1,4 @@
-"""A statsmodels model for the families whose own take no weights: Cox and several classes."""
+"""Any loss as a model of statsmodels, for the families and weights that it has none for."""
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,16 @@ from grpgmc.families.base import Loss
 from grpgmc.matrix.dense import DenseColumns
 
 
-class WeightedLikelihood(GenericLikelihoodModel):
+def mixing(loss: Loss) -> Matrix:
+    """Return the map from the predictors of the later classes to those that a loss takes."""
+    return np.linalg.pinv(loss.outputs.T)[:, -loss.width :]
+
+
+class LossModel(GenericLikelihoodModel):
     """A loss on some columns. Classes are measured against the first, as in MNLogit."""
 
-    def __init__(self, y: pd.Series, X: pd.DataFrame, loss: Loss, classes: list[str]) -> None:
-        names = [f"{label}: {name}" for label in classes[1:] for name in X] or list(X)
+    def __init__(self, y: pd.Series, X: pd.DataFrame, loss: Loss, outputs: list[str]) -> None:
+        names = [f"{label}: {name}" for label in outputs[-loss.width :] for name in X] or list(X)
         values = X.to_numpy() - X.to_numpy().mean(axis=0) * loss.ignores_constants
         super().__init__(y, X, hasconst=not loss.ignores_constants)
         self.data.xnames = names
@@ -22,8 +27,7 @@ class WeightedLikelihood(GenericLikelihoodModel):
         self.df_resid = len(X) - len(names)
         self._loss = loss
         self._columns = DenseColumns(np.ascontiguousarray(values.T))
-        # From the predictors of the later classes to those that the loss takes.
-        self._mixing = np.linalg.pinv(loss.outputs.T)[:, -loss.width :]
+        self._mixing = mixing(loss)
 
     def loglike(self, params: Vector) -> float:
         """Return the log likelihood."""
