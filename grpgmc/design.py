@@ -143,7 +143,8 @@ class Design:
         """Return the design on some of its rows, by position, as if there had been no others.
 
         Knots, levels and fills are learnt again. The response keeps its meaning, and a term that
-        depends on other rows its values. Columns can no longer be looked up by name.
+        depends on other rows its values. So does a term that these rows cannot settle, as when its
+        reference level is not among them. Columns can no longer be looked up by name.
         """
         raw = self.as_new(rows)
         groups = _at(self.row_groups, rows)

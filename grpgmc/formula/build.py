@@ -1,5 +1,6 @@
 """The way in: a formula and data become a design."""
 
+import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -8,9 +9,11 @@ from grpgmc import families
 from grpgmc.design import Design, Partitions, RawRows
 from grpgmc.families.base import Family
 from grpgmc.formula.coding.blueprint import TrainingRows, draw_up, learn_transforms
+from grpgmc.formula.coding.encoder import FormulaEncoder
 from grpgmc.formula.evaluate.chunks import Chunk
 from grpgmc.formula.evaluate.comparisons import occurring, refuse_absent
 from grpgmc.formula.evaluate.evaluator import CallerObjects, Evaluator
+from grpgmc.formula.evaluate.programs import transform_calls
 from grpgmc.formula.evaluate.reading import Reader
 from grpgmc.formula.parse.expressions import Env
 from grpgmc.formula.parse.scope import Scope, caller_variables
@@ -99,13 +102,10 @@ def _design_in_memory(reader: Reader, table: Table) -> Design:
     learn_transforms(formula.response.columns, evaluator, TrainingRows.of(chunk))
     reader = reader.coded(chunk)
     response, chunk, sample = reader.respond(chunk, sample)
-    of_response = dict(evaluator.constants)
     fills = options.missing == "fill"
     rows = TrainingRows.of(chunk, sample.census.dropped)
     blueprint = draw_up(formula, evaluator, rows, options.names(), fills)
     layout = replace(blueprint.layout, intercept=formula.intercept and reader.family.has_intercept)
-    dependent = (f.expression.code for f in blueprint.encoder.factors() if f.depends_on_rows)
-    evaluator = replace(evaluator, constants=of_response, row_dependent=frozenset(dependent))
     return replace(
         blueprint.design(chunk, sample, response.y, table.snapshot()),
         layout=with_response(layout, reader.family, response),
@@ -113,18 +113,27 @@ def _design_in_memory(reader: Reader, table: Table) -> Design:
         indexed=table.index is not None,
         row_groups=sample.group_numbers(),
         raw=RawRows(chunk.afresh(), reader.response(chunk), sample.offset, sample.index),
-        relearn=partial(_learnt_again, formula, evaluator, options.names(), fills),
+        relearn=partial(_learnt_again, formula, evaluator.objects),
     )
 
 
-def _learnt_again(
-    formula: Formula, evaluator: Evaluator, names: OptionNames, fills: bool, design: Design
-) -> Design:
+def _learnt_again(formula: Formula, objects: CallerObjects, design: Design) -> Design:
     """Make a design's columns afresh from its raw rows. Only the response's constants stay."""
+    earlier = design.layout.encoder
+    assert isinstance(earlier, FormulaEncoder)
     assert design.raw is not None and isinstance(design.raw.predictors, Chunk)
     chunk = replace(design.raw.predictors.afresh(), weights=design.weights)
-    evaluator = replace(evaluator, constants=dict(evaluator.constants))
-    blueprint = draw_up(formula, evaluator, TrainingRows.of(chunk), names, fills)
+    calls = (
+        ast.unparse(call) for y in formula.response.columns for call in transform_calls(y.tree())
+    )
+    evaluator = Evaluator(
+        objects,
+        constants={code: earlier.evaluator.constants[code] for code in calls},
+        row_dependent=frozenset(f.expression.code for f in earlier.factors() if f.depends_on_rows),
+    )
+    names = OptionNames(earlier.offset, earlier.weights)
+    rows = TrainingRows.of(chunk, earlier=earlier)
+    blueprint = draw_up(formula, evaluator, rows, names, earlier.fills)
     kept = {name: getattr(design.layout, name) for name in ("intercept", *RESPONSE_FIELDS)}
     return replace(
         blueprint.filled_in(design, chunk),

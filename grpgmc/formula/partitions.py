@@ -14,10 +14,9 @@ from grpgmc.design import Design, Layout
 from grpgmc.families.base import Family
 from grpgmc.formula.builtin.summaries import Answer, Query
 from grpgmc.formula.coding.blueprint import Blueprint, TrainingRows, draw_up
-from grpgmc.formula.coding.encoder import refuse_row_dependence
+from grpgmc.formula.coding.encoder import row_dependence_error
 from grpgmc.formula.evaluate.chunks import Chunk, Variable
 from grpgmc.formula.evaluate.comparisons import Occurring, occurring, refuse_absent
-from grpgmc.formula.evaluate.evaluator import Evaluator
 from grpgmc.formula.evaluate.probing import depends_on_rows
 from grpgmc.formula.evaluate.reading import Reader
 from grpgmc.inputs.columns import Label, in_order
@@ -134,22 +133,8 @@ def _answer(reader: Reader, query: Query, frame: pd.DataFrame, place: int) -> An
     return reduce(query.merge, map(query.summarise, chunks))
 
 
-def _fold(merge: Callable[[Answer, Answer], Answer], *boxes: _Box) -> _Box:
-    return _Box(reduce(merge, (box.content for box in boxes)))
-
-
-def _apply(function: Callable[..., Answer], frame: pd.DataFrame, place: int) -> _Box:
-    return _Box(function(frame, place))
-
-
-class _Box:
-    """Hides its content from Dask, which would search lists and dataclasses for tasks."""
-
-    def __init__(self, content: Answer) -> None:
-        self.content = content
-
-    def __call__(self, *arguments: Answer) -> Answer:
-        return self.content(*arguments)
+def _fold(merge: Callable[[Answer, Answer], Answer], *summaries: Answer) -> Answer:
+    return reduce(merge, summaries)
 
 
 def _tree_reduce(
@@ -160,12 +145,12 @@ def _tree_reduce(
     """Apply a function to each partition and its place, and merge in a fixed order."""
     import dask
 
-    apply = dask.delayed(_Box(partial(_apply, function)))
-    fold = dask.delayed(_Box(partial(_fold, merge)))
+    apply = dask.delayed(function, traverse=False)
+    fold = dask.delayed(partial(_fold, merge), traverse=False)
     level = [apply(partition, place) for place, partition in partitions.items()]
     while len(level) > 1:
         level = [fold(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
-    return level[0].compute().content
+    return level[0].compute()
 
 
 @dataclass
@@ -238,7 +223,7 @@ def partitioned_design(reader: Reader, data: Frame, reserved: Sequence[str]) -> 
         return _tree_reduce(partitions, partial(_answer, reader, query), query.merge)
 
     scattered = Table(survey.scattered)
-    source = TrainingRows(ask, variables, survey.census.dropped, rows_in_memory=1000)
+    source = TrainingRows(ask, variables, survey.census.dropped)
     blueprint = draw_up(
         reader.formula,
         reader.evaluator,
@@ -247,7 +232,12 @@ def partitioned_design(reader: Reader, data: Frame, reserved: Sequence[str]) -> 
         reader.options.missing == "fill",
     )
     chunk, sample = reader.read(scattered)
-    _refuse_row_dependence(blueprint, reader.evaluator, chunk.whole or chunk)
+    for factor in blueprint.encoder.factors():
+        # Rows from different partitions are tried too: a variable may be constant within each.
+        if factor.depends_on_rows or depends_on_rows(
+            reader.evaluator, factor.expression, chunk.whole or chunk
+        ):
+            raise row_dependence_error(factor, "partition by partition")
     layout = with_response(blueprint.layout, reader.family, reader.respond(chunk, sample)[0])
     per_row = len(layout.columns)
     if blueprint.is_sparse:
@@ -256,10 +246,3 @@ def partitioned_design(reader: Reader, data: Frame, reserved: Sequence[str]) -> 
     starts = np.cumsum([0, *survey.sizes])
     designs = _Designs(replace(blueprint, layout=layout), reader, slice_rows, starts)
     return DaskPartitions(layout, designs, partitions)
-
-
-def _refuse_row_dependence(blueprint: Blueprint, evaluator: Evaluator, scattered: Chunk) -> None:
-    """Try rows from different partitions too, because a variable may be constant within each."""
-    for factor in blueprint.encoder.factors():
-        depends = factor.depends_on_rows or depends_on_rows(evaluator, factor.expression, scattered)
-        refuse_row_dependence([replace(factor, depends_on_rows=depends)], "partition by partition")

@@ -144,9 +144,9 @@ def clean(values: RowValues, what: str) -> Column:
         # Factorising takes True for 1, but among text they are different labels.
         return clean(pd.Series(values).map(_as_text, na_action="ignore"), what)
     if column.kind == "number":
-        return replace(
-            column, integers=bool(column.given) or all(type(label) is int for label in given.levels)
-        )
+        is_long = any(type(label) is int and abs(label) >= _EXACT for label in labels)
+        types = set(map(type, given.levels))
+        return replace(column, integers=types <= {int} or (is_long and types <= {int, Decimal}))
     return _with_given(column, given) if column.kind == "text" else column
 
 

@@ -1,7 +1,9 @@
 """What the user's code does decides how it is run. What its parts are called does not."""
 
+import statistics
 import subprocess
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import dask.dataframe as dd
@@ -43,8 +45,17 @@ def fills_under_another_name(v):
     return np.where(is_gap(v), 1, v) > 0.5
 
 
+def uses_the_standard_library(v):
+    return v > statistics.mean([0, 1])
+
+
+@np.vectorize
+def diff(v):
+    return v > 0.5
+
+
 HELPERS = SimpleNamespace(diff=interpolate, impute=lambda v: v.fillna(1) > 0.5)
-ENV = globals() | {"closed": closing_over(0.5)}
+ENV = globals() | {"closed": closing_over(0.5), "bound": partial(HELPERS.impute)}
 
 
 @pytest.mark.parametrize(
@@ -60,6 +71,9 @@ ENV = globals() | {"closed": closing_over(0.5)}
         ("x.map(lambda diff: diff > 0.5)", False),
         ("fills_under_another_name(x)", True),
         ("HELPERS.impute(x)", True),
+        ("bound(x)", True),
+        ("diff(x)", False),
+        ("uses_the_standard_library(x)", False),
     ],
 )
 def test_which_rows_are_kept(frame, term, fills):

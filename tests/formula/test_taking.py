@@ -132,3 +132,18 @@ def test_only_the_variables_that_a_formula_uses_are_returned(frame):
     env = {"degree": 2, "pd": pd, "x": "hidden by the column", "other": 1, "s": "no function"}
     used = used_variables("y ~ poly(x, degree) + pd.cut(z, 3) + s(k)", frame, env)
     assert used == {"degree": 2, "pd": pd}
+
+
+@pytest.mark.parametrize(
+    "term", ["poly(k, 3)", "ns(k, knots=[2.5])", "relevel(C(k), '3')", "ns(v, 2)", "C(v > 3)"]
+)
+def test_a_term_that_the_rows_cannot_settle_keeps_its_columns(frame, encode, term):
+    rows = np.flatnonzero(frame.k < 3)
+    design = formula_design(
+        f"y ~ {term}", frame.assign(v=frame.z.where(frame.k == 3)), missing="fill"
+    )
+    taken = design.take(rows)
+    assert taken.layout.columns == design.layout.columns
+    others = np.flatnonzero(frame.k == 3)
+    assert_allclose(encode(taken, design.as_new(others)).X, design.X[others])
+    assert np.isfinite(taken.X).all()

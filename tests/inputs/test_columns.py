@@ -101,6 +101,7 @@ def test_long_identifiers_stay_apart(first, convert):
     assert_array_equal(design.X, np.eye(3)[codes])
     assert_array_equal(design.layout.encoder.encode(data, [True] * 3).X[1:], design.X)
     assert_array_equal(design.take(np.arange(4)).X, design.X[:4])
+    assert_array_equal(formula_design("y ~ I(id % 4)", data, **options).X[:, 0], codes)
     expected = pd.factorize(codes)[0]
     assert_array_equal(design.row_groups, expected)
     assert_array_equal(matrix_design("y", data, **options).row_groups, expected)

@@ -108,8 +108,10 @@ CONTRASTS: dict[str, object] = {
     name: getattr(patsy, name)
     for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly", "ContrastMatrix")
 }
+
+
 # R's take the number of levels, n, which the data gives here.
-R_CONTRASTS: dict[str, Callable[..., object]] = {
+R_CONTRASTS: dict[str, Option] = {
     "contr.treatment": lambda n=None, base=1: patsy.Treatment(Position(base)),
     "contr.SAS": lambda n=None: patsy.Treatment(Position(0)),
     "contr.sum": lambda n=None: patsy.Sum(),

@@ -28,8 +28,11 @@ from grpgmc.formula.evaluate.programs import transform_calls
 from grpgmc.formula.parse.expressions import Expression, called
 from grpgmc.formula.parse.syntax import Formula
 from grpgmc.inputs.rows import KeptRows, OptionNames
+from grpgmc.inputs.state import State
 from grpgmc.inputs.table import Frame, warn_of_nameless
 from grpgmc.matrix_design import refuse_intercept_name
+
+_ROWS_OF_A_SLICE = 1000  # Partitions are read in slices, which need never be longer.
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,16 @@ class TrainingRows:
     ask: Callable[[Query], Answer]
     variables: Mapping[Hashable, Variable]
     n_dropped: int
-    rows_in_memory: int  # The most that one design will hold.
     whole: Chunk | None = None  # All the rows, if they are in memory.
+    # If they were drawn from a fit, its encoder. It supplies what they are too few to settle.
+    earlier: FormulaEncoder | None = None
 
     @classmethod
-    def of(cls, chunk: Chunk, n_dropped: int = 0) -> TrainingRows:
+    def of(
+        cls, chunk: Chunk, n_dropped: int = 0, earlier: FormulaEncoder | None = None
+    ) -> TrainingRows:
         variables = {name: Variable.of(column) for name, column in chunk.columns.items()}
-        return cls(lambda query: query.summarise(chunk), variables, n_dropped, chunk.count, chunk)
+        return cls(lambda query: query.summarise(chunk), variables, n_dropped, chunk, earlier)
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,7 @@ def draw_up(
         absorbed = strata.absorbed((own.factor for own in learnt.values()), evaluator, whole)
     terms = code_terms(written, formula.intercept, absorbed)
     labels = {term.label for term in terms}
-    is_sparse = wants_sparse(terms, source.rows_in_memory)
+    is_sparse = wants_sparse(terms, whole.count if whole else _ROWS_OF_A_SLICE)
     by_factor = {id(own.factor): own for own in learnt.values()}
     means = [learn_means(term, by_factor, evaluator, fills, term.label in curves) for term in terms]
     terms = tuple(learn(means, source.ask))
@@ -103,7 +109,7 @@ def draw_up(
     encoder = _restricted(encoder)
     references = _references(terms)
     predictors = dict.fromkeys(name for term in terms for name in term.variables)
-    if not (whole and whole.is_drawn):
+    if not source.earlier:
         warn_of_nameless(predictors)
     notes += notes_on_levels(list(learnt.values()), references)
     notes += notes_on_leaving_out(
@@ -136,8 +142,13 @@ def _learn_operands(
     """Learn the predictors, by their code, the offsets and the response, all in one pass."""
     predictors = formula.predictors()
     operands = [*predictors, *map(_inside_offset, formula.offsets)]
+    terms = source.earlier.terms if source.earlier else ()
+    earlier = {factor.expression.label: factor for term in terms for factor in term.factors}
     learners: list[Learner[Learnt | Factor]] = [
-        *(learn_factor(part, evaluator, source.whole) for part in operands),
+        *(
+            learn_factor(part, evaluator, source.whole, earlier.get(part.label))
+            for part in operands
+        ),
         *(_learn_response(y, evaluator) for y in formula.response.columns),
     ]
     results = iter(learn(learners, source.ask))
@@ -156,9 +167,21 @@ def learn_transforms(
             if (code := ast.unparse(call)) not in evaluator.constants:
                 stages[len(transform_calls(call))][code] = (call, expression.label)
     for _, stage in sorted(stages.items()):
-        learn(
-            [evaluator.learn_transform(*pair, source.whole) for pair in stage.values()], source.ask
+        learnt = learn(
+            [_learn_call(*pair, evaluator, source) for pair in stage.values()], source.ask
         )
+        evaluator.constants.update(zip(stage, learnt, strict=True))
+
+
+def _learn_call(
+    call: ast.Call, label: str, evaluator: Evaluator, source: TrainingRows
+) -> Learner[State]:
+    try:
+        return (yield from evaluator.learn_transform(call, label, source.whole))
+    except ValueError:
+        if source.earlier is None:
+            raise
+        return source.earlier.evaluator.constants[ast.unparse(call)]
 
 
 def _learn_response(expression: Expression, evaluator: Evaluator) -> Learner[Factor]:

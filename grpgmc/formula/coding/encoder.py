@@ -1,7 +1,7 @@
 """What a formula has learnt, and how it turns new rows into the same columns."""
 
 import ast
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -83,10 +83,9 @@ class FormulaEncoder:
 
     def _responses_as_written(self, table: Table) -> tuple[Factor, ...]:
         """Read the left side of the formula again, with the new data's names as its columns."""
+        scope = Scope(table, self.evaluator.objects, None)
         try:
-            columns = parse_response(
-                self.left_side, Scope(table, self.evaluator.objects, None)
-            ).columns
+            columns = parse_response(self.left_side, scope).columns
             calls = [call for y in columns for call in transform_calls(y.tree())]
             if any(ast.unparse(call) not in self.evaluator.constants for call in calls):
                 raise ValueError("it needs constants from the training rows. Fit again.")
@@ -100,12 +99,8 @@ class FormulaEncoder:
     def factors(self) -> list[Factor]:
         """Return every operand: of the terms, the offsets, the strata and the response."""
         of_terms = (factor for term in self.terms for factor in term.factors)
-        return [
-            *of_terms,
-            *self.offsets,
-            *(self.strata.factors if self.strata else ()),
-            *self.responses,
-        ]
+        of_strata = self.strata.factors if self.strata else ()
+        return [*of_terms, *self.offsets, *of_strata, *self.responses]
 
     def total_offset(self, chunk: Chunk, given: Vector | None) -> Vector | None:
         """Add the formula's offsets to the one given as an argument."""
@@ -181,19 +176,17 @@ class FormulaEncoder:
         return chunk
 
     def _variables_of(self, table: Table, factors: Sequence[Factor]) -> Chunk:
-        refuse_row_dependence(factors, "for new data")
+        for factor in factors:
+            if factor.depends_on_rows:
+                raise row_dependence_error(factor, "for new data")
         names = dict.fromkeys(name for factor in factors for name in factor.expression.variables)
-        return Chunk(
-            table.count,
-            {name: read_column(table, name, self.variables.get(name)) for name in names},
-        )
+        columns = {name: read_column(table, name, self.variables.get(name)) for name in names}
+        return Chunk(table.count, columns)
 
 
-def refuse_row_dependence(factors: Iterable[Factor], where: str) -> None:
-    for factor in factors:
-        if factor.depends_on_rows:
-            raise ValueError(
-                f"{factor.expression.label} depends on other rows, so it cannot be computed "
-                f"{where}. Use center() or scale(), which keep the training data's constants, "
-                "or compute it as a column before fitting."
-            )
+def row_dependence_error(factor: Factor, where: str) -> ValueError:
+    return ValueError(
+        f"{factor.expression.label} depends on other rows, so it cannot be computed {where}. Use "
+        "center() or scale(), which keep the training data's constants, or compute it as a "
+        "column before fitting."
+    )

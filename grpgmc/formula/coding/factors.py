@@ -153,9 +153,9 @@ def unwrap(expression: Expression) -> tuple[Expression, dict[str, ast.expr] | No
 
 
 def learn_factor(
-    expression: Expression, evaluator: Evaluator, whole: Chunk | None
+    expression: Expression, evaluator: Evaluator, whole: Chunk | None, earlier: Factor | None
 ) -> Learner[Learnt]:
-    """Learn an operand's levels or width."""
+    """Learn an operand's levels or width. ``earlier`` is what it was on all rows, in a repeat."""
     inner, wrapper = unwrap(expression)
     with blaming(expression.label):
         options = {name: evaluator.option(node, whole) for name, node in (wrapper or {}).items()}
@@ -164,19 +164,25 @@ def learn_factor(
     )
     factor = Factor(inner, profile.width, depends_on_rows=profile.depends_on_rows)
     if not profile.tally:
-        return Learnt(factor, {}, [], {})
+        return Learnt(earlier if earlier and not profile.kind else factor, {}, [], {})
+    found = list(profile.tally) if profile.kind == "category" else in_order(profile.tally)
     is_repeat = whole is not None and whole.is_drawn  # The data was judged on all its rows.
     if wrapper is None and not is_repeat:
         _refuse_accidents(profile, inner)
-    found = list(profile.tally) if profile.kind == "category" else in_order(profile.tally)
-    with blaming(expression.label):
-        coding, unused = code_levels(
-            found, profile.tally, profile.gaps >= ROWS_FOR_AN_INDICATOR, options
-        )
-    factor = replace(factor, **coding._asdict())
+    try:
+        with blaming(expression.label):
+            has_level = profile.gaps >= ROWS_FOR_AN_INDICATOR
+            coding, unused = code_levels(found, profile.tally, has_level, options)
+    except ValueError:
+        if earlier is None:
+            raise
+        return Learnt(
+            earlier, profile.tally, [], profile.mass
+        )  # As when its reference has no rows.
     if not is_repeat:
-        warn_of_case(factor.levels, expression.label)
-    return Learnt(factor, profile.tally, [] if profile.kind == "boolean" else unused, profile.mass)
+        warn_of_case(coding.levels, expression.label)
+    unused = [] if profile.kind == "boolean" else unused
+    return Learnt(replace(factor, **coding._asdict()), profile.tally, unused, profile.mass)
 
 
 def _coded(column: Column, label: str) -> Column:

@@ -28,10 +28,10 @@ def learn_means(
     if is_curve:  # It is centred, and its line has the indicator.
         return replace(term, means=(0.0,) * term.width)
     if len(term.factors) == 1 and first.levels and not first.contrasts:  # This saves a pass.
-        mass = np.array([learnt[id(first)].mass[level] for level in first.levels])
+        mass = np.array([learnt[id(first)].mass.get(level, 0) for level in first.levels])
         columns = first.indicator_columns(coding)
         means = np.zeros(term.width)
-        means[columns[columns >= 0]] = mass[columns >= 0] / mass.sum()
+        means[columns[columns >= 0]] = mass[columns >= 0] / (mass.sum() or 1)
         return replace(term, means=tuple(means.tolist()))
     if fills and len(term.factors) > 1 and not all(factor.levels for factor in term.factors):
         # With the product's own mean in a gap, the other variables' slopes there would be those

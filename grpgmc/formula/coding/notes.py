@@ -21,8 +21,8 @@ def notes_on_levels(learnt: Sequence[Learnt], references: Collection[str]) -> li
         if len(factor.levels) == 1:
             notes.append(f"{label} has only one level, {listed(factor.levels)}.")
         if label in references:
-            rows = tally[factor.levels[factor.reference]]
-            if rows < _FEW_ROWS and max(tally.values()) >= _MANY_MORE * max(rows, 2):
+            rows = tally.get(factor.levels[factor.reference], 0)
+            if rows < _FEW_ROWS and max(tally.values(), default=0) >= _MANY_MORE * max(rows, 2):
                 thin.append(
                     f"{label} = {factor.labels[factor.reference]} ({rows} row{'s' * (rows > 1)})"
                 )

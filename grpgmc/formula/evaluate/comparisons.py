@@ -32,7 +32,7 @@ def label_tests(expressions: Iterable[Expression], objects: Env) -> list[LabelTe
         for subject, other in _compared(expression.tree()):
             values = Expression.of_tree(subject, expression.label)
             for label in _constants(other, objects) if values.variables else ():
-                if values.is_column or isinstance(label, str):
+                if values.is_column or (isinstance(label, str) and label.strip()):
                     tests.append(LabelTest(values, label))
     return tests
 
@@ -59,6 +59,8 @@ def refuse_absent(tests: Iterable[LabelTest], found: Occurring) -> None:
         if (values.code, plain(label)) not in found:
             known = in_order(level for code, level in found if code == values.code)
             has = f"Its labels include {listed(known)}" if known else "It holds no text"
+            if plain(label) is None:
+                has = "Blank text is missing, which is.na() finds"
             raise ValueError(
                 f"{values.label} looks for {label!r} in {listed(values.variables)}, where it never "
                 f"occurs. {has}. Correct the label or, if it is meant, make the column a "

@@ -184,8 +184,8 @@ class Evaluator:
         gaps = np.any([whole.columns[name].missing() for name in expression.variables], axis=0)
         return self._run(expression, whole.alone(np.flatnonzero(~gaps), expression.variables))
 
-    def learn_transform(self, call: ast.Call, label: str, whole: Chunk | None) -> Learner[None]:
-        """Learn and keep one call's constants. Calls inside it must have been learnt."""
+    def learn_transform(self, call: ast.Call, label: str, whole: Chunk | None) -> Learner[State]:
+        """Learn one call's constants. Calls inside it must have been learnt."""
         name = str(called(call))
         inputs, options = split_arguments(call)
         expressions = [Expression.of_tree(node, label) for node in inputs]
@@ -205,8 +205,7 @@ class Evaluator:
                 try:
                     query = step()
                 except StopIteration as finished:
-                    self.constants[ast.unparse(call)] = finished.value
-                    return
+                    return finished.value
             summarise = partial(self._summarise, query, name, expressions)
             answer = yield Query(summarise, partial(unless_empty, query.merge))
             step = partial(learner.send, answer)

@@ -7,15 +7,16 @@ nothing. A missing variable therefore makes the row missing, unless the code dea
 import ast
 import builtins
 import dis
+import inspect
 import math
 import re
 import sysconfig
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
-from types import CodeType
+from types import CodeType, FunctionType, MethodType
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,7 @@ _MAKES_TEXT = {"str", "format", "'str", "'string"}
 _READS_CHARACTERS = {".str", "len", "startswith", "endswith"}
 _FOLDS_CASE = {"lower", "upper", "casefold", "title"}
 # A library's function names much that it does not do, so only the user's own are looked into.
-_LIBRARIES = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
+_LIBRARIES = ("<frozen", *map(sysconfig.get_path, ("purelib", "platlib", "stdlib")))
 
 
 @dataclass(frozen=True)
@@ -95,12 +96,16 @@ def _name(call: ast.Call, objects: Env) -> str | None:
     if first not in objects or not all(map(str.isidentifier, attributes)):
         return call.func.attr if isinstance(call.func, ast.Attribute) else called(call)
     function = reduce(lambda owner, name: getattr(owner, name, None), attributes, objects[first])
-    return None if _is_users(function) else getattr(function, "__name__", None)
+    return None if _written_by_user(function) else getattr(function, "__name__", None)
 
 
-def _is_users(function: CallerValue) -> bool:
-    code = getattr(function, "__code__", None)
-    return isinstance(code, CodeType) and not code.co_filename.startswith(_LIBRARIES)
+def _written_by_user(value: CallerValue) -> CallerValue:
+    """Return the user's own function, without any decorators, or None for anything else."""
+    value = value.func if isinstance(value, partial) else value
+    value = value.pyfunc if isinstance(value, np.vectorize) else value
+    value = inspect.unwrap(value) if callable(value) else value
+    is_python = isinstance(value, FunctionType | MethodType) and hasattr(value, "__code__")
+    return value if is_python and not value.__code__.co_filename.startswith(_LIBRARIES) else None
 
 
 def _sources(node: ast.AST, objects: Env) -> Iterator[ast.expr]:
@@ -179,11 +184,11 @@ def _words_in(value: CallerValue, known: Env, seen: set[CodeType]) -> Iterator[s
         yield from ("'" + label for label in labels if isinstance(label, str))
     elif isinstance(value, CodeType):
         yield from _words_in_code(value, known, seen)
-    elif _is_users(value):
-        if value.__code__ not in seen:
-            cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
+    elif function := _written_by_user(value):
+        if (code := function.__code__) not in seen:
+            cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
             closure = {name: cell.cell_contents for name, cell in cells}
-            known = ChainMap(closure, value.__globals__, vars(builtins))
-            yield from _words_in_code(value.__code__, known, seen)
+            known = ChainMap(closure, function.__globals__, vars(builtins))
+            yield from _words_in_code(code, known, seen)
     elif callable(value):
         yield getattr(value, "__name__", "")
