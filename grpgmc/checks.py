@@ -41,12 +41,14 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def count(name: str, value: Any, least: int = 1) -> int:
-    """Return the value if it is a whole number of at least ``least``."""
+def count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """Return the value if it is a whole number from ``least`` to ``most``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number; got {value!r}.")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}; got {value}.")
+    if int(value) > most:
+        raise ValueError(f"{name} must be at most {most:,}; got {int(value):,}.")
     return int(value)
 
 

@@ -104,7 +104,7 @@ def _paired_se(one: Record, best: Record) -> float | str:
         errors.append(
             curve.fold_errors[:, np.argmax(record.path.lambdas == record.chosen().lambdas)]
         )
-    if one.options["folds"] != best.options["folds"]:
+    if one.options.folds != best.options.folds:
         return "its folds are not the best fit's. Give both the same folds and seed"
     assert curve is not None
     if curve.n_folds < 2:
@@ -137,7 +137,7 @@ def _difference(one: Results, other: Results) -> str | None:
     b = other._record
     facts: list[tuple[str, Any, Any]] = [
         ("family", a.family, b.family),
-        ("metric", a.options["metric"], b.options["metric"]),
+        ("metric", a.options.metric, b.options.metric),
     ]
     facts.append(("the number of rows used", str(a.nobs), str(b.nobs)))
     facts.append(("the number of strata", len(a.layout.strata) or 1, len(b.layout.strata) or 1))

@@ -1,26 +1,36 @@
 """Predictions from a record, at its chosen λ."""
 
 import math
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector, labelled
-from grpgmc.design import NewRows
+from grpgmc.design import NewRows, UnseenRule
+from grpgmc.families.baseline import Baseline
+from grpgmc.families.survival_times import DAY
+from grpgmc.inputs.columns import RowValues
+from grpgmc.inputs.table import Frame
 from grpgmc.record import Record
+
+_FEWER_ROWS = "Pass fewer rows at a time."
+
+type Prediction = pd.Series | pd.DataFrame | np.ndarray
+type PredictionKind = Literal["response", "link", "class", "terms"]
 
 
 def predict(
     record: Record,
-    new: Any,
-    kind: str,
-    offset: Any = None,
-    unseen: str = "error",
+    new: Frame,
+    kind: PredictionKind,
+    offset: RowValues = None,
+    unseen: UnseenRule = "error",
     interval: float | None = None,
-) -> Any:
+) -> Prediction:
     """Return one kind of prediction for new data. Only selected terms are evaluated."""
     rows = _encoded(record, new, offset, unseen)
     if kind == "terms" and interval is None:
@@ -30,8 +40,12 @@ def predict(
 
 
 def from_link(
-    record: Record, link: Matrix, kind: str, index: pd.Index | None, interval: float | None = None
-) -> Any:
+    record: Record,
+    link: Matrix,
+    kind: PredictionKind,
+    index: pd.Index | None,
+    interval: float | None = None,
+) -> Prediction:
     """Return the linear predictor, the mean or the class: a Series if there is an index.
 
     With several outputs, or with an interval, it is a DataFrame.
@@ -41,10 +55,21 @@ def from_link(
     if kind == "class":
         values = _likeliest(record, link)
     else:
-        values = link.copy() if kind == "link" else record.family.mean(link.copy())
+        values = link.copy() if kind == "link" else mean(record, link)
+    return framed(record, values, index, record.layout.response)
+
+
+def mean(record: Record, link: Matrix) -> Matrix:
+    """Return the family's prediction from a linear predictor that includes the offset."""
+    centre = 0.0 if record.means is None else record.means @ slopes(record)
+    return record.family.mean(link - centre)
+
+
+def framed(record: Record, values: np.ndarray, index: pd.Index | None, name: str) -> Prediction:
+    """Return a value for each row with its index, or a table of one for each output."""
     if values.ndim == 2:
         return pd.DataFrame(values, index, labelled(record.layout.outputs))
-    return values if index is None else pd.Series(values, index, name=record.layout.response)
+    return values if index is None else pd.Series(values, index, name=name)
 
 
 def terms(record: Record, X: Matrix | sparse.sparray, index: pd.Index | None) -> pd.DataFrame:
@@ -56,6 +81,8 @@ def terms(record: Record, X: Matrix | sparse.sparray, index: pd.Index | None) ->
     used = record.nonzero()
     effects = record.effects()
     place = np.arange(len(coef)) if X.shape[1] == len(coef) else np.cumsum(used) - 1
+    count = len(effects) * math.prod(coef.shape[1:])
+    checks.table_size(X.shape[0], count, "rows", "terms", _FEWER_ROWS)
     table = np.zeros((X.shape[0], len(effects), *coef.shape[1:]))
     for k, columns in enumerate(effects.values()):
         columns = columns[used[columns]]
@@ -65,18 +92,23 @@ def terms(record: Record, X: Matrix | sparse.sparray, index: pd.Index | None) ->
 
 
 def survival(
-    record: Record, new: Any, times: Any = None, offset: Any = None, unseen: str = "error"
+    record: Record,
+    new: Frame,
+    times: ArrayLike | None = None,
+    offset: RowValues = None,
+    unseen: UnseenRule = "error",
 ) -> pd.DataFrame:
     """Return the chance that each new row survives each time; by default, each event time."""
-    events = event_times(record)
-    times = events if times is None else _times(times)
+    steps = baseline(record)
+    times = np.unique(steps.times) if times is None else as_times(times)
     link, strata, index = log_risks(record, new, offset, unseen)
-    chances = record.nuisance.survival(link, strata, times)
+    checks.table_size(len(link), len(times), "rows", "times", "Give a few times, or fewer rows.")
+    chances = steps.survival(link, strata, times)
     return pd.DataFrame(chances, index, pd.Index(times, name="time"), copy=False)
 
 
 def log_risks(
-    record: Record, new: Any, offset: Any, unseen: str
+    record: Record, new: Frame, offset: RowValues, unseen: UnseenRule
 ) -> tuple[Vector, Indices, pd.Index]:
     """Return the linear predictor, stratum and label of each new row of a Cox model."""
     rows = _encoded(record, new, offset, unseen, strata=True)
@@ -85,20 +117,20 @@ def log_risks(
     return link, strata, pd.RangeIndex(len(link)) if rows.index is None else rows.index
 
 
-def event_times(record: Record) -> Vector:
-    """Return the times at which a Cox model's survival curves step."""
+def baseline(record: Record) -> Baseline:
+    """Return the baseline hazards at the chosen fit, or say why there are none."""
     record.chosen()
-    if record.nuisance is None and not record.family.has_intercept:
+    if isinstance(record.nuisance, Baseline):
+        return record.nuisance
+    if record.family.nuisance is Baseline:
         raise ValueError(
             "A file keeps the baseline hazard only at the lambda that was chosen when it was "
             "saved. Choose the other lambda before saving, as in fit.at(0.05).save(path)."
         )
-    if record.nuisance is None:
-        raise ValueError(
-            "Survival curves need a Cox model, as in Surv(time, event) ~ x; this fit is "
-            f"{record.family.name}."
-        )
-    return np.unique(record.nuisance.times)
+    raise ValueError(
+        "Survival curves need a Cox model, as in Surv(time, event) ~ x; this fit is "
+        f"{record.family.name}."
+    )
 
 
 def slopes(record: Record) -> Matrix:
@@ -116,18 +148,22 @@ def by_output(record: Record, names: pd.Index) -> pd.Index:
     return pd.MultiIndex([distinct, outputs], pairs)
 
 
-def _encoded(record: Record, new: Any, offset: Any, unseen: str, strata: bool = False) -> NewRows:
+def _encoded(
+    record: Record, new: Frame, offset: RowValues, unseen: UnseenRule, strata: bool = False
+) -> NewRows:
     return record.layout.encoder.encode(new, record.nonzero(), offset, unseen, strata)
 
 
 def _link(record: Record, rows: NewRows) -> Matrix:
     """Return the linear predictor without the intercept."""
+    outputs = len(record.layout.outputs)
+    checks.table_size(rows.X.shape[0], outputs, "rows", "classes or responses", _FEWER_ROWS)
     link = rows.X @ slopes(record)[record.nonzero()]
     return link if rows.offset is None else (link.T + rows.offset.T).T
 
 
 def _likeliest(record: Record, link: Matrix) -> np.ndarray:
-    if "error" not in record.family.metrics:  # Only classes can be misclassified.
+    if not record.family.has_classes:
         raise ValueError(
             'kind="class" needs family="binomial" or "multinomial"; this fit is '
             f"{record.family.name}."
@@ -141,7 +177,7 @@ def _likeliest(record: Record, link: Matrix) -> np.ndarray:
 
 
 def _with_interval(
-    record: Record, mean: Matrix, kind: str, index: pd.Index | None, level: float
+    record: Record, link: Matrix, kind: PredictionKind, index: pd.Index | None, level: float
 ) -> pd.DataFrame:
     level = checks.number("interval", level, 0, 1, "()")
     if not record.family.is_quadratic:
@@ -150,7 +186,7 @@ def _with_interval(
         raise ValueError(f'interval is for kind="response"; got kind={kind!r}.')
     margin = _held_out_quantile(record, level)
     names = by_output(record, pd.Index(["mean", "lower", "upper"]))
-    return pd.DataFrame(np.column_stack([mean, mean - margin, mean + margin]), index, names)
+    return pd.DataFrame(np.column_stack([link, link - margin, link + margin]), index, names)
 
 
 def _held_out_quantile(record: Record, level: float) -> Vector:
@@ -173,8 +209,11 @@ def _held_out_quantile(record: Record, level: float) -> Vector:
     return quantiles[row]
 
 
-def _times(times: Any) -> Vector:
+def as_times(times: ArrayLike) -> Vector:
+    """Check the times at which survival is wanted. Durations count in days."""
     values = np.atleast_1d(np.asarray(times))
+    if pd.api.types.infer_dtype(values.ravel()).startswith("timedelta"):
+        values = np.asarray(pd.to_timedelta(values) / DAY)
     if values.dtype.kind not in "iuf" or values.ndim != 1:
         raise TypeError(f"times must be numbers, in the unit of the fit's times; got {times!r}.")
     if not np.all(values >= 0):

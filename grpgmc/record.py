@@ -2,15 +2,19 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
+from grpgmc import checks
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.design import Layout
 from grpgmc.families import Family
 from grpgmc.families.nuisance import Nuisance
 from grpgmc.grouping import Grouping
+
+# Why a path ends before its grid does: the fit runs to infinity, or the solver makes no headway.
+type Ending = Literal["separation", "stall"]
 
 
 def fold_mean(values: Matrix, shares: Vector, repeats: float) -> tuple[Vector, Vector]:
@@ -22,19 +26,29 @@ def fold_mean(values: Matrix, shares: Vector, repeats: float) -> tuple[Vector, V
 
 @dataclass(frozen=True)
 class Curve:
-    """Cross-validation along one path, an entry per λ. It may cover only the first of them."""
+    """Cross-validation along one path, an entry per λ. The errors are NaN where none was scored."""
 
     error: Vector  # The weighted mean held-out loss; for AUC, one minus it.
     se: Vector  # Across the folds' means.
     row_se: Vector  # Across the rows' losses; NaN where there are none.
     converged: Mask  # In every fold.
     n_folds: int
+    exact: int  # The folds solved so many of the first λ exactly, and scouted some of the rest.
     robust: int | None = None  # The row that "cv_robust" takes. None in a file of version 1.
     robust_score: float = np.inf  # Its least capped mean, by which tuned options are compared.
-    capped: str | None = None  # For the summary: how the cap changed that choice, if it did.
-    fold_errors: Matrix | None = None  # Each fold's mean loss, a row per fold. Not saved.
-    fold_weights: Vector | None = None  # They add up to 1. Not saved.
-    repeats: float = 1.0  # How often a held-out row is held out, on average. Not saved.
+    is_capped: bool = False  # Whether the cap on a fold's error changed that choice.
+
+    # A file keeps none of the rest.
+    worst_row: str | None = None  # The name of the row that the capped fold predicts worst.
+    fold_errors: Matrix | None = None  # Each fold's mean loss, a row per fold.
+    fold_weights: Vector | None = None  # They add up to 1.
+    repeats: float = 1.0  # How often a held-out row is held out, on average.
+
+    @property
+    def certified(self) -> Vector:
+        """The errors among which a rule chooses: infinite where the folds were not exact."""
+        is_exact = (np.arange(len(self.error)) < self.exact) & ~np.isnan(self.error)
+        return np.where(is_exact, self.error, np.inf)
 
     def standard_error(self, values: Vector) -> float:
         """Return the standard error of the mean of a value in each fold."""
@@ -63,17 +77,53 @@ class Path:
     kkt: Vector
     iterations: Indices
     converged: Mask
-    df: Vector | None = None  # Worked out on first use.
+    df: Vector | None = None  # Worked out from the solutions when it is first needed.
     cv: Curve | None = None
-    saturated: bool = False  # Whether the grid stops early, because the fit runs to infinity.
+    ending: Ending | None = None
     tied: tuple[tuple[int, ...], ...] = ()  # OSCAR and LME-OSCAR: the columns tied in advance.
+
+    @property
+    def has_stalled(self) -> bool:
+        """Whether the solver stalled, on all rows or in a fold."""
+        return self.ending == "stall" or bool(self.cv and np.isnan(self.cv.error[-1]))
+
+    def row_of(self, lam: float) -> int | None:
+        """Return the place of a λ on the grid, if it has one."""
+        rows = np.isclose(self.lambdas, lam, rtol=1e-12, atol=0).nonzero()[0]
+        return int(rows[0]) if len(rows) else None
 
     def point(self, i: int) -> Path:
         """Return the fit at the i-th λ, as a path of one row."""
-        names = "lambdas intercept coef norms working deviance kkt iterations converged df"
-        rows = {name: getattr(self, name) for name in names.split()}
-        taken: dict[str, Any] = {k: v[i : i + 1] for k, v in rows.items() if v is not None}
-        return replace(self, cv=None, **taken)
+        row = slice(i, i + 1)
+        return replace(
+            self,
+            lambdas=self.lambdas[row],
+            intercept=self.intercept[row],
+            coef=self.coef[row],
+            norms=self.norms[row],
+            working=None if self.working is None else self.working[row],
+            deviance=self.deviance[row],
+            kkt=self.kkt[row],
+            iterations=self.iterations[row],
+            converged=self.converged[row],
+            df=None if self.df is None else self.df[row],
+            cv=None,
+        )
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a record keeps of the options, as plain values."""
+
+    B: Literal["gram", "diagonal", "matrix"]
+    standardize: bool
+    interactions: Literal["orthogonal", "as_coded"]
+    within: float
+    signs: tuple[tuple[int, int], ...]  # A column's position, and 1 or −1.
+    metric: str
+    solver: Literal["auto", "pdhg"]
+    tol: float
+    folds: int | str | None = None  # A checksum of the held-out rows.
 
 
 @dataclass(frozen=True)
@@ -84,7 +134,7 @@ class Record:
     grouping: Grouping
     penalty: str  # As in `grpgmc.fit`.
     family: Family
-    options: dict[str, Any]  # Plain values: B, standardize, interactions, metric, solver, tol.
+    options: Options
     nobs: int
     rank: int  # The sum of the groups' ranks.
     spread: Vector  # Each column's standard deviation.
@@ -93,7 +143,7 @@ class Record:
     current: int = 0  # The path that results show.
     point: Path | None = None  # The chosen fit, which may lie off the grid.
     rule: str | None = None  # What chose it; None for a given λ.
-    version: int = 2  # Of the file format that it was first saved in, or would be.
+    version: int = 3  # Of the file format that it was first saved in, or would be.
     sample_size: float | None = None  # BIC's n, where that is not ``nobs``: events, or trials.
     likelihood_constant: float = 0.0  # What −2 log L has beside the deviance's part.
     dispersion: float | None = None  # Pearson's estimate, for the families that have one.
@@ -116,9 +166,20 @@ class Record:
             )
         return self.point
 
+    def at_point(self, k: int, point: Path, rule: str | None) -> Record:
+        """Return the record at a point of its k-th path, without what belonged to another point."""
+        if self.point and (self.point.lambdas[0], self.current) == (point.lambdas[0], k):
+            return replace(self, point=point, rule=rule)
+        return replace(
+            self, current=k, point=point, rule=rule, nuisance=None, residual_quantiles=None
+        )
+
     def coefficients(self, path: Path) -> Matrix:
         """Return the intercept, if there is one, and all columns' coefficients: a row per λ."""
         lead = int(self.layout.intercept)
+        count = len(self.layout.columns) * max(len(self.layout.outputs), 1)
+        advice = "Use fewer λ, or params at a few of them."
+        checks.table_size(len(path.lambdas), count, "λ", "coefficients", advice)
         table = np.zeros((len(path.lambdas), lead + len(self.layout.columns), *path.coef.shape[2:]))
         table[:, :lead] = path.intercept[:, None]
         table[:, lead + path.columns] = path.coef

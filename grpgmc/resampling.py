@@ -6,7 +6,7 @@ import math
 import textwrap
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,17 +15,19 @@ import pandas as pd
 from grpgmc import checks
 from grpgmc.arrays import Indices, Mask, Matrix, Vector, labelled
 from grpgmc.design import Design
-from grpgmc.errors import ConvergenceWarning, listed, warn
+from grpgmc.errors import ConvergenceWarning, DataWarning, listed
 from grpgmc.models.base import Model
+from grpgmc.models.fitting import Fitted
 from grpgmc.record import Record
 from grpgmc.results import Results
-from grpgmc.selection.search import Search
+from grpgmc.selection.convergence import missed, warn_unconverged
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_SHOWN = 20  # Groups in the text and in the plot.
 STABLE = 0.75  # The frequency that makes a group stable: mid-range of the paper's 0.6 to 0.9.
+MOST_RESAMPLES = 100_000  # A share is then known to 0.002.
 FEWEST = 4  # Rows or row groups, so that a half has two.
 
 
@@ -141,7 +143,7 @@ def stability(
     """Count how often each group is selected when the model is fitted to half of the rows.
 
     λ and the penalty's options are chosen once, by ``model.fit(**fit_options)``. Each
-    half-sample is drawn without replacement, standardised alone, and solved along that
+    half-sample is drawn without replacement, coded and standardised alone, and solved along that
     fit's grid. It keeps the balance of classes, of events and of a count's zeros, and takes
     row groups whole.
 
@@ -173,27 +175,30 @@ def stability(
     ('ui', 'C(ftv)')
     """
     _check(model, fit_options)
-    count = checks.count("n_resamples", n_resamples)
+    count = checks.count("n_resamples", n_resamples, 1, MOST_RESAMPLES)
     seed = checks.count("seed", seed, 0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Told below.
         fit = model if isinstance(model, Results) else model.fit(**fit_options)
-        record = fit._whole(with_folds=False)
-        search = fit._search
-        design = fit._rows("stability").checked()
-    assert search is not None
+    design = fit._rows("stability").checked()
+    assert fit._fitted is not None
+    record = fit._record
+    search = fit._search
     lambdas = np.union1d(record.path.lambdas, fit.lam)[::-1].copy()
     groups = record.grouping
     strata, units = _units(search.loss.fold_strata(), design.row_groups)
     if len(strata) < FEWEST:
         kind = "rows" if design.row_groups is None else "row groups"
         raise ValueError(f"stability needs at least {FEWEST} {kind}; there are {len(strata)}.")
-    task = _Resample(search, strata, units, record.path.tuning, lambdas)
-    outcomes = search.spread(task, np.random.SeedSequence(seed).spawn(count))
+    task = _Resample(fit._fitted, strata, units, lambdas)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # The fit has told them.
+        outcomes = search.spread(task, np.random.SeedSequence(seed).spawn(count))
     counts = np.zeros((len(lambdas), len(groups.labels)))
     for selected, _ in outcomes:
         counts.flat[selected] += 1
     counts[:, groups.unpenalized] = count
-    _warn_unconverged(record, lambdas, np.array([converged for _, converged in outcomes]))
+    failed = ~np.array([converged for _, converged in outcomes])
+    halves = {f"in {failed.any(axis=1).sum()} of {count} half-samples": lambdas[failed.any(axis=0)]}
+    warn_unconverged(missed(record) | halves, record.paths)
     labels = labelled(groups.labels, "group")
     path = pd.DataFrame(counts / count, pd.Index(lambdas, name="lam"), labels)
     frequency = path.iloc[np.argmax(lambdas == fit.lam)].copy().rename("frequency")
@@ -205,18 +210,39 @@ def stability(
 class _Resample:
     """Solves one half-sample."""
 
-    search: Search
+    fit: Fitted
     strata: Indices  # Of the units that are drawn: the rows, or the row groups.
     units: Indices  # Each row's.
-    tuning: dict[str, float]
     lambdas: Vector
 
     def __call__(self, seed: np.random.SeedSequence) -> tuple[Indices, Mask]:
         """Return the selected cells of the flat table λ × group, and which λ converged."""
-        rows = half_sample(self.strata, seed)[self.units].nonzero()[0]
-        selected, converged = self.search.selections(rows, self.tuning, self.lambdas)
-        # At λ = 0 a half may be separated, with no finite fit, but every group is in regardless.
-        return np.flatnonzero(selected), converged | (self.lambdas == 0)
+        grouping = self.fit.record.grouping
+        # At λ = 0 every group is in. A half may then be separated, and have no finite fit.
+        selected = ~grouping.excluded & (self.lambdas[:, None] == 0)
+        converged = np.ones(len(self.lambdas), dtype=bool)
+        if count := np.count_nonzero(self.lambdas):
+            half = self._half(half_sample(self.strata, seed)[self.units].nonzero()[0], count)
+            path = half.path
+            rows = np.minimum(np.arange(count), len(path.lambdas) - 1)  # A path's last fit stands.
+            groups = labelled(grouping.labels).get_indexer(labelled(half.grouping.labels))
+            known = groups[path.groups] >= 0
+            selected[:count, groups[path.groups][known]] = path.norms[rows][:, known] > 0
+            converged[:count] = path.converged[rows]
+        return np.flatnonzero(selected), converged
+
+    def _half(self, rows: Indices, count: int) -> Record:
+        specification = self.fit.specification
+        specification = replace(
+            specification,
+            tunings=[self.fit.record.path.tuning],
+            grid=replace(specification.grid, given=self.lambdas[:count]),
+            rule=None,
+            is_point=False,
+            folds=2,  # They are not used.
+            settings=replace(specification.settings, progress=False),
+        )
+        return self.fit.repeated(rows, specification).record
 
 
 def half_sample(strata: Indices, seed: np.random.SeedSequence) -> Mask:
@@ -289,23 +315,3 @@ def _check(model: Any, fit_options: dict[str, Any]) -> None:
     lam = fit_options.get("lam")
     if fit_options.get("select", "") is None and (lam is None or checks.is_sequence(lam)):
         raise ValueError("stability needs a chosen λ. Give a rule in select, or one lam.")
-
-
-def _warn_unconverged(record: Record, grid: Vector, converged: Mask) -> None:
-    """Give one warning for the half-samples, the fit to all rows and its folds."""
-    missed = {
-        "the fit to all rows": [p.lambdas[~p.converged] for p in record.paths],
-        "its cross-validation": [
-            p.lambdas[np.flatnonzero(~p.cv.converged)] for p in record.paths if p.cv
-        ],
-        f"{np.sum(~converged.all(axis=1))} of {len(converged)} half-samples": [
-            grid[~converged.all(axis=0)]
-        ],
-    }
-    places = []
-    for place, parts in missed.items():
-        if len(lambdas := np.concatenate([[], *parts])):
-            ends = dict.fromkeys(f"{lam:.4g}" for lam in (lambdas.max(), lambdas.min()))
-            places.append(f"{place} (λ = {' to '.join(ends)})")
-    if places:
-        warn(f"These did not converge: {'; '.join(places)}. Raise max_iter.", ConvergenceWarning)

@@ -3,19 +3,25 @@
 from __future__ import annotations  # `inspect.signature` then works before matplotlib is imported.
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from grpgmc import checks, prediction
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.design import Design
 from grpgmc.families import Family
+from grpgmc.inputs.table import Frame
+from grpgmc.models.fitting import Fitted
 from grpgmc.record import Record
 from grpgmc.report import tables
-from grpgmc.selection import estimates, navigation
+from grpgmc.selection import navigation
+from grpgmc.selection.convergence import missed, warn_unconverged
+from grpgmc.selection.residuals import residual_quantiles
 from grpgmc.selection.search import Search
 
 if TYPE_CHECKING:
@@ -37,12 +43,9 @@ class Results:
     ['ui']
     """
 
-    def __init__(
-        self, record: Record, search: Search | None = None, design: Design | None = None
-    ) -> None:
-        self._record = record
-        self._search = search
-        self._design = design
+    def __init__(self, fit: Fitted | Record) -> None:
+        self._fitted = fit if isinstance(fit, Fitted) else None
+        self._record = fit.record if isinstance(fit, Fitted) else fit
 
     def __repr__(self) -> str:
         record = self._record
@@ -68,7 +71,7 @@ class Results:
     @property
     def dispersion(self) -> float | None:
         """Pearson's estimate, from a fit with enough terms in it; None if the family has none."""
-        return self._with(estimates.with_scale).dispersion
+        return self._with_dispersion._record.dispersion
 
     @property
     def selected(self) -> list[Hashable]:
@@ -88,7 +91,7 @@ class Results:
     @property
     def lambdas(self) -> Vector:
         """The grid of λ, decreasing."""
-        return self._whole(with_folds=False).path.lambdas.copy()
+        return self._record.path.lambdas.copy()
 
     @property
     def lambda_max(self) -> float:
@@ -100,7 +103,7 @@ class Results:
         """The chosen ``theta``, ``gamma``, ``rho``, ``tie`` and any ``ridge``: the path's."""
         record = self._record
         has_ridge = any(path.tuning.get("ridge") for path in record.paths)
-        is_given = self._search is not None and "ridge" not in self._search.derived
+        is_given = self._fitted is not None and "ridge" not in self._fitted.specification.derived
         return {
             k: v for k, v in record.path.tuning.items() if k != "ridge" or has_ridge or is_given
         }
@@ -113,23 +116,26 @@ class Results:
     @property
     def path(self) -> pd.DataFrame:
         """The coefficients, with a row per λ."""
-        return tables.path(self._whole(with_folds=False))
+        return tables.path(self._record)
 
     @property
     def diagnostics(self) -> pd.DataFrame:
         """``n_groups``, ``deviance``, ``kkt``, ``iterations`` and ``converged``, a row per λ."""
-        return tables.diagnostics(self._whole(with_folds=False))
+        return tables.diagnostics(self._record)
 
     @property
     def criteria(self) -> pd.DataFrame:
         """``df``, ``aic``, ``bic``, ``ebic`` and ``gcv``, with a row per λ."""
-        self._whole(with_folds=False)
-        return tables.criteria(self._with_df(self._record.current))
+        return tables.criteria(self._path_with_df)
 
     @property
     def cv(self) -> pd.DataFrame | None:
-        """``lam``, any tuned option, ``error`` and ``se``; None if no cross-validation ran."""
-        return tables.cv(self._whole())
+        """``lam``, any tuned option, ``error`` and ``se``, for each λ that the folds scored.
+
+        It is None if no cross-validation ran. ``attrs["scouted"]`` lists the rows whose error is
+        approximate, and which no rule can choose.
+        """
+        return tables.cv(self._record)
 
     @property
     def clusters(self) -> pd.DataFrame:
@@ -140,20 +146,16 @@ class Results:
     def fittedvalues(self) -> pd.Series | pd.DataFrame:
         """The fitted mean of each row used, on the data's own index. For Cox, its relative risk."""
         index = self._rows("fittedvalues").index
-        fitted = prediction.from_link(self._record, self._link, "response", index)
-        return fitted.rename("fitted") if fitted.ndim == 1 else fitted
+        return prediction.framed(
+            self._record, prediction.mean(self._record, self._link), index, "fitted"
+        )
 
     @property
     def resid(self) -> pd.Series | pd.DataFrame:
         """The response less the fitted mean. For Cox, the martingale residuals."""
         design = self._rows("resid")
-        fitted = self.fittedvalues
-        if design.y.shape != fitted.shape:  # A time has no fitted mean.
-            assert self._search is not None
-            loss = self._search.loss
-            gradient = loss.gradients((self._link - loss.offset)[None, None])[0][0, 0]
-            return pd.Series(-gradient / loss.shares, design.index, name="resid")
-        return (design.y - fitted).rename("resid") if fitted.ndim == 1 else design.y - fitted
+        values = self.family.residuals(self._search.loss, design.y, self._link)
+        return prediction.framed(self._record, values, design.index, "resid")
 
     def at(self, lam: float | str | None = None, **tuning: float) -> Results:
         """Return the same fit with another chosen point.
@@ -170,10 +172,15 @@ class Results:
         -------
         Results
         """
-        if self._search is None:
-            return Results(navigation.move_saved(self._record, lam, tuning))
-        search = navigation.move(self._search, lam, tuning)
-        return Results(search.record, search, self._design)
+        if self._fitted is None:
+            return Results(navigation.moved(self._record, lam, tuning))
+        fit = self._fitted.at(lam, tuning)
+        known = missed(self._record)
+        new = {
+            place: np.setdiff1d(at, known[place])[::-1] for place, at in missed(fit.record).items()
+        }
+        warn_unconverged(new, fit.record.paths)
+        return Results(fit)
 
     def predict(
         self,
@@ -208,7 +215,7 @@ class Results:
         """
         checks.choice("kind", kind, ("response", "link", "class", "terms"))
         checks.choice("unseen", unseen, ("error", "mean"))
-        record = self._record if interval is None else self._with(estimates.with_quantiles)
+        record = self._record if interval is None else self._with_quantiles
         if new is not None:
             return prediction.predict(record, new, kind, offset, unseen, interval)
         if offset is not None:
@@ -236,7 +243,7 @@ class Results:
         -------
         DataFrame
         """
-        return prediction.survival(self._with(estimates.with_baseline), new, times, offset, unseen)
+        return prediction.survival(self._record, new, times, offset, unseen)
 
     def test(self) -> pd.DataFrame:
         """Test each group in a way that allows for selection.
@@ -264,11 +271,43 @@ class Results:
 
         return conf_int(self._record, self._rows("conf_int"), level)
 
+    def contrast(self, new: Frame, reference: Frame, level: float = 0.95) -> pd.DataFrame:
+        """Return how the linear predictor of each row of ``new`` differs from a reference's.
+
+        Parameters
+        ----------
+        new, reference : DataFrame, dict or matrix
+            Data of the kind that was fitted. One reference row serves for all.
+        level : float
+            Of the intervals. A contrast counts as planned in advance, so it is not raised.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``se``, ``lower``, ``upper`` and ``p``, and any ratios, from the
+            unpenalised fit of `conf_int`.
+        """
+        from grpgmc.inference.contrasts import contrast
+
+        return contrast(self._record, self._rows("contrast"), new, reference, level)
+
+    def test_hazards(self) -> pd.DataFrame:
+        """Test that a Cox model's hazards are proportional, as R's ``cox.zph`` does.
+
+        Returns
+        -------
+        DataFrame
+            ``statistic``, ``df`` and ``p`` for each selected term, and in a last row for all.
+        """
+        from grpgmc.inference.hazards import test_hazards
+
+        return test_hazards(self._record, self._rows("test_hazards"))
+
     def summary(self) -> Summary:
         """Return a summary that prints as text, and shows as HTML in a notebook."""
         from grpgmc.report.summary import summarise
 
-        return summarise(self._with_df())
+        return summarise(self._point_with_df)
 
     def tidy(self) -> pd.DataFrame:
         """Return a row per coefficient: ``term``, ``group``, ``estimate`` and ``selected``."""
@@ -276,7 +315,7 @@ class Results:
 
     def glance(self) -> pd.DataFrame:
         """Return one row on the chosen fit."""
-        return tables.glance(self._with_df())
+        return tables.glance(self._point_with_df)
 
     def plot_path(
         self, *, scale: str | None = None, log: bool | None = None, ax: Axes | None = None
@@ -300,13 +339,13 @@ class Results:
         """
         from grpgmc.report.path_plot import plot_path
 
-        return plot_path(self._whole(with_folds=False), scale, log, ax)
+        return plot_path(self._record, scale, log, ax)
 
     def plot_cv(self, *, ax: Axes | None = None) -> Axes:
         """Plot the cross-validation error against λ, with a curve for each tuned value."""
         from grpgmc.report.cv_plot import plot_cv
 
-        return plot_cv(self._whole(), ax)
+        return plot_cv(self._record, ax)
 
     def plot_terms(self, terms: Any = None, *, ax: Any = None) -> Any:
         """Plot each selected term's effect in its variable's units, over partial residuals.
@@ -338,7 +377,7 @@ class Results:
         """Plot a Cox model's survival curve for each row of ``new``."""
         from grpgmc.report.survival_plot import plot_survival
 
-        return plot_survival(self._with(estimates.with_baseline), new, ax, offset, unseen)
+        return plot_survival(self._record, new, ax, offset, unseen)
 
     def plot_intervals(self, level: float = 0.95, *, ax: Axes | None = None) -> Axes:
         """Plot the intervals of `conf_int` as a forest plot."""
@@ -354,48 +393,70 @@ class Results:
         """
         from grpgmc.inference.refit import refit
 
-        return refit(self._with(estimates.with_scale), self._rows("refit"), **options)
+        return refit(self._with_dispersion._record, self._rows("refit"), **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to a file for `grpgmc.load`, without pickle or training rows."""
         from grpgmc.storage import write
 
-        self._whole()
-        self._with(estimates.with_baseline)
-        self._with(estimates.with_quantiles)
-        write(self._with_df(*range(len(self._record.paths))), path)
+        write(self._completed(), path)
+
+    def _completed(self) -> Record:
+        """Return the record with all that a file keeps."""
+        record = self._with_df(range(len(self._record.paths)))
+        if record.path.cv is None:
+            return record
+        return replace(record, residual_quantiles=self._with_quantiles.residual_quantiles)
+
+    # What follows is worked out from the solutions when it is first needed. It changes nothing.
+
+    @cached_property
+    def _with_dispersion(self) -> Results:
+        return Results(self._fitted.with_dispersion() if self._fitted else self._record)
+
+    @cached_property
+    def _point_with_df(self) -> Record:
+        return self._with_df(())
+
+    @cached_property
+    def _path_with_df(self) -> Record:
+        return self._with_df([self._record.current])
+
+    def _with_df(self, paths: Sequence[int]) -> Record:
+        fit = self._with_dispersion._fitted
+        return fit.search.with_df(paths).record if fit else self._record
+
+    @cached_property
+    def _with_quantiles(self) -> Record:
+        record = self._record
+        if self._design is None or record.point is None or not self.family.is_quadratic:
+            return record
+        return replace(record, residual_quantiles=residual_quantiles(self._search))
 
     @cached_property
     def _link(self) -> Matrix:
         """The linear predictor of the rows used, as it is reported."""
         offset = self._rows("fittedvalues").offset
-        search = self._search
         self._record.chosen()
-        assert search is not None and search.point is not None
-        link = search.loss.outputs.T @ search.predictor(search.point)
+        assert self._search.point is not None
+        link = self._search.loss.outputs.T @ self._search.predictor(self._search.point)
         link = link if offset is None else link + offset
         return link.T if self._record.layout.outputs else link[0]
 
+    @property
+    def _search(self) -> Search:
+        assert self._fitted is not None
+        return self._fitted.search
+
+    @property
+    def _design(self) -> Design | None:
+        return self._fitted.design if self._fitted else None
+
     def _rows(self, what: str) -> Design:
         if self._design is None:
-            kind = "loaded from a file" if self._search is None else "to a Dask DataFrame"
+            kind = "loaded from a file" if self._fitted is None else "to a Dask DataFrame"
             raise ValueError(
                 f"{what} needs the training rows, which a fit {kind} does not hold. "
                 "Pass the data to predict, or fit it in memory."
             )
         return self._design
-
-    def _with(self, step: Callable[[Search], Search]) -> Record:
-        """Return the record with what a step adds to it, and keep that. A saved one has it all."""
-        if self._search is not None:
-            self._search = step(self._search)
-            self._record = self._search.record
-        return self._record
-
-    def _whole(self, with_folds: bool = True) -> Record:
-        """Return the record with the rest of its grid, which the choice of λ did not need."""
-        return self._with(lambda search: search.whole(with_folds))
-
-    def _with_df(self, *paths: int) -> Record:
-        """Return the record with the criteria of the chosen point and of some paths."""
-        return self._with(lambda search: estimates.with_scale(search).with_df(paths))

@@ -1,20 +1,22 @@
 """What all models share: taking data, and fitting."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
+import cloudpickle
 import numpy as np
 
 from grpgmc import checks, families
 from grpgmc.design import Design, Partitions
-from grpgmc.formula import caller_variables, formula_design
+from grpgmc.formula import formula_design, used_variables
 from grpgmc.matrix_design import matrix_design
+from grpgmc.models.fitting import fitted
 from grpgmc.models.options import DEFAULT, DEFAULT_TOL, DataOptions, Kind
-from grpgmc.models.specification import Specification, fitted
+from grpgmc.models.specification import Specification
 from grpgmc.models.structure import Structure, structure_of
 from grpgmc.results import Results
+from grpgmc.selection.convergence import missed, warn_unconverged
 
 
 class Model:
@@ -38,8 +40,8 @@ class Model:
         family = None if options.get("family") is None else families.named(options["family"])
         self._tuning = {option: options[option] for option in kind.defaults if option in options}
         kind.combinations(family or families.Gaussian(), self._tuning, tunes=True)
-        if kind.is_least_squares and family is not None:
-            checks.choice(f"family for {name}", family.name, ("gaussian",))
+        if kind.is_least_squares and family is not None and not family.is_quadratic:
+            raise ValueError(f"family for {name} must be 'gaussian'; got {family.name!r}.")
         checks.flag("standardize", options.get("standardize", True))
         checks.number("within", options.get("within", 0), 0, 1, "[]")
         checks.choice("interactions", interactions, ("orthogonal", "as_coded"))
@@ -95,7 +97,7 @@ class Model:
     ) -> Self:
         """``reserved`` columns have another role, so "." leaves them out."""
         model = cls.__new__(cls)
-        env = caller_variables() if env is None else env
+        env = used_variables(formula, data, env)
         read = partial(formula_design, formula, data, env=env, reserved=reserved)
         model._set_up(read, interactions, options)
         return model
@@ -175,9 +177,15 @@ class Model:
             checks.count("seed", seed, 0),
             kind.settings(family, metric, solver, tol, max_iter, n_jobs, progress),
         )
-        search = fitted(specification, design)
-        rows = replace(design, data=None) if isinstance(design, Design) else None
-        return Results(search.record, search, rows)
+        fit = fitted(specification, design)
+        warn_unconverged(missed(fit.record), fit.record.paths)
+        return Results(fit)
+
+    def __getstate__(self) -> bytes:
+        return cloudpickle.dumps(vars(self))  # A formula may use modules and lambdas.
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
 
     def __repr__(self) -> str:
         layout = self._design.layout

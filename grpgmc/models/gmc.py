@@ -7,7 +7,7 @@ from grpgmc import checks
 from grpgmc.catalog import PENALTIES
 from grpgmc.families import Family
 from grpgmc.models.base import Model
-from grpgmc.models.options import GROUP_OPTIONS, GroupOptions, Kind, ridge_or
+from grpgmc.models.options import GROUP_OPTIONS, LASSO, GroupOptions, Kind, ridge_or
 from grpgmc.path.grouped import GroupPenalty
 
 
@@ -15,11 +15,6 @@ def _gmc(family: Family, theta: float, ridge: float | None = None) -> GroupPenal
     """Return the penalty for one θ. A ridge of θ/4 keeps separated classes finite."""
     theta = checks.number("theta", theta, 0, 1, "[]")
     return GroupPenalty({"theta": theta, "ridge": ridge_or(ridge, family, theta / 4)})
-
-
-def _lasso(family: Family, ridge: float | None = None) -> GroupPenalty:
-    """Return the penalty for one ridge."""
-    return GroupPenalty({"ridge": ridge_or(ridge, family, 0.0)})
 
 
 class GroupGMC(Model):
@@ -107,7 +102,7 @@ class GroupLasso(Model):
     ['ui']
     """
 
-    kind = Kind(PENALTIES["lasso"], _lasso, {"ridge": (None, None)}, (*GROUP_OPTIONS, "within"))
+    kind = LASSO
 
     def __init__(
         self,

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from grpgmc import checks
-from grpgmc.catalog import Entry
+from grpgmc.catalog import PENALTIES, Entry
 from grpgmc.families import Family
+from grpgmc.path.grouped import GroupPenalty
 from grpgmc.path.penalty import Penalty
 from grpgmc.selection.rules import rules_of
 from grpgmc.selection.search import Settings
@@ -24,6 +25,7 @@ class _Default:
 DEFAULT: Any = _Default()
 DEFAULT_TOL = 1e-6
 MAX_ITER = 50_000
+MOST_LAMBDAS = 10_000  # A hundred times the usual. Each is kept, with its coefficients.
 
 
 class DataOptions(TypedDict, total=False):
@@ -105,7 +107,7 @@ class Kind:
                 )
             return replace(grid, given=checks.lambdas(lam))
         if count is not None:
-            grid = replace(grid, count=checks.count("n_lambdas", count, 2))
+            grid = replace(grid, count=checks.count("n_lambdas", count, 2, MOST_LAMBDAS))
         if ratio is not None:
             ratio = checks.number("lambda_min_ratio", ratio, 0, 1, "()")
             grid = replace(grid, ratios=(ratio, ratio), is_ratio_given=True)
@@ -149,3 +151,11 @@ def ridge_or(ridge: Any, family: Family, default: float) -> float:
     if ridge is None:
         return 0.0 if family.is_quadratic else default
     return checks.number("ridge", ridge, 0)
+
+
+def _lasso(family: Family, ridge: float | None = None) -> GroupPenalty:
+    """Return the penalty for one ridge."""
+    return GroupPenalty({"ridge": ridge_or(ridge, family, 0.0)})
+
+
+LASSO = Kind(PENALTIES["lasso"], _lasso, {"ridge": (None, None)}, (*GROUP_OPTIONS, "within"))

@@ -1,9 +1,7 @@
-"""A fit is a function of a specification and a design, so it can be repeated on other rows."""
+"""All that decides a fit but for the rows, and the search that it starts on some rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,140 +10,113 @@ from grpgmc.families import Family
 from grpgmc.models.options import Kind
 from grpgmc.models.remarks import check_setup, notes_on
 from grpgmc.models.structure import Structure
-from grpgmc.parallel import one_blas_thread
+from grpgmc.path.penalty import Penalty
 from grpgmc.problem.setup import Setup
 from grpgmc.problem.sources import InMemory, Source, Stream
-from grpgmc.record import Record
-from grpgmc.selection.estimates import ample_fit, with_scale
-from grpgmc.selection.folds import stream_labels, table_folds
-from grpgmc.selection.rules import CV_RULES, NEEDS_ROW_LOSSES
+from grpgmc.record import Options, Record
+from grpgmc.selection.folds import Folds, FoldsOption, stream_labels, table_folds
+from grpgmc.selection.rules import NEEDS_ROW_LOSSES
 from grpgmc.selection.search import Search, Settings
 from grpgmc.selection.tracing import Grid, Tracer
 from grpgmc.selection.validation import Validation
 from grpgmc.standardize.blocks import Blocks
 
-SHAPE_ROUNDS = 50  # At λ = 0 a family's own option and the fit alternate; a few rounds settle it.
-
 
 @dataclass(frozen=True)
 class Specification:
-    """All that decides a fit, but for the rows."""
+    """The options of a model and of its `fit`, checked."""
 
     kind: Kind
     family: Family
     structure: Structure
     tunings: Sequence[Mapping[str, float]]
-    derived: frozenset[str]
+    derived: frozenset[str]  # The options that follow from the others, unless they are given.
     grid: Grid
     rule: str | None
     is_point: bool  # Whether ``lam`` is one number.
-    folds: Any
+    folds: FoldsOption
     seed: int
     settings: Settings
 
+    def penalty(self, tuning: Mapping[str, float]) -> Penalty:
+        """Return the penalty for one value of each tuned option, which it checks."""
+        return self.kind.penalty(self.family, **tuning)
 
-def fitted(specification: Specification, design: Design | Partitions) -> Search:
-    """Return the search at the specification's chosen point, or with its whole path."""
-    if specification.family.pilot() is not None:
-        assert isinstance(design, Design)
-        specification = replace(specification, family=_settled(specification, design))
-    search = _search(specification, design)
-    rule = specification.rule
-    with one_blas_thread():  # Each step would otherwise set the limit and lift it again.
-        search = search.begun(specification.tunings)
-        if rule is None:
-            search = search.whole()
-            return search.at_row(0, 0) if specification.is_point else search
-        search = search if rule in CV_RULES else with_scale(search)
-        return search.chosen_by(rule, range(len(specification.tunings)))
+    def search(self, design: Design | Partitions) -> Search:
+        """Standardise a design, and return the search on it with nothing solved."""
+        structure = self.structure
+        grouping = structure.grouping
+        finds_clusters = self.kind.entry.finds_clusters
+        layout = design.layout
+        if structure.interactions == "as_coded" and layout.parents:
+            layout = replace(layout, parents={})
+        units = grouping.by_column() if finds_clusters else grouping
+        owners = grouping.codes if finds_clusters else np.arange(len(grouping.labels))
+        blocks = Blocks.of(layout, units, structure.standardize, structure.within, structure.signs)
+        source, make_folds = self._source(design, blocks)
+        setup = Setup(source, layout, units, blocks, structure.B)
+        check_setup(setup, grouping)
+        if isinstance(source, Stream):
+            source.release()
+        record = self._record(design, setup, notes_on(setup, grouping, units))
+        tracer = Tracer(setup, grouping, owners, self.grid, finds_clusters)
+        validation = Validation(setup, make_folds, self.settings.metric)
+        return Search(tracer, validation, self.settings, record)
 
+    def _source(
+        self, design: Design | Partitions, blocks: Blocks
+    ) -> tuple[Source, Callable[[], Folds]]:
+        """Return where the samples come from, and what gives the folds."""
+        if isinstance(design, Design):
+            loss = design.loss(self.family, self.structure.standardize)
+            if loss.is_quadratic != self.family.is_quadratic:
+                raise ValueError(
+                    f"The family {type(self.family).__name__} and its loss disagree on "
+                    "is_quadratic, which says whether the fit is least squares."
+                )
+            return InMemory(design, loss, blocks), table_folds(design, loss, self.folds, self.seed)
+        if self.rule == "cv_grouped":
+            raise ValueError(NEEDS_ROW_LOSSES)
+        if self.settings.metric != "deviance":
+            raise ValueError(
+                f"metric={self.settings.metric!r} needs the rows, and a fit to a Dask DataFrame "
+                'keeps only their moments. Use metric="deviance".'
+            )
+        stream = Stream(design, stream_labels(self.folds, self.seed), self.structure.standardize)
+        return stream, stream.numbers
 
-def _settled(specification: Specification, design: Design) -> Family:
-    """Estimate a family's unknown option from a pilot fit; at λ = 0, by maximum likelihood."""
-    family = specification.family
-    given = specification.grid.given
-    is_unpenalised = given is not None and not given.any()
-    pilot = family.pilot()
-    for _ in range(SHAPE_ROUNDS if is_unpenalised else 1):
-        assert pilot is not None
-        search = _search(replace(specification, family=pilot), design)
-        eta, df = ample_fit(search, is_unpenalised)
-        mean = pilot.mean(eta[0] + search.loss.offset)
-        settled = family.settled(design.y, mean, design.weights, 0.0 if is_unpenalised else df)
-        if type(pilot) is type(settled) and np.allclose(
-            [*vars(pilot).values()], [*vars(settled).values()], 1e-8
-        ):
-            break
-        pilot = settled
-    return settled
-
-
-def _search(specification: Specification, design: Design | Partitions) -> Search:
-    structure = specification.structure
-    kind = specification.kind
-    settings = specification.settings
-    grouping = structure.grouping
-    layout = design.layout
-    if structure.interactions == "as_coded" and layout.parents:
-        layout = replace(layout, parents={})
-    units = grouping.by_column() if kind.entry.finds_clusters else grouping
-    owners = grouping.codes if kind.entry.finds_clusters else np.arange(len(grouping.labels))
-    blocks = Blocks.of(layout, units, structure.standardize, structure.within, structure.signs)
-    source, make_folds = _source(specification, design, blocks)
-    setup = Setup(source, layout, units, blocks, structure.B)
-    check_setup(setup, grouping)
-    if isinstance(source, Stream):
-        source.release()
-    signed = structure.signs.nonzero()[0].tolist()
-    options = {
-        "B": structure.B if isinstance(structure.B, str) else "matrix",
-        "standardize": structure.standardize,
-        "interactions": structure.interactions,
-        "within": structure.within,
-        "signs": [[i, int(structure.signs[i])] for i in signed],
-        "metric": settings.metric,
-        "solver": settings.solver,
-        "tol": settings.tol,
-        "folds": None,
-    }
-    count = setup.problem.sample.count
-    size = source.loss.sample_size if isinstance(source, InMemory) else count
-    record = Record(
-        design.layout,
-        grouping,
-        kind.entry.name,
-        specification.family,
-        options,
-        count,
-        min(int(setup.problem.whitening.ranks.sum()), len(layout.columns)),
-        setup.spread,
-        notes_on(setup, grouping, units),
-        paths=(),
-        sample_size=None if size == count and specification.family.has_intercept else size,
-    )
-    tracer = Tracer(setup, grouping, owners, specification.grid)
-    validation = Validation(setup, make_folds, settings.metric)
-    penalty = partial(kind.penalty, specification.family)
-    return Search(tracer, validation, penalty, specification.derived, settings, record)
-
-
-def _source(
-    specification: Specification, design: Design | Partitions, blocks: Blocks
-) -> tuple[Source, Callable[[], Sequence[Any]]]:
-    """Return where the samples come from, and what gives the folds."""
-    folds = specification.folds
-    seed = specification.seed
-    metric = specification.settings.metric
-    if isinstance(design, Design):
-        loss = design.loss(specification.family, blocks.standardize)
-        make_folds = table_folds(design, loss, folds, seed)
-        return InMemory(design, loss, blocks), make_folds
-    if specification.rule == "cv_grouped":
-        raise ValueError(NEEDS_ROW_LOSSES)
-    if metric != "deviance":
-        raise ValueError(
-            f"metric={metric!r} needs the rows, and a fit to a Dask DataFrame "
-            'keeps only their moments. Use metric="deviance".'
+    def _record(self, design: Design | Partitions, setup: Setup, notes: tuple[str, ...]) -> Record:
+        structure = self.structure
+        options = Options(
+            B=structure.B if isinstance(structure.B, str) else "matrix",
+            standardize=structure.standardize,
+            interactions=structure.interactions,
+            within=structure.within,
+            signs=tuple(
+                (i, int(structure.signs[i])) for i in structure.signs.nonzero()[0].tolist()
+            ),
+            metric=self.settings.metric,
+            solver=self.settings.solver,
+            tol=self.settings.tol,
         )
-    stream = Stream(design, stream_labels(folds, seed), blocks.standardize)
-    return stream, stream.numbers
+        record = Record(
+            layout=design.layout,
+            grouping=structure.grouping,
+            penalty=self.kind.entry.name,
+            family=self.family,
+            options=options,
+            nobs=setup.problem.sample.count,
+            rank=min(int(setup.problem.whitening.ranks.sum()), len(design.layout.columns)),
+            spread=setup.spread,
+            notes=notes,
+            paths=(),
+        )
+        if not (isinstance(design, Design) and isinstance(setup.source, InMemory)):
+            return record
+        loss = setup.source.loss
+        counts_rows = loss.sample_size == record.nobs and self.family.size_unit == "row"
+        return replace(
+            record,
+            sample_size=None if counts_rows else loss.sample_size,
+            means=loss.shares @ design.X if self.family.is_relative else None,
+        )

@@ -57,7 +57,7 @@ def plot_clusters(record: Record, ax: Axes | None) -> Axes:
     if n_clusters > len(shared):
         key += f"; {n_clusters - len(shared):,} alone, in grey"
     ax.set_xlabel(f"Column   ({key})", x=(1 - margin) / 2)
-    ax.set_ylabel("Standardised coefficient" if record.options["standardize"] else "Coefficient")
+    ax.set_ylabel("Standardised coefficient" if record.options.standardize else "Coefficient")
     style.open_frame(ax)
     return ax
 

@@ -12,11 +12,12 @@ from grpgmc.report.lambda_axis import LambdaAxis
 from grpgmc.report.wording import metric_name, settings
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 _MARKERS = {"cv": ("v", 6), "cv_robust": ("o", 5), "cv_1se": ("s", 4)}  # And their zorder.
 
-Keys = dict[str, Any]  # Each legend entry's artist.
+type Keys = dict[str, Artist]  # Each legend entry's artist.
 
 
 def plot_cv(record: Record, ax: Axes | None) -> Axes:
@@ -64,11 +65,13 @@ def _draw_curves(
     colours = {name: style.colour(k) for k, name in enumerate(hues)}
     kinds = dict.fromkeys(named(path, tuned[:-1]) for path in paths)
     dashes: dict[str, Any] = dict(zip(kinds, cycle(style.DASHES)))
+    scouts: Keys = {}
     for path in paths:
         assert path.cv is not None
-        x = axis.place(path.lambdas)
-        error = path.cv.error
-        se = np.nan_to_num(path.cv.se)
+        rows = np.flatnonzero(~np.isnan(path.cv.error))
+        x = axis.place(path.lambdas)[rows]
+        error = path.cv.error[rows]
+        se = np.nan_to_num(path.cv.se[rows])
         colour = colours[named(path, tuned[-1:])]
         look = {"color": colour, "ls": dashes[named(path, tuned[:-1])], "ms": 3}
         look["marker"] = "o" if len(x) == 1 or (path is main and len(x) <= 30) else ""
@@ -76,11 +79,14 @@ def _draw_curves(
             ax.plot(x, error, lw=0.9, alpha=0.8, **look)
             continue
         ax.plot(x, error, lw=2, zorder=3, **look)
+        if (scouted := rows >= path.cv.exact).any():
+            scouts["Scouted"] = ax.plot(x[scouted], error[scouted], "|", color=colour, zorder=3)[0]
         if len(x) == 1:
             ax.vlines(x, error - se, error + se, color=colour)
         band = ax.fill_between(x, error - se, error + se, color=colour, alpha=0.15, lw=0)
     keys: Keys = {name: Line2D([], [], color=colour) for name, colour in colours.items() if name}
     keys |= {name: Line2D([], [], color=style.GREY, ls=ls) for name, ls in dashes.items() if name}
+    keys |= scouts
     return keys | {"± 1 s.e.": band} if main.cv and main.cv.n_folds > 1 else keys
 
 
@@ -99,10 +105,11 @@ def _limit_errors(ax: Axes, paths: list[Path], main: Path) -> None:
     Overfitting at small λ can give errors that are orders of magnitude larger.
     """
     assert main.cv is not None
-    error = main.cv.error
-    se = np.nan_to_num(main.cv.se)
-    best = main.cv.error.argmin()
-    errors = np.concatenate([path.cv.error for path in paths if path.cv])
+    is_scored = ~np.isnan(main.cv.error)
+    error = main.cv.error[is_scored]
+    se = np.nan_to_num(main.cv.se[is_scored])
+    best = error.argmin()
+    errors = np.concatenate([path.cv.error[~np.isnan(path.cv.error)] for path in paths if path.cv])
     low = min(errors.min(), np.min((error - se)[error <= error[best] + se[best]]))
     usual = max(error[0] + se[0], error[best] + 2 * se[best])
     high = min(max(errors.max(), np.max(error + se)), low + 2 * (usual - low))

@@ -29,6 +29,9 @@ _LATEX = {
     },
 }
 
+# GitHub makes an emoji of the :b: in a:b:c, whatever is escaped, unless it is set as code.
+_SHORTCODE = re.compile(r"((?<![\w:+-])[\w+-]*:+[\w+-]+:[\w:+-]*)")
+
 
 def in_html(text: str) -> str:
     """Return text for HTML. No notebook reads mathematics across elements."""
@@ -42,5 +45,8 @@ def in_latex(text: str) -> str:
 
 def in_markdown(text: str) -> str:
     """Return text for Markdown, in a table or at the start of a paragraph."""
-    text = re.sub(r"[\\`*_\[\]<>|$~^&#@]", r"\\\g<0>", text)
+    parts = _SHORTCODE.split(text)
+    parts[::2] = (re.sub(r"[\\`*_\[\]<>|$~^&#@]", r"\\\g<0>", part) for part in parts[::2])
+    parts[1::2] = (f"`{part}`" for part in parts[1::2])
+    text = "".join(parts)
     return re.sub(r"^(\d+(?=[.)])|(?=[-+]))(.)(?=\s|$|-)", r"\1\\\2", text)

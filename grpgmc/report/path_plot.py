@@ -111,7 +111,7 @@ def _rows_in_view(record: Record, values: Matrix) -> int:
 def _values(record: Record, path: Path, scale: str) -> Matrix:
     """Return the heights: a row per λ, and a column per line."""
     if path.working is not None and scale != "raw":
-        spread = record.spread[path.columns] if record.options["standardize"] else 1.0
+        spread = record.spread[path.columns] if record.options.standardize else 1.0
         free = record.grouping.unpenalized[record.grouping.codes[path.columns]]
         values = np.where(free, path.coef * spread, path.working)
         return np.abs(values) if scale == "norm" else values
@@ -126,7 +126,7 @@ def _values(record: Record, path: Path, scale: str) -> Matrix:
 def _y_label(record: Record, scale: str) -> str:
     if not finds_clusters(record):
         return _SCALES[scale]
-    name = _SCALES["standardized" if scale != "raw" and record.options["standardize"] else "raw"]
+    name = _SCALES["standardized" if scale != "raw" and record.options.standardize else "raw"]
     return f"|{name}|" if scale == "norm" else name
 
 

@@ -5,8 +5,7 @@ from collections import Counter
 import numpy as np
 
 from grpgmc.arrays import Mask
-from grpgmc.formula.encoder import FormulaEncoder
-from grpgmc.formula.factors import Factor
+from grpgmc.formula import Factor, FormulaEncoder
 from grpgmc.record import Record
 
 
@@ -27,7 +26,7 @@ def has_ratio(record: Record) -> Mask:
     used = {layout.terms[i] for i in record.nonzero().nonzero()[0]}
     quantities = [term for term in encoder.terms if not any(f.levels for f in term.factors)]
     uses = Counter(term.variables for term in quantities if term.label in used)
-    bases = {term.label for term in quantities if uses[term.variables] > 1}
+    bases = {term.label for term in quantities if uses[term.variables] > (term.label in used)}
     bases |= {term.label for term in encoder.terms if any(map(_is_basis, term.factors))}
     plain = np.array([term not in bases and term not in layout.curves for term in layout.terms])
     plain[list(layout.indicators)] = True

@@ -35,8 +35,9 @@ def on_fit(record: Record) -> Iterator[str]:
     yield from _on_constraints(record)
     yield _size(record)
     curve = record.path.cv
-    if record.rule == "cv_robust" and curve is not None and curve.capped:
-        yield curve.capped
+    if record.rule == "cv_robust" and curve is not None and curve.is_capped:
+        advice = curve.worst_row and f" Look at row {curve.worst_row}, which it predicts worst."
+        yield f"The choice differs because a fold far worse than its null fit was capped.{advice or ''}"
     yield _convergence(record)
     yield from _early_stop(record)
     is_old_form = record.version == 1 and not record.family.is_quadratic
@@ -85,7 +86,7 @@ def _on_clusters(record: Record) -> Iterator[str]:
     if grouping.unpenalized.any():
         p = int(np.count_nonzero(record.spread[~grouping.unpenalized[grouping.codes]]))
     first, second = (lam * (1 - rho), lam * rho / (p - 1)) if p > 1 else (lam, 0.0)
-    scale = "standardised " * record.options["standardize"]
+    scale = "standardised " * record.options.standardize
     yield f"A cluster's members share the magnitude of their {scale}coefficients."
     yield (
         f"{settings({'lambda': lam, 'rho': rho})}; that is, "
@@ -103,13 +104,13 @@ def _on_clusters(record: Record) -> Iterator[str]:
 
 
 def _on_constraints(record: Record) -> Iterator[str]:
-    if record.options.get("within") and record.layout.references:
+    if record.options.within and record.layout.references:
         yield (
             "With within > 0, a factor's fit depends on its reference level: "
             f"{_references(record)}."
         )
     for sign, word in (1, "least"), (-1, "most"):
-        held = [record.layout.columns[i] for i, s in record.options.get("signs", ()) if s == sign]
+        held = [record.layout.columns[i] for i, s in record.options.signs if s == sign]
         if held:
             yield f"Constrained to be at {word} 0: {_named(held)}."
 
@@ -121,7 +122,7 @@ def _references(record: Record) -> str:
 def _size(record: Record) -> str:
     table = criteria(record, record.chosen())
     text = ""
-    if record.dispersion is not None and not record.family.is_quadratic:
+    if record.dispersion is not None:
         use = ", which BIC allows for" * (record.working_dispersion != 1)
         text = f" Pearson's dispersion = {record.dispersion:.3g}{use}."
     if np.isnan(table["df"][0]):  # Only in a file of version 1.
@@ -133,7 +134,7 @@ def _deciding(record: Record, path: Path) -> slice:
     """Return the rows of a path that decide the choice: with a CV curve, those to its minimum."""
     if path.cv is None or record.rule in CRITERIA:
         return slice(len(path.lambdas))
-    return slice(max(int(path.cv.error.argmin()), path.cv.robust or 0) + 1)
+    return slice(max(int(path.cv.certified.argmin()), path.cv.robust or 0) + 1)
 
 
 def _convergence(record: Record) -> str:
@@ -163,7 +164,12 @@ def _convergence(record: Record) -> str:
 def _early_stop(record: Record) -> Iterator[str]:
     """Say why the grid ends, where its end took part in the choice."""
     path = record.path
-    if not path.saturated or _deciding(record, path).stop < len(path.lambdas):
+    if path.ending == "stall":
+        yield f"The path ends at lambda = {path.lambdas[-1]:.4g}, where the solver made no headway."
+    elif path.cv is not None and path.has_stalled:
+        last = path.lambdas[~np.isnan(path.cv.error)][-1]
+        yield f"Cross-validation ends at lambda = {last:.4g}, where the solver made no headway."
+    if path.ending != "separation" or _deciding(record, path).stop < len(path.lambdas):
         return
     reason = "beyond it the predictors separate the response, and the fit runs to infinity"
     if record.version == 1:

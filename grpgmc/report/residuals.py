@@ -26,7 +26,7 @@ class Residuals:
     """The residuals of a fit with one linear predictor."""
 
     def __init__(self, record: Record, design: Design, link: Vector) -> None:
-        self.are_binned = not record.family.is_quadratic
+        self.are_binned = record.family.bins_residuals
         if not self.are_binned:
             self._weighted = design.y - link
             self._weights = np.ones(len(link))

@@ -1,8 +1,4 @@
-"""What the summary of a fit says: its heading and its tables. `remarks` has the rest.
-
-A fit may have stopped once clearly past the minimum of its cross-validation error, so nothing here
-may depend on a path beyond that minimum.
-"""
+"""What the summary of a fit says: its heading and its tables. `remarks` has the rest."""
 
 import re
 
@@ -35,7 +31,7 @@ def summarise(record: Record) -> Summary:
 
 
 def _title(record: Record) -> str:
-    options = {name: record.options.get(name, usual) for name, usual in _USUAL.items()}
+    options = {name: getattr(record.options, name) for name in _USUAL if name != "ridge"}
     if not record.layout.formula:
         del options["interactions"]
     options = {**record.path.tuning, **record.family.options, **options, **record.path.tuning}
@@ -63,9 +59,9 @@ def _rows(record: Record) -> list[str]:
     """Return sentences on the rows and the response."""
     layout = record.layout
     used = f"{counted(record.nobs, 'row')} used"
-    if record.sample_size is not None and (layout.trials or not record.family.has_intercept):
-        count = round(record.sample_size)
-        used += f", with {counted(count, 'trial' if layout.trials else 'event')}"
+    unit = "trial" if layout.trials else record.family.size_unit
+    if record.sample_size is not None and unit != "row":
+        used += f", with {counted(round(record.sample_size), unit)}"
         used += f" in {len(layout.strata):,} strata;" if len(layout.strata) > 1 else ";"
     else:
         used += ","

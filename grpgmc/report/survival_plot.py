@@ -22,7 +22,11 @@ def plot_survival(
     record: Record, new: Any, ax: Axes | None, offset: Any = None, unseen: str = "error"
 ) -> Axes:
     """Draw a step curve for each new row, named by its index."""
-    events = _thinned(prediction.event_times(record), _MOST_STEPS)
+    baseline = prediction.baseline(record)
+    ends = baseline.follow_up[np.isfinite(baseline.follow_up)]  # Each curve stops at its own.
+    events = np.union1d(
+        _thinned(np.unique(baseline.times), _MOST_STEPS), _thinned(np.unique(ends), _MOST_STEPS)
+    )
     link, strata, index = prediction.log_risks(record, new, offset, unseen)
     known = np.flatnonzero(~np.isnan(link) & (strata >= 0))
     rows = np.sort(_thinned(known[np.argsort(link[known])], _MOST_CURVES))
@@ -31,7 +35,7 @@ def plot_survival(
     end = float(events[-1])
     times = np.append(start, events)
     chances = np.ones((len(rows), len(events) + 1))
-    chances[:, 1:] = record.nuisance.survival(link[rows], strata[rows], events)
+    chances[:, 1:] = baseline.survival(link[rows], strata[rows], events)
     labels = []
     if len(rows) > min(_MOST_NAMED, capacity(ax)):
         look = {"color": style.colour(0), "lw": 0.6, "alpha": 2.5 / np.sqrt(len(rows) + 7)}
@@ -40,7 +44,8 @@ def plot_survival(
         for k, name in enumerate(index[rows]):
             ax.plot(times, chances[k], drawstyle="steps-post", color=style.colour(k), lw=1.6)
             text = f"Row {name}" if isinstance(name, int) else str(name)
-            labels.append(Label(text, end, chances[k, -1], style.colour(k)))
+            last = np.flatnonzero(~np.isnan(chances[k]))[-1]
+            labels.append(Label(text, times[last], chances[k, last], style.colour(k)))
     notes = []
     if len(rows) < len(known):
         notes.append(f"{len(rows)} of {len(known):,} rows, spread evenly by risk")

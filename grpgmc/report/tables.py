@@ -63,14 +63,19 @@ def tuned(record: Record) -> list[str]:
 
 def cv(record: Record) -> pd.DataFrame | None:
     """Return the cross-validation error of every fit that has one."""
-    options = tuned(record)
     parts = []
-    for each in record.paths:
-        if each.cv is not None:
-            values = {name: each.tuning[name] for name in options}
-            scores = {"error": each.cv.error, "se": each.cv.se}
-            parts.append(pd.DataFrame({"lam": each.lambdas, **values, **scores}))
-    return pd.concat(parts, ignore_index=True) if parts else None
+    for path in record.paths:
+        if (curve := path.cv) is not None:
+            options = {name: path.tuning[name] for name in tuned(record)}
+            table = pd.DataFrame(
+                {"lam": path.lambdas, **options, "error": curve.error, "se": curve.se}
+            )
+            parts.append(table.assign(scouted=table.index >= curve.exact)[~np.isnan(curve.error)])
+    if not parts:
+        return None
+    table = pd.concat(parts, ignore_index=True)
+    table.attrs["scouted"] = table.index[table.pop("scouted")].tolist()
+    return table
 
 
 def clusters(record: Record) -> pd.DataFrame:
@@ -142,7 +147,7 @@ def cv_at_point(record: Record) -> tuple[float, float]:
     """Return the chosen fit's cross-validation error and its standard error, or NaN."""
     curve = record.path.cv
     rows = (record.path.lambdas == record.chosen().lambdas[0]).nonzero()[0]
-    if curve is None or not len(rows) or rows[0] >= len(curve.error):
+    if curve is None or not len(rows):
         return np.nan, np.nan
     return float(curve.error[rows[0]]), float(curve.se[rows[0]])
 

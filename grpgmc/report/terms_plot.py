@@ -34,7 +34,7 @@ def plot_terms(record: Record, design: Design, link: Matrix, terms: Any, ax: Any
         style.remark(panel, "No term is selected")
         return panel
     # Responses can have different units, so each is shown in its own standard deviations.
-    are_responses = bool(outputs) and record.family.is_quadratic
+    are_responses = bool(outputs) and not record.family.has_classes
     units = np.std(design.y, axis=0) if are_responses else np.ones(len(sources))
     units[units == 0] = 1.0
     room = MOST_PANELS if given is None else len(given)

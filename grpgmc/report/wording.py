@@ -20,10 +20,10 @@ _METRICS = {
 
 def metric_name(record: Record) -> str:
     """Return what the cross-validation error measures."""
-    is_scaled = record.layout.outputs and record.options["standardize"]
-    squared = "scaled MSE" if is_scaled else "MSE"
-    deviance = squared if record.family.is_quadratic else "mean deviance"
-    return _METRICS.get(record.options["metric"], deviance)
+    family = record.family
+    is_scaled = record.layout.outputs and record.options.standardize and family.is_quadratic
+    deviance = "scaled " * bool(is_scaled) + family.deviance_name
+    return _METRICS.get(record.options.metric, deviance)
 
 
 def shortened(name: object, most: int = 60) -> str:

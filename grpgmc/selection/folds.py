@@ -15,8 +15,13 @@ from grpgmc.design import Design, row_values
 from grpgmc.families.base import Loss
 from grpgmc.problem.sources import Fold
 
+type FoldsOption = Any  # A count, labels, a column's name, a splitter, or (train, test) pairs.
+type Folds = Sequence[Fold] | Sequence[int]  # Of a stream, only their numbers are known.
 
-def table_folds(design: Design, loss: Loss, folds: Any, seed: int) -> Callable[[], list[Fold]]:
+
+def table_folds(
+    design: Design, loss: Loss, folds: FoldsOption, seed: int
+) -> Callable[[], list[Fold]]:
     """Check the option now, and return a function that gives the folds when they are needed."""
     if isinstance(folds, numbers.Number):
         return partial(_random, loss, design.row_groups, checks.count("folds", folds, 2), seed)
@@ -34,7 +39,22 @@ def table_folds(design: Design, loss: Loss, folds: Any, seed: int) -> Callable[[
     return partial(list, given)
 
 
-def stream_labels(folds: Any, seed: int) -> Callable[[Design, Indices], Any]:
+def folds_on(option: FoldsOption, make_folds: Callable[[], Folds], rows: Indices) -> FoldsOption:
+    """Return the option for a fit to some of the rows.
+
+    A count deals the rows anew. Any other option keeps what is left of each of its splits.
+    """
+    if isinstance(option, numbers.Number):
+        return option
+    splits = []
+    for fold in make_folds():
+        assert isinstance(fold, Fold)
+        test = np.isin(rows, fold.test)
+        splits.append((~test if fold.train is None else np.isin(rows, fold.train), test))
+    return splits
+
+
+def stream_labels(folds: FoldsOption, seed: int) -> Callable[[Design, Indices], Any]:
     """Return the function that labels the rows of a partition."""
     if isinstance(folds, numbers.Number):
         return partial(_dealt, checks.count("folds", folds, 2), seed)
@@ -46,11 +66,12 @@ def stream_labels(folds: Any, seed: int) -> Callable[[Design, Indices], Any]:
     return partial(_column, folds)
 
 
-def checksum(folds: Sequence[Fold]) -> int:
-    """Return a number that is the same for the same held-out rows."""
-    total = 0
+def checksum(folds: Folds) -> int | None:
+    """Return a number that is the same for the same held-out rows, if those are known."""
+    total = None
     for fold in folds:
-        total = zlib.crc32(np.append(fold.test, -1).tobytes(), total)
+        if isinstance(fold, Fold):
+            total = zlib.crc32(np.append(fold.test, -1).tobytes(), total or 0)
     return total
 
 

@@ -46,7 +46,9 @@ def choose(record: Record, rule: str, among: Sequence[int]) -> Choice:
     curve = record.paths[k].cv
     if rule == "cv_1se":
         assert curve is not None
-        return k, int(_within(curve.error, curve.error[i] + np.nan_to_num(curve.se[i])).argmax())
+        return k, int(
+            _within(curve.certified, curve.error[i] + np.nan_to_num(curve.se[i])).argmax()
+        )
     if rule == "cv_grouped":
         assert curve is not None
         if np.isnan(curve.row_se[i]):
@@ -59,7 +61,7 @@ def _scores(record: Record, path: Path, rule: str) -> Vector:
     if rule in CV_RULES:
         assert path.cv is not None
         if rule != "cv_robust":
-            return path.cv.error
+            return path.cv.certified
         if path.cv.robust is None:
             raise ValueError(
                 "This file is of version 1, which does not keep the folds' errors that "
@@ -100,7 +102,7 @@ def _most_grouped(record: Record, among: Sequence[int], bound: float) -> Choice:
     for k in among:
         path = record.paths[k]
         assert path.cv is not None and path.working is not None
-        for i in _within(path.cv.error, bound).nonzero()[0]:
+        for i in _within(path.cv.certified, bound).nonzero()[0]:
             beta = path.working[i]
             clusters = cluster_labels(beta).max(initial=-1)
             fits.append(

@@ -1,7 +1,9 @@
 """Solve along a grid on all rows, and report the solutions as a path in the user's units."""
 
+import time
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
@@ -14,12 +16,13 @@ from grpgmc.path.penalty import Penalty
 from grpgmc.path.solutions import Control, Solutions, joined
 from grpgmc.problem.base import Unpenalised
 from grpgmc.problem.setup import Setup
-from grpgmc.record import Path
-from grpgmc.selection.validation import FoldScores
+from grpgmc.record import Ending, Path
+from grpgmc.selection.curves import FoldScores
 
 # A likelihood's unpenalised fit takes a dozen factorisations, so with more coordinates than these
 # an automatic grid leaves it out.
 MOST_UNPENALISED = 1_000
+NEGLIGIBLE = 0.5  # A gain in deviance, in units of the noise, that λ = 0 stands in for.
 SIGNAL = 0.05  # The p-value under which the terms still left out count as more than noise.
 
 
@@ -35,33 +38,30 @@ class Grid:
 
 @dataclass(frozen=True)
 class Trace:
-    """One penalty's way down its grid. The folds may lag behind, and neither need be at the end."""
+    """One penalty's whole path on all rows, and its scores in the folds if it has any."""
 
     penalty: Penalty
-    lambdas: Vector
-    found: Solutions | None = None
+    found: Solutions
+    ending: Ending | None  # Why it ends before its grid does.
+    seconds: float  # What it took, which tells whether the folds should run side by side.
     folds: tuple[FoldScores, ...] = ()
-    df: Vector | None = None
-    is_cut: bool = False  # Whether the grid was cut short, because the fit runs to infinity.
+    exact: int = 0  # So many of the first λ are solved exactly in the folds.
 
     @property
-    def solved(self) -> int:
-        """The number of λ solved on all rows."""
-        return 0 if self.found is None else len(self.found)
-
-    @property
-    def scored(self) -> int:
-        """The number of λ solved in the folds."""
-        return len(self.folds[0].converged) if self.folds else 0
+    def lambdas(self) -> Vector:
+        """The grid."""
+        return self.found.lambdas
 
     def used(self, row: int) -> int:
-        """Return the number of working coefficients that are not zero at a solved λ."""
-        assert self.found is not None
+        """Return the number of working coefficients that are not zero at one λ."""
         return int(np.count_nonzero(self.found.z[row, 0]))
 
-    def is_resting(self, first: int, last: int) -> bool:
-        """Tell whether the fit has as many coefficients at one solved λ as at another."""
-        return self.used(first) == self.used(last)
+
+class Unexplained(NamedTuple):
+    """What smaller λ can still gain in deviance, in units of the noise."""
+
+    gain: float
+    is_signal: bool  # Whether that is more than the terms left out would gain by chance.
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ class Tracer:
     grouping: Grouping
     owners: Indices
     grid: Grid
+    finds_clusters: bool
 
     @cached_property
     def is_tall(self) -> bool:
@@ -88,43 +89,33 @@ class Tracer:
             return problem.unpenalised if problem.unpenalised.is_finite else None
         return None
 
-    def begin(self, penalty: Penalty) -> Trace:
-        """Return a penalty's grid, with nothing solved."""
-        if self.grid.given is not None:
-            return Trace(penalty, self.grid.given)
-        top = penalty.lambda_max(self.setup.problem)
-        zero = top > 0 and (limit := self.limit(penalty)) is not None and limit.is_unique
-        ratio = self.grid.ratios[not self.is_tall]
-        return Trace(penalty, grid.geometric(top, self.grid.count, ratio, zero))
+    def traced(self, penalty: Penalty, control: Control) -> Trace:
+        """Return a penalty's path along the user's grid, or along an automatic one."""
+        if (lambdas := self.grid.given) is None:
+            top = penalty.lambda_max(self.setup.problem)
+            zero = top > 0 and (limit := self.limit(penalty)) is not None and limit.is_unique
+            lambdas = grid.geometric(top, self.grid.count, self.grid.ratios[not self.is_tall], zero)
+        return self._traced(penalty, lambdas, control, None)
 
-    def solve(self, trace: Trace, count: int, control: Control) -> Trace:
-        """Return the trace with its first ``count`` λ solved."""
-        if not len(asked := trace.lambdas[trace.solved : count]):
-            return trace
-        saturates = self.grid.given is None and self.limit(trace.penalty) is None
-        more = self._solve(trace.penalty, asked, replace(control, saturates=saturates), trace.found)
-        found = more if trace.found is None else joined([trace.found, more])
-        if len(more) < len(asked):
-            return replace(trace, lambdas=found.lambdas, found=found, df=None, is_cut=True)
-        return replace(trace, found=found, df=None)
-
-    def extended(self, trace: Trace) -> Trace | None:
-        """Return a trace on a longer automatic grid, or None if it cannot be longer."""
+    def can_extend(self, trace: Trace) -> bool:
+        """Tell whether a trace is on an automatic grid that could go further."""
         is_fixed = self.grid.given is not None or (self.grid.is_ratio_given and self.is_tall)
-        lambdas = grid.extended(trace.lambdas)
-        kept = int(np.count_nonzero(trace.lambdas))
-        if is_fixed or trace.is_cut or len(lambdas) == len(trace.lambdas):
-            return None
-        assert trace.found is not None
-        folds = tuple(fold.first(kept) for fold in trace.folds)
-        return Trace(trace.penalty, lambdas, trace.found[:kept], folds)
+        has_room = len(grid.extended(trace.lambdas)) > len(trace.lambdas)
+        return has_room and not is_fixed and trace.ending is None
 
-    def remainder(self, trace: Trace, row: int) -> tuple[float, bool] | None:
-        """Return what smaller λ can still gain in deviance, in units of the noise, and whether
-        that is more than the terms left out would gain by chance. None if it is not known."""
+    def extended(self, trace: Trace, control: Control) -> Trace:
+        """Return a trace on a longer grid. The folds have yet to score the new λ."""
+        kept = int(np.count_nonzero(trace.lambdas))
+        more = grid.extended(trace.lambdas)[kept:]
+        longer = self._traced(trace.penalty, more, control, trace.found[:kept])
+        folds = tuple(fold.on_longer_grid(kept, len(longer.lambdas)) for fold in trace.folds)
+        seconds = trace.seconds + longer.seconds
+        return replace(longer, seconds=seconds, folds=folds, exact=min(trace.exact, kept))
+
+    def unexplained(self, trace: Trace, row: int) -> Unexplained | None:
+        """Return what a fit leaves to smaller λ, or None if the path's limit is not known."""
         if (limit := self.limit(trace.penalty)) is None:
             return None
-        assert trace.found is not None
         problem = self.setup.problem
         found = trace.found
         size = len(problem.variances)
@@ -133,12 +124,12 @@ class Tracer:
         noise = max(limit.deviance, 1e-14 * problem.null_deviance) / residual_df
         gain = max(found.deviance[row] - limit.deviance, 0.0) / noise
         left = max(size - used, 1)
-        return gain, bool(fdtrc(left, residual_df, gain / left) < SIGNAL)
+        return Unexplained(gain, bool(fdtrc(left, residual_df, gain / left) < SIGNAL))
 
     def point(self, trace: Trace, lam: float, control: Control) -> Solutions:
         """Return the solution at a λ off a trace's grid."""
         found = trace.found
-        start = found[found.lambdas > lam] if found and found.lambdas[0] > lam else None
+        start = found[found.lambdas > lam] if found.lambdas[0] > lam else None
         point = self._solve(trace.penalty, np.array([lam]), control, start)
         if not len(point):
             raise _infinite(lam)
@@ -196,6 +187,18 @@ class Tracer:
             own = np.isin(columns, self.grouping.columns(group))
             norms[:, k] = self.setup.spread_of(columns[own], coef[:, :, own])
         return free, norms
+
+    def _traced(
+        self, penalty: Penalty, lambdas: Vector, control: Control, start: Solutions | None
+    ) -> Trace:
+        started = time.perf_counter()
+        saturates = self.grid.given is None and self.limit(penalty) is None
+        found = self._solve(penalty, lambdas, replace(control, saturates=saturates), start)
+        ending: Ending | None = None
+        if len(found) < len(lambdas):
+            ending = "stall" if len(found) and found.has_stalled else "separation"
+        found = found if start is None else joined([start, found])
+        return Trace(penalty, found, ending, time.perf_counter() - started)
 
     def _solve(
         self, penalty: Penalty, lambdas: Vector, control: Control, start: Solutions | None

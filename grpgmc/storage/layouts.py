@@ -20,7 +20,7 @@ from grpgmc.storage.writing import Json
 
 def read_layout(saved: Json, family: Family, env: Mapping[str, Any] | None) -> Layout:
     """Return the layout, whose encoder must make its columns."""
-    encoder = encoder_from_dict(saved["encoder"], env)
+    encoder = encoder_from_dict(saved["encoder"], env, expect(saved["response"], str))
     columns = labels_from_json(saved["columns"])
     terms = tuple(map(label_from_json, expect(saved["terms"], list)))
     if isinstance(encoder, FormulaEncoder):
@@ -39,7 +39,7 @@ def read_layout(saved: Json, family: Family, env: Mapping[str, Any] | None) -> L
     outputs = labels_from_json(saved["outputs"])
     classes = None if saved["classes"] is None else labels_from_json(saved["classes"])
     fitting = classes is None or (classes == outputs if outputs else len(classes) == 2)
-    require(fitting and (classes is None or "error" in family.metrics), "the classes do not fit")
+    require(fitting and (classes is None or family.has_classes), "the classes do not fit")
     return Layout(
         response=expect(saved["response"], str),
         columns=columns,

@@ -10,11 +10,9 @@ from grpgmc import checks
 from grpgmc.arrays import Indices
 from grpgmc.catalog import PENALTIES, Entry
 from grpgmc.checks import require
-from grpgmc.design import Layout
 from grpgmc.families import FAMILIES, Family
-from grpgmc.families.nuisance import Nuisance
 from grpgmc.inputs.state import expect, label_from_json
-from grpgmc.record import Curve, Path, Record
+from grpgmc.record import Curve, Options, Path, Record
 from grpgmc.selection.criteria import CRITERIA
 from grpgmc.selection.rules import CV_RULES
 from grpgmc.storage.archive import BOOLEAN, FLOAT, INTEGER, Archive
@@ -48,6 +46,9 @@ def read_record(header: Json, archive: Archive, env: Mapping[str, Any] | None) -
     if "residual_quantiles" in parts:
         quantiles = archive.array("residual_quantiles", FLOAT, 999, *outputs)
         require(np.all(quantiles >= 0), "residual_quantiles is negative")
+    nuisance = None
+    if (kind := family.nuisance) is not None and kind.name in parts:
+        nuisance = kind.checked(archive.folder(kind.name), len(layout.strata) or 1)
     return Record(
         layout=layout,
         grouping=grouping,
@@ -67,10 +68,9 @@ def read_record(header: Json, archive: Archive, env: Mapping[str, Any] | None) -
         likelihood_constant=real(header, "likelihood_constant"),
         dispersion=_optional(header, "dispersion"),
         working_dispersion=checks.number("dispersion", header["working_dispersion"], 0, ends="()"),
-        nuisance=_nuisance(archive, layout, family)
-        if family.nuisance and family.nuisance.name in parts
-        else None,
+        nuisance=nuisance,
         residual_quantiles=quantiles,
+        means=reader.finite("means", width) if "means" in parts else None,
     )
 
 
@@ -84,21 +84,21 @@ def _family(header: Json) -> Family:
     return replace(usual, **options)
 
 
-def _options(saved: Json, family: Family, width: int) -> dict[str, Any]:
+def _options(saved: Json, family: Family, width: int) -> Options:
     signs = [expect(pair, list) for pair in expect(saved["signs"], list)]
     positions([column for column, _ in signs], "signs", width)
     require(all(sign in (1, -1) for _, sign in signs), "a sign is not 1 or -1")
-    return {
-        "B": choice(saved, "B", ("gram", "diagonal", "matrix")),
-        "standardize": checks.flag("standardize", saved["standardize"]),
-        "interactions": choice(saved, "interactions", ("orthogonal", "as_coded")),
-        "metric": choice(saved, "metric", family.metrics),
-        "solver": choice(saved, "solver", ("auto", "pdhg")),
-        "tol": checks.number("tol", saved["tol"], 0, 1, "()"),
-        "within": checks.number("within", saved["within"], 0, 1, "[]"),
-        "signs": signs,
-        "folds": expect(saved["folds"], str, int, type(None)),
-    }
+    return Options(
+        B=choice(saved, "B", ("gram", "diagonal", "matrix")),
+        standardize=checks.flag("standardize", saved["standardize"]),
+        interactions=choice(saved, "interactions", ("orthogonal", "as_coded")),
+        within=checks.number("within", saved["within"], 0, 1, "[]"),
+        signs=tuple((column, sign) for column, sign in signs),
+        metric=choice(saved, "metric", family.metrics),
+        solver=choice(saved, "solver", ("auto", "pdhg")),
+        tol=checks.number("tol", saved["tol"], 0, 1, "()"),
+        folds=expect(saved["folds"], str, int, type(None)),
+    )
 
 
 def _optional(header: Json, name: str) -> float | None:
@@ -106,11 +106,6 @@ def _optional(header: Json, name: str) -> float | None:
         return None
     require(not real(header, name) < 0, f"{name} is negative")
     return real(header, name)
-
-
-def _nuisance(archive: Archive, layout: Layout, family: Family) -> Nuisance:
-    assert family.nuisance is not None
-    return family.nuisance.checked(archive.folder(family.nuisance.name), len(layout.strata) or 1)
 
 
 @dataclass(frozen=True)
@@ -124,7 +119,7 @@ class _PathReader:
     def path(self, saved: Json, folder: str, length: int | None = None) -> Path:
         tuning = expect(saved["tuning"], dict)
         require(tuning.keys() == set(self.penalty.options), f"{folder} has other options")
-        lambdas = self._finite(f"{folder}/lambdas", length)
+        lambdas = self.finite(f"{folder}/lambdas", length)
         falling = len(lambdas) and lambdas[-1] >= 0 and np.all(lambdas[1:] <= lambdas[:-1])
         require(falling, f"{folder}/lambdas is not a decreasing grid")
         columns = self._positions(f"{folder}/columns", self.n_columns)
@@ -133,40 +128,44 @@ class _PathReader:
         array = self.archive.array
         working = None
         if self.penalty.finds_clusters:
-            working = self._finite(f"{folder}/working", rows, len(columns))
+            working = self.finite(f"{folder}/working", rows, len(columns))
         return Path(
             tuning={name: checks.number(name, value, 0) for name, value in tuning.items()},
             lambda_max=checks.number("lambda_max", saved["lambda_max"], 0),
             lambdas=lambdas,
-            intercept=self._finite(f"{folder}/intercept", rows, *self.outputs),
+            intercept=self.finite(f"{folder}/intercept", rows, *self.outputs),
             columns=columns,
-            coef=self._finite(f"{folder}/coef", rows, len(columns), *self.outputs),
+            coef=self.finite(f"{folder}/coef", rows, len(columns), *self.outputs),
             groups=groups,
-            norms=self._finite(f"{folder}/norms", rows, len(groups)),
+            norms=self.finite(f"{folder}/norms", rows, len(groups)),
             working=working,
-            deviance=self._finite(f"{folder}/deviance", rows),
+            deviance=self.finite(f"{folder}/deviance", rows),
             kkt=array(f"{folder}/kkt", FLOAT, rows),
             iterations=array(f"{folder}/iterations", INTEGER, rows),
             converged=array(f"{folder}/converged", BOOLEAN, rows),
             df=array(f"{folder}/df", FLOAT, rows),
             cv=None if saved["n_folds"] is None else self._curve(saved, folder, rows),
-            saturated=checks.flag("saturated", saved["saturated"]),
+            ending=choice(saved, "ending", ("separation", "stall", None)),
             tied=tuple(positions(c, "tied", self.n_columns) for c in expect(saved["tied"], list)),
         )
 
     def _curve(self, saved: Json, folder: str, rows: int) -> Curve:
+        error = self.archive.array(f"{folder}/cv_error", FLOAT, rows)
+        require(np.isfinite(error[0]) and not np.isinf(error).any(), "cv_error is not finite")
         return Curve(
-            error=self._finite(f"{folder}/cv_error", rows),
+            error=error,
             se=self.archive.array(f"{folder}/cv_se", FLOAT, rows),
             row_se=self.archive.array(f"{folder}/cv_row_se", FLOAT, rows),
             converged=self.archive.array(f"{folder}/cv_converged", BOOLEAN, rows),
             n_folds=count(saved, "n_folds", 1),
+            exact=rows if saved["exact"] is None else count(saved, "exact", 1, rows + 1),
             robust=None if saved["robust"] is None else count(saved, "robust", 0, rows),
             robust_score=real(saved, "robust_score"),
-            capped=expect(saved["capped"], str, type(None)),
+            is_capped=checks.flag("is_capped", saved["is_capped"]),
+            worst_row=expect(saved.get("worst_row"), str, type(None)),
         )
 
-    def _finite(self, name: str, *shape: int | None) -> np.ndarray:
+    def finite(self, name: str, *shape: int | None) -> np.ndarray:
         values = self.archive.array(name, FLOAT, *shape)
         require(np.isfinite(values).all(), f"{name} is not finite")
         return values

@@ -14,7 +14,7 @@ from grpgmc.record import Path, Record
 from grpgmc.storage.archive import BOOLEAN, FLOAT, INTEGER
 
 FORMAT = "grpgmc"
-VERSION = 2
+VERSION = 3
 
 Json = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -41,7 +41,7 @@ def describe(record: Record) -> tuple[Json, Arrays]:
         "penalty": record.penalty,
         "family": record.family.name,
         "family_options": {k: label_to_json(v) for k, v in asdict(record.family).items()},
-        "options": _options(record.options),
+        "options": asdict(record.options),
         "nobs": int(record.nobs),
         "rank": int(record.rank),
         "notes": list(record.notes),
@@ -67,18 +67,11 @@ def _optional_parts(record: Record) -> dict[str, Arrays]:
         parts["group_copies"] = {"group_copies": _as(INTEGER, record.grouping.copies)}
     if record.residual_quantiles is not None:
         parts["residual_quantiles"] = {"residual_quantiles": _as(FLOAT, record.residual_quantiles)}
+    if record.means is not None:
+        parts["means"] = {"means": _as(FLOAT, record.means)}
     if (nuisance := record.nuisance) is not None:
         parts[nuisance.name] = {f"{nuisance.name}/{k}": v for k, v in vars(nuisance).items()}
     return parts
-
-
-def _options(options: Json) -> Json:
-    plain = ("B", "standardize", "interactions", "metric", "solver", "tol")
-    return {name: options[name] for name in plain} | {
-        "within": float(options.get("within", 0)),
-        "signs": [[int(column), int(sign)] for column, sign in options.get("signs", ())],
-        "folds": options.get("folds"),
-    }
 
 
 def _layout(layout: Layout) -> Json:
@@ -110,7 +103,7 @@ def _path(path: Path) -> Json:
     described: Json = {
         "tuning": {name: float(value) for name, value in path.tuning.items()},
         "lambda_max": float(path.lambda_max),
-        "saturated": bool(path.saturated),
+        "ending": path.ending,
         "tied": [list(map(int, columns)) for columns in path.tied],
     }
     if curve is None:
@@ -119,7 +112,8 @@ def _path(path: Path) -> Json:
         "n_folds": int(curve.n_folds),
         "robust": None if curve.robust is None else int(curve.robust),
         "robust_score": _real(curve.robust_score),
-        "capped": curve.capped,
+        "is_capped": curve.is_capped,
+        "exact": curve.exact,
     }
 
 
