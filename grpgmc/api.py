@@ -1,16 +1,34 @@
 """The two ways in that need no class: fit a formula, and open a saved fit."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping
+
+from numpy.typing import ArrayLike
 
 from grpgmc import checks
 from grpgmc.families import Family
+from grpgmc.inputs.columns import RowValues
+from grpgmc.inputs.rows import MissingRule
+from grpgmc.inputs.table import Frame
 from grpgmc.models.base import Model
 from grpgmc.models.concave import GroupMCP, GroupSCAD
 from grpgmc.models.gmc import GroupGMC, GroupLasso
-from grpgmc.models.options import DEFAULT, DEFAULT_TOL
+from grpgmc.models.options import DEFAULT, DEFAULT_TOL, DataOptions
 from grpgmc.models.oscar import LMEOSCAR, OSCAR
+from grpgmc.options import (
+    FoldsOption,
+    Groups,
+    Interactions,
+    Labels,
+    Metric,
+    Names,
+    PenaltyName,
+    Rule,
+    Shape,
+    Signs,
+    Solver,
+    Tuned,
+)
 from grpgmc.results import Results
 
 MODELS: dict[str, type[Model]] = {
@@ -21,37 +39,37 @@ MODELS: dict[str, type[Model]] = {
 
 def fit(
     formula: str,
-    data: Any,
+    data: Frame,
     *,
-    penalty: str = "gmc",
-    theta: float | Sequence[float] = DEFAULT,
-    B: Any = DEFAULT,
-    gamma: float | Sequence[float] = DEFAULT,
-    rho: float | Sequence[float] = DEFAULT,
-    tie: float | Sequence[float] = DEFAULT,
-    ridge: float | Sequence[float] | None = None,
+    penalty: PenaltyName = "gmc",
+    theta: Tuned = DEFAULT,
+    B: Shape = DEFAULT,
+    gamma: Tuned = DEFAULT,
+    rho: Tuned = DEFAULT,
+    tie: Tuned = DEFAULT,
+    ridge: Tuned | None = None,
     within: float = DEFAULT,
-    signs: Mapping[Any, int] | int | None = None,
-    groups: Any = None,
+    signs: Signs | None = None,
+    groups: Groups | None = None,
     family: str | Family | None = None,
-    row_groups: Any = None,
-    weights: Any = None,
-    offset: Any = None,
-    unpenalized: Any = None,
-    group_weights: Mapping[Any, float] | None = None,
+    row_groups: RowValues = None,
+    weights: RowValues = None,
+    offset: RowValues = None,
+    unpenalized: Labels | None = None,
+    group_weights: Mapping[Hashable, float] | None = None,
     intercept: bool = True,
     standardize: bool = True,
-    interactions: str = "orthogonal",
-    env: Mapping[str, Any] | None = None,
-    missing: str | None = None,
-    lam: Any = None,
+    interactions: Interactions = "orthogonal",
+    env: Names | None = None,
+    missing: MissingRule | None = None,
+    lam: ArrayLike | None = None,
     n_lambdas: int | None = None,
     lambda_min_ratio: float | None = None,
-    select: str | None = DEFAULT,
-    folds: Any = 10,
+    select: Rule | None = DEFAULT,
+    folds: FoldsOption = 10,
     seed: int = 0,
-    metric: str | None = None,
-    solver: str = "auto",
+    metric: Metric | None = None,
+    solver: Solver = "auto",
     tol: float = DEFAULT_TOL,
     max_iter: int | None = None,
     n_jobs: int | None = None,
@@ -91,13 +109,23 @@ def fit(
     >>> fit.selected
     ['C(race)', 'smoke', 'ui']
     """
-    own = {"theta": theta, "B": B, "gamma": gamma, "rho": rho, "tie": tie, "within": within}
-    options = {name: value for name, value in own.items() if value is not DEFAULT}
-    own = {"groups": groups, "group_weights": group_weights, "ridge": ridge, "signs": signs}
-    options |= {name: value for name, value in own.items() if value is not None}
-    options |= {"family": family, "unpenalized": unpenalized, "standardize": standardize}
-    options |= {"weights": weights, "offset": offset, "row_groups": row_groups}
-    options |= {"intercept": intercept, "missing": missing}
+    # The first are those that only some penalties take, and so are passed on only if given.
+    tuned = {"theta": theta, "B": B, "gamma": gamma, "rho": rho, "tie": tie, "within": within}
+    grouped = {"groups": groups, "group_weights": group_weights, "ridge": ridge, "signs": signs}
+    options: dict[str, object] = {
+        **{name: value for name, value in tuned.items() if value is not DEFAULT},
+        **{name: value for name, value in grouped.items() if value is not None},
+        **DataOptions(
+            family=family,
+            weights=weights,
+            offset=offset,
+            unpenalized=unpenalized,
+            intercept=intercept,
+            standardize=standardize,
+            missing=missing,
+            row_groups=row_groups,
+        ),
+    }
     reserved = (folds,) if isinstance(folds, str) else ()
     kind = MODELS[checks.choice("penalty", penalty, MODELS)]
     model = kind._of_formula(formula, data, interactions, env, reserved, options)
@@ -117,7 +145,7 @@ def fit(
     )
 
 
-def load(path: str | os.PathLike[str], *, env: Mapping[str, Any] | None = None) -> Results:
+def load(path: str | os.PathLike[str], *, env: Names | None = None) -> Results:
     """Open a fit that `Results.save` wrote. No code in the file is run.
 
     Parameters

@@ -4,7 +4,7 @@ import difflib
 import math
 import numbers
 from collections.abc import Collection, Hashable
-from typing import Any
+from typing import TypeGuard, cast
 
 import numpy as np
 
@@ -27,21 +27,21 @@ def table_size(rows: int, columns: int, row_name: str, column_name: str, advice:
         )
 
 
-def choice(name: str, value: Any, allowed: Collection[Any]) -> Any:
+def choice[Value](name: str, value: object, allowed: Collection[Value]) -> Value:
     """Return the value if it is one of those allowed."""
     if not (isinstance(value, Hashable) and value in allowed):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}; got {value!r}.")
-    return value
+    return cast(Value, value)
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     """Return the value if it is True or False."""
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False; got {value!r}.")
     return bool(value)
 
 
-def count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+def count(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
     """Return the value if it is a whole number from ``least`` to ``most``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number; got {value!r}.")
@@ -52,7 +52,7 @@ def count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     return int(value)
 
 
-def number(name: str, value: Any, low: float, high: float = math.inf, ends: str = "[)") -> float:
+def number(name: str, value: object, low: float, high: float = math.inf, ends: str = "[)") -> float:
     """Return the value if it lies between low and high, with ends as in "[)"."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number; got {value!r}.")
@@ -62,7 +62,7 @@ def number(name: str, value: Any, low: float, high: float = math.inf, ends: str 
     return x
 
 
-def is_sequence(value: Any) -> bool:
+def is_sequence(value: object) -> TypeGuard[Collection]:
     """Tell a list, tuple, array or range from a single value."""
     return (
         isinstance(value, Collection)
@@ -72,7 +72,7 @@ def is_sequence(value: Any) -> bool:
 
 
 def several(
-    name: str, value: Any, low: float, high: float = math.inf, ends: str = "[)"
+    name: str, value: object, low: float, high: float = math.inf, ends: str = "[)"
 ) -> tuple[float, ...]:
     """Return a number, or a sequence's distinct numbers, after checking each one's range."""
     if not is_sequence(value):
@@ -82,7 +82,7 @@ def several(
     return tuple(dict.fromkeys(number(name, item, low, high, ends) for item in value))
 
 
-def unknown_label(name: str, label: Any, known: Collection[Any]) -> ValueError:
+def unknown_label(name: str, label: object, known: Collection[object]) -> ValueError:
     """Return the error for a label that does not exist, with the nearest that do."""
     shown = {str(item): item for item in known}
     nearest = difflib.get_close_matches(str(label), shown, n=3, cutoff=0.4) or list(shown)[:8]
@@ -90,7 +90,7 @@ def unknown_label(name: str, label: Any, known: Collection[Any]) -> ValueError:
     return ValueError(f"{name} names {label!r}, which is not in the model. It has {listed}.")
 
 
-def lambdas(value: Any) -> np.ndarray:
+def lambdas(value: object) -> np.ndarray:
     """Return the distinct values of ``lam`` as a decreasing array."""
     if isinstance(value, np.ndarray) and value.dtype == float and value.ndim == 1 and len(value):
         several("lam", (value.min(), value.max()), 0)

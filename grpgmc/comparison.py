@@ -12,6 +12,7 @@ from grpgmc.arrays import labelled
 from grpgmc.design import Design
 from grpgmc.errors import listed
 from grpgmc.inference.annotated import Annotated
+from grpgmc.inputs.columns import Label
 from grpgmc.record import Record
 from grpgmc.report.tables import cv_at_point
 from grpgmc.results import Results
@@ -24,11 +25,11 @@ class _Comparison(Annotated):
         return pd.DataFrame(self).map(_shortened)
 
 
-def _shortened(cell: Any) -> Any:
+def _shortened(cell: object) -> object:
     return (listed(cell, 3, str) or "none") if isinstance(cell, list) else cell
 
 
-def compare(fits: Mapping[Any, Results]) -> pd.DataFrame:
+def compare(fits: Mapping[Label, Results]) -> pd.DataFrame:
     """Tabulate fits of one response: their cross-validation errors and the groups they keep.
 
     Parameters
@@ -112,7 +113,7 @@ def _paired_se(one: Record, best: Record) -> float | str:
     return float(curve.standard_error(errors[0] - errors[1]))
 
 
-def _row(name: Hashable, fit: Any) -> dict[str, Any]:
+def _row(name: Hashable, fit: Results) -> dict[str, Any]:
     if not isinstance(fit, Results):
         raise TypeError(f"{name!r} must be what fit returns, but is a {type(fit).__name__}.")
     record = fit._record
@@ -135,7 +136,7 @@ def _difference(one: Results, other: Results) -> str | None:
     """Name what keeps two fits' errors from being on one scale."""
     a = one._record
     b = other._record
-    facts: list[tuple[str, Any, Any]] = [
+    facts: list[tuple[str, object, object]] = [
         ("family", a.family, b.family),
         ("metric", a.options.metric, b.options.metric),
     ]

@@ -4,7 +4,6 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
 
 _PACKAGE = str(Path(__file__).parent)
 
@@ -27,12 +26,14 @@ def warn(message: str, category: type[Warning] = DataWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def _quoted(label: Any) -> str:
+def _quoted(label: object) -> str:
     """Put text in quotes, so that "1" differs from 1, and write a midnight as its date."""
     return repr(label) if isinstance(label, str) else str(label).removesuffix(" 00:00:00")
 
 
-def listed(labels: Iterable[Any], most: int = 5, write: Callable[[Any], str] = _quoted) -> str:
+def listed[Label](
+    labels: Iterable[Label], most: int = 5, write: Callable[[Label], str] = _quoted
+) -> str:
     """Write the first few labels, and a count of the rest."""
     labels = list(labels)
     rest = f" and {len(labels) - most:,} more" if len(labels) > most else ""

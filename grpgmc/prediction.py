@@ -1,7 +1,6 @@
 """Predictions from a record, at its chosen λ."""
 
 import math
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -15,12 +14,14 @@ from grpgmc.families.baseline import Baseline
 from grpgmc.families.survival_times import DAY
 from grpgmc.inputs.columns import RowValues
 from grpgmc.inputs.table import Frame
+from grpgmc.options import (
+    PredictionKind,
+)
 from grpgmc.record import Record
 
 _FEWER_ROWS = "Pass fewer rows at a time."
 
 type Prediction = pd.Series | pd.DataFrame | np.ndarray
-type PredictionKind = Literal["response", "link", "class", "terms"]
 
 
 def predict(

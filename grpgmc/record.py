@@ -12,6 +12,11 @@ from grpgmc.design import Layout
 from grpgmc.families import Family
 from grpgmc.families.nuisance import Nuisance
 from grpgmc.grouping import Grouping
+from grpgmc.options import (
+    Interactions,
+    Rule,
+    Solver,
+)
 
 # Why a path ends before its grid does: the fit runs to infinity, or the solver makes no headway.
 type Ending = Literal["separation", "stall"]
@@ -49,6 +54,10 @@ class Curve:
         """The errors among which a rule chooses: infinite where the folds were not exact."""
         is_exact = (np.arange(len(self.error)) < self.exact) & ~np.isnan(self.error)
         return np.where(is_exact, self.error, np.inf)
+
+    def without_rows(self) -> Curve:
+        """Return what a file keeps. With a row in each fold, their errors would tell of rows."""
+        return replace(self, worst_row=None, fold_errors=None, fold_weights=None, repeats=1.0)
 
     def standard_error(self, values: Vector) -> float:
         """Return the standard error of the mean of a value in each fold."""
@@ -117,11 +126,11 @@ class Options:
 
     B: Literal["gram", "diagonal", "matrix"]
     standardize: bool
-    interactions: Literal["orthogonal", "as_coded"]
+    interactions: Interactions
     within: float
     signs: tuple[tuple[int, int], ...]  # A column's position, and 1 or −1.
     metric: str
-    solver: Literal["auto", "pdhg"]
+    solver: Solver
     tol: float
     folds: int | str | None = None  # A checksum of the held-out rows.
 
@@ -142,14 +151,16 @@ class Record:
     paths: tuple[Path, ...]
     current: int = 0  # The path that results show.
     point: Path | None = None  # The chosen fit, which may lie off the grid.
-    rule: str | None = None  # What chose it; None for a given λ.
+    rule: Rule | None = None  # What chose it; None for a given λ.
     version: int = 3  # Of the file format that it was first saved in, or would be.
     sample_size: float | None = None  # BIC's n, where that is not ``nobs``: events, or trials.
     likelihood_constant: float = 0.0  # What −2 log L has beside the deviance's part.
     dispersion: float | None = None  # Pearson's estimate, for the families that have one.
     working_dispersion: float = 1.0  # What the criteria divide the deviance by.
     nuisance: Nuisance | None = None  # What the loss profiles out, at the chosen fit.
-    means: Vector | None = None  # Of the columns. None in a file of format 1 or 2.
+    # Files of versions 1 and 2 lack these two.
+    means: Vector | None = None  # Of the columns, where predictions are relative to them.
+    null_intercept: Vector | None = None  # Of the model without terms, for each output.
     residual_quantiles: Vector | None = None  # Gaussian: of the absolute held-out residuals.
 
     @property
@@ -166,7 +177,7 @@ class Record:
             )
         return self.point
 
-    def at_point(self, k: int, point: Path, rule: str | None) -> Record:
+    def at_point(self, k: int, point: Path, rule: Rule | None) -> Record:
         """Return the record at a point of its k-th path, without what belonged to another point."""
         if self.point and (self.point.lambdas[0], self.current) == (point.lambdas[0], k):
             return replace(self, point=point, rule=rule)

@@ -62,7 +62,7 @@ class Stability:
 
     frequency: pd.Series
     path: pd.DataFrame
-    selected_by_fit: list[Any]
+    selected_by_fit: list[Hashable]
     lam: float
     tuning: dict[str, float]
     n_resamples: int
@@ -221,7 +221,7 @@ class _Resample:
         # At λ = 0 every group is in. A half may then be separated, and have no finite fit.
         selected = ~grouping.excluded & (self.lambdas[:, None] == 0)
         converged = np.ones(len(self.lambdas), dtype=bool)
-        if count := np.count_nonzero(self.lambdas):
+        if count := int(np.count_nonzero(self.lambdas)):
             half = self._half(half_sample(self.strata, seed)[self.units].nonzero()[0], count)
             path = half.path
             rows = np.minimum(np.arange(count), len(path.lambdas) - 1)  # A path's last fit stands.
@@ -294,7 +294,7 @@ def _stable(
     return [grouping.labels[j] for j in stable], float(sizes[depth - 1] / (most or 1)) ** 2
 
 
-def _check(model: Any, fit_options: dict[str, Any]) -> None:
+def _check(model: Model | Results, fit_options: dict[str, Any]) -> None:
     if not isinstance(model, Model | Results):
         raise TypeError(
             "stability takes a model, such as GroupGMC.from_formula(formula, data), or a fit; "

@@ -10,13 +10,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from grpgmc import checks, prediction
 from grpgmc.arrays import Matrix, Vector
-from grpgmc.design import Design
+from grpgmc.design import Design, UnseenRule
 from grpgmc.families import Family
+from grpgmc.inputs.columns import RowValues
 from grpgmc.inputs.table import Frame
 from grpgmc.models.fitting import Fitted
+from grpgmc.options import (
+    Labels,
+    PathScale,
+    PredictionKind,
+    Rule,
+    values_of,
+)
 from grpgmc.record import Record
 from grpgmc.report import tables
 from grpgmc.selection import navigation
@@ -157,7 +166,7 @@ class Results:
         values = self.family.residuals(self._search.loss, design.y, self._link)
         return prediction.framed(self._record, values, design.index, "resid")
 
-    def at(self, lam: float | str | None = None, **tuning: float) -> Results:
+    def at(self, lam: float | Rule | None = None, **tuning: float) -> Results:
         """Return the same fit with another chosen point.
 
         Parameters
@@ -184,13 +193,13 @@ class Results:
 
     def predict(
         self,
-        new: Any = None,
+        new: Frame = None,
         *,
-        kind: str = "response",
-        offset: Any = None,
-        unseen: str = "error",
+        kind: PredictionKind = "response",
+        offset: RowValues = None,
+        unseen: UnseenRule = "error",
         interval: float | None = None,
-    ) -> Any:
+    ) -> prediction.Prediction:
         """Predict at the chosen λ.
 
         Parameters
@@ -213,8 +222,8 @@ class Results:
         Series, array or DataFrame
             A value per row: NaN where a value that is needed is missing.
         """
-        checks.choice("kind", kind, ("response", "link", "class", "terms"))
-        checks.choice("unseen", unseen, ("error", "mean"))
+        checks.choice("kind", kind, values_of(PredictionKind))
+        checks.choice("unseen", unseen, values_of(UnseenRule))
         record = self._record if interval is None else self._with_quantiles
         if new is not None:
             return prediction.predict(record, new, kind, offset, unseen, interval)
@@ -226,7 +235,12 @@ class Results:
         return prediction.from_link(record, self._link, kind, design.index, interval)
 
     def survival(
-        self, new: Any, times: Any = None, *, offset: Any = None, unseen: str = "error"
+        self,
+        new: Frame,
+        times: ArrayLike | None = None,
+        *,
+        offset: RowValues = None,
+        unseen: UnseenRule = "error",
     ) -> pd.DataFrame:
         """Return a Cox model's survival probabilities, a row per row of ``new``.
 
@@ -244,6 +258,39 @@ class Results:
         DataFrame
         """
         return prediction.survival(self._record, new, times, offset, unseen)
+
+    def score(
+        self,
+        new: Frame,
+        y: RowValues = None,
+        *,
+        times: ArrayLike | None = None,
+        weights: RowValues = None,
+        offset: RowValues = None,
+        unseen: UnseenRule = "error",
+    ) -> pd.Series:
+        """Return the family's measures of how well the fit predicts some data.
+
+        Parameters
+        ----------
+        new : DataFrame, dict or matrix
+            Data of the kind that was fitted. For a formula it holds the response too.
+        y : array, optional
+            The response, for a fit to a matrix.
+        times : float or sequence of float, optional
+            For survival, the times of the Brier scores and AUCs.
+        weights : array or str, optional
+            By default the fit's column of weights, if ``new`` has it.
+        offset, unseen
+            As for `predict`.
+
+        Returns
+        -------
+        Series
+        """
+        from grpgmc.scoring import score
+
+        return score(self._record, new, y, times, weights, offset, unseen)
 
     def test(self) -> pd.DataFrame:
         """Test each group in a way that allows for selection.
@@ -318,7 +365,7 @@ class Results:
         return tables.glance(self._point_with_df)
 
     def plot_path(
-        self, *, scale: str | None = None, log: bool | None = None, ax: Axes | None = None
+        self, *, scale: PathScale | None = None, log: bool | None = None, ax: Axes | None = None
     ) -> Axes:
         """Plot the coefficients from λ₀ down, with one colour per group.
 
@@ -347,7 +394,9 @@ class Results:
 
         return plot_cv(self._record, ax)
 
-    def plot_terms(self, terms: Any = None, *, ax: Any = None) -> Any:
+    def plot_terms(
+        self, terms: Labels | None = None, *, ax: Axes | np.ndarray | None = None
+    ) -> Axes | np.ndarray:
         """Plot each selected term's effect in its variable's units, over partial residuals.
 
         Parameters
@@ -372,12 +421,37 @@ class Results:
         return plot_clusters(self._record, ax)
 
     def plot_survival(
-        self, new: Any, *, offset: Any = None, unseen: str = "error", ax: Axes | None = None
+        self,
+        new: Frame,
+        *,
+        offset: RowValues = None,
+        unseen: UnseenRule = "error",
+        ax: Axes | None = None,
     ) -> Axes:
         """Plot a Cox model's survival curve for each row of ``new``."""
         from grpgmc.report.survival_plot import plot_survival
 
         return plot_survival(self._record, new, ax, offset, unseen)
+
+    def plot_calibration(
+        self,
+        new: Frame,
+        y: RowValues = None,
+        *,
+        time: float | None = None,
+        groups: int = 10,
+        weights: RowValues = None,
+        offset: RowValues = None,
+        unseen: UnseenRule = "error",
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Plot the observed against the predicted, in so many ``groups`` of rows.
+
+        For survival it takes a ``time``. The other arguments are those of `score`.
+        """
+        from grpgmc.report.calibration_plot import plot_calibration
+
+        return plot_calibration(self._record, new, y, time, groups, weights, offset, unseen, ax)
 
     def plot_intervals(self, level: float = 0.95, *, ax: Axes | None = None) -> Axes:
         """Plot the intervals of `conf_int` as a forest plot."""
@@ -399,14 +473,15 @@ class Results:
         """Write the fit to a file for `grpgmc.load`, without pickle or training rows."""
         from grpgmc.storage import write
 
-        write(self._completed(), path)
+        write(self._without_rows()._record, path)
 
-    def _completed(self) -> Record:
-        """Return the record with all that a file keeps."""
+    def _without_rows(self) -> Results:
+        """Return the fit as a file keeps it."""
         record = self._with_df(range(len(self._record.paths)))
-        if record.path.cv is None:
-            return record
-        return replace(record, residual_quantiles=self._with_quantiles.residual_quantiles)
+        if record.path.cv is not None:
+            record = replace(record, residual_quantiles=self._with_quantiles.residual_quantiles)
+        paths = tuple(replace(path, cv=path.cv and path.cv.without_rows()) for path in record.paths)
+        return Results(replace(record, paths=paths))
 
     # What follows is worked out from the solutions when it is first needed. It changes nothing.
 

@@ -1,20 +1,33 @@
 """What all models share: taking data, and fitting."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import cloudpickle
-import numpy as np
+from numpy.typing import ArrayLike
 
 from grpgmc import checks, families
 from grpgmc.design import Design, Partitions
 from grpgmc.formula import formula_design, used_variables
+from grpgmc.inputs.columns import RowValues
+from grpgmc.inputs.rows import MissingRule
+from grpgmc.inputs.table import Frame
 from grpgmc.matrix_design import matrix_design
 from grpgmc.models.fitting import fitted
 from grpgmc.models.options import DEFAULT, DEFAULT_TOL, DataOptions, Kind
 from grpgmc.models.specification import Specification
 from grpgmc.models.structure import Structure, structure_of
+from grpgmc.options import (
+    FoldsOption,
+    Interactions,
+    Metric,
+    Names,
+    Predictors,
+    Rule,
+    Solver,
+    values_of,
+)
 from grpgmc.results import Results
 from grpgmc.selection.convergence import missed, warn_unconverged
 
@@ -24,12 +37,15 @@ class Model:
 
     kind: ClassVar[Kind]
 
-    def __init__(self, y: Any, X: Any, **options: Any) -> None:
+    def __init__(self, y: RowValues, X: Predictors, **options: Any) -> None:
         options["family"] = options.get("family") or "gaussian"
         self._set_up(partial(matrix_design, y, X), "as_coded", options)
 
     def _set_up(
-        self, read: Callable[..., Design | Partitions], interactions: str, options: dict[str, Any]
+        self,
+        read: Callable[..., Design | Partitions],
+        interactions: Interactions,
+        options: dict[str, Any],
     ) -> None:
         """Check the options that need no data, and then read the data."""
         kind = self.kind
@@ -44,9 +60,9 @@ class Model:
             raise ValueError(f"family for {name} must be 'gaussian'; got {family.name!r}.")
         checks.flag("standardize", options.get("standardize", True))
         checks.number("within", options.get("within", 0), 0, 1, "[]")
-        checks.choice("interactions", interactions, ("orthogonal", "as_coded"))
+        checks.choice("interactions", interactions, values_of(Interactions))
         if (missing := options.get("missing")) is not None:
-            checks.choice("missing", missing, ("drop", "raise", "fill"))
+            checks.choice("missing", missing, values_of(MissingRule))
         rows = {option: options.get(option) for option in ("weights", "offset", "row_groups")}
         intercept = checks.flag("intercept", options.get("intercept", True))
         self._read = partial(read, family=family, intercept=intercept, missing=missing, **rows)
@@ -58,10 +74,10 @@ class Model:
     def from_formula(
         cls,
         formula: str,
-        data: Any,
+        data: Frame,
         *,
-        interactions: str = "orthogonal",
-        env: Mapping[str, Any] | None = None,
+        interactions: Interactions = "orthogonal",
+        env: Names | None = None,
         **options: Any,
     ) -> Self:
         """Build the model from a formula, with one group per term.
@@ -89,9 +105,9 @@ class Model:
     def _of_formula(
         cls,
         formula: str,
-        data: Any,
-        interactions: str,
-        env: Mapping[str, Any] | None,
+        data: Frame,
+        interactions: Interactions,
+        env: Names | None,
         reserved: tuple[str, ...],
         options: dict[str, Any],
     ) -> Self:
@@ -104,15 +120,15 @@ class Model:
 
     def fit(
         self,
-        lam: float | Sequence[float] | np.ndarray | None = None,
+        lam: ArrayLike | None = None,
         *,
         n_lambdas: int | None = None,
         lambda_min_ratio: float | None = None,
-        select: str | None = DEFAULT,
-        folds: Any = 10,
+        select: Rule | None = DEFAULT,
+        folds: FoldsOption = 10,
         seed: int = 0,
-        metric: str | None = None,
-        solver: str = "auto",
+        metric: Metric | None = None,
+        solver: Solver = "auto",
         tol: float = DEFAULT_TOL,
         max_iter: int | None = None,
         n_jobs: int | None = None,
@@ -192,7 +208,7 @@ class Model:
         size = f"{len(layout.columns)} columns in {len(self._structure.grouping.labels)} groups"
         return f"<{type(self).__name__}: {layout.formula or layout.response}; {size}>"
 
-    def _without_column(self, folds: Any) -> tuple[Design | Partitions, Structure]:
+    def _without_column(self, folds: FoldsOption) -> tuple[Design | Partitions, Structure]:
         """Return the design, read again if the column of fold labels was taken for a predictor."""
         design = self._design
         reserved = self._read.keywords.get("reserved")

@@ -1,14 +1,15 @@
 """Group MCP and group SCAD, whose problems need not be convex."""
 
-from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Unpack
 
 from grpgmc import checks
 from grpgmc.catalog import PENALTIES
 from grpgmc.families import Family
+from grpgmc.inputs.columns import RowValues
 from grpgmc.models.base import Model
 from grpgmc.models.options import GROUP_OPTIONS, GroupOptions, Kind, ridge_or
 from grpgmc.norms.concave import Concavity
+from grpgmc.options import Groups, Predictors, Tuned
 from grpgmc.path.grouped import GroupPenalty
 
 RIDGE = 0.2  # Outside least squares. It keeps separated classes finite, at little cost in bias.
@@ -58,11 +59,11 @@ class GroupMCP(Model):
 
     def __init__(
         self,
-        y: Any,
-        X: Any,
-        groups: Any = None,
+        y: RowValues,
+        X: Predictors,
+        groups: Groups | None = None,
         *,
-        gamma: float | Sequence[float] = 3,
+        gamma: Tuned = 3,
         **options: Unpack[GroupOptions],
     ) -> None:
         super().__init__(y, X, groups=groups, gamma=gamma, **options)
@@ -96,11 +97,11 @@ class GroupSCAD(Model):
 
     def __init__(
         self,
-        y: Any,
-        X: Any,
-        groups: Any = None,
+        y: RowValues,
+        X: Predictors,
+        groups: Groups | None = None,
         *,
-        gamma: float | Sequence[float] = 4,
+        gamma: Tuned = 4,
         **options: Unpack[GroupOptions],
     ) -> None:
         super().__init__(y, X, groups=groups, gamma=gamma, **options)

@@ -16,6 +16,9 @@ from grpgmc.design import Design, Partitions
 from grpgmc.families import Family
 from grpgmc.models.options import LASSO
 from grpgmc.models.specification import Specification
+from grpgmc.options import (
+    Rule,
+)
 from grpgmc.parallel import one_blas_thread
 from grpgmc.path.driver import unpenalised
 from grpgmc.path.solutions import Control
@@ -55,7 +58,7 @@ class Fitted:
         folds = folds_on(specification.folds, self.search.validation.make_folds, rows)
         return fitted(replace(specification, structure=structure, folds=folds), part)
 
-    def at(self, to: float | str | None, tuning: Mapping[str, float]) -> Self:
+    def at(self, to: float | Rule | None, tuning: Mapping[str, float]) -> Self:
         """Return the fit at a λ or a rule's choice, with some tuned options held fixed."""
         record = self.record
         to = navigation.target(record, to, tuning)
@@ -86,7 +89,7 @@ class Fitted:
         record = replace(record, likelihood_constant=constant)
         return replace(self, search=replace(self.search, record=record), has_dispersion=True)
 
-    def _chosen_by(self, rule: str, among: list[int], control: Control) -> Self:
+    def _chosen_by(self, rule: Rule, among: list[int], control: Control) -> Self:
         fit = self if rule in CV_RULES else self.with_dispersion()
         return replace(fit, search=fit.search.chosen_by(rule, among, control))
 

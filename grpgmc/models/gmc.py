@@ -1,13 +1,14 @@
 """Group GMC, and the group lasso that it enhances."""
 
-from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Unpack
 
 from grpgmc import checks
 from grpgmc.catalog import PENALTIES
 from grpgmc.families import Family
+from grpgmc.inputs.columns import RowValues
 from grpgmc.models.base import Model
 from grpgmc.models.options import GROUP_OPTIONS, LASSO, GroupOptions, Kind, ridge_or
+from grpgmc.options import Groups, Predictors, Shape, Tuned
 from grpgmc.path.grouped import GroupPenalty
 
 
@@ -77,12 +78,12 @@ class GroupGMC(Model):
 
     def __init__(
         self,
-        y: Any,
-        X: Any,
-        groups: Any = None,
+        y: RowValues,
+        X: Predictors,
+        groups: Groups | None = None,
         *,
-        theta: float | Sequence[float] = 0.8,
-        B: Any = "gram",
+        theta: Tuned = 0.8,
+        B: Shape = "gram",
         within: float = 0,
         **options: Unpack[GroupOptions],
     ) -> None:
@@ -106,9 +107,9 @@ class GroupLasso(Model):
 
     def __init__(
         self,
-        y: Any,
-        X: Any,
-        groups: Any = None,
+        y: RowValues,
+        X: Predictors,
+        groups: Groups | None = None,
         *,
         within: float = 0,
         **options: Unpack[GroupOptions],

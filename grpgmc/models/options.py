@@ -1,13 +1,25 @@
 """The options of models and of `fit`, and the checks that need no data."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
+
+from numpy.typing import ArrayLike
 
 from grpgmc import checks
 from grpgmc.catalog import PENALTIES, Entry
 from grpgmc.families import Family
+from grpgmc.inputs.columns import RowValues
+from grpgmc.inputs.rows import MissingRule
+from grpgmc.options import (
+    Labels,
+    Metric,
+    Rule,
+    Signs,
+    Solver,
+    Tuned,
+)
 from grpgmc.path.grouped import GroupPenalty
 from grpgmc.path.penalty import Penalty
 from grpgmc.selection.rules import rules_of
@@ -32,21 +44,21 @@ class DataOptions(TypedDict, total=False):
     """The options of every model, as `GroupGMC` describes them."""
 
     family: str | Family | None
-    weights: Any
-    offset: Any
-    unpenalized: Any
+    weights: RowValues
+    offset: RowValues
+    unpenalized: Labels | None
     intercept: bool
     standardize: bool
-    missing: str | None
-    row_groups: Any
+    missing: MissingRule | None
+    row_groups: RowValues
 
 
 class GroupOptions(DataOptions, total=False):
     """The options of the models that are given their groups."""
 
-    group_weights: Mapping[Any, float] | None
-    ridge: float | Sequence[float] | None
-    signs: Mapping[Any, int] | int | None
+    group_weights: Mapping[Hashable, float] | None
+    ridge: Tuned | None
+    signs: Signs | None
 
 
 @dataclass(frozen=True)
@@ -56,15 +68,15 @@ class Kind:
     entry: Entry
     penalty: Callable[..., Penalty]  # From the family and one value of each tuned option.
     # Each tuned option's default where a rule tunes, and where none does. None follows the rest.
-    defaults: Mapping[str, tuple[Any, float | None]]
+    defaults: Mapping[str, tuple[Tuned | None, float | None]]
     options: tuple[str, ...] = ()  # Those of its constructor that not every model has.
-    default_rule: str = "cv_robust"
+    default_rule: Rule = "cv_robust"
     is_least_squares: bool = False  # Whether it takes one Gaussian response and no other.
-    solvers: tuple[str, ...] = ("auto", "pdhg")
+    solvers: tuple[Solver, ...] = ("auto", "pdhg")
     grid: Grid = Grid(None, 100, (1e-3, 0.05))  # noqa: RUF009 (it is frozen)
     takes_tol: bool = True
 
-    def rule(self, select: Any, is_point: bool) -> str | None:
+    def rule(self, select: Rule | None, is_point: bool) -> Rule | None:
         """Check ``select``, where ``is_point`` says that ``lam`` is one number."""
         if select is DEFAULT:
             select = None if is_point else self.default_rule
@@ -82,7 +94,7 @@ class Kind:
         """Check the tuned options, and return every distinct combination of their values."""
         values = {}
         for name, (searched, fixed) in self.defaults.items():
-            default: Any = searched if tunes else fixed
+            default = searched if tunes else fixed
             value = default if given.get(name, DEFAULT) is DEFAULT else given[name]
             values[name] = list(value) if checks.is_sequence(value) else [value]
             if not values[name]:
@@ -96,7 +108,7 @@ class Kind:
         checked = (self.penalty(family, **tuning).tuning for tuning in products)
         return list({tuple(tuning.values()): tuning for tuning in checked}.values())
 
-    def grid_for(self, lam: Any, count: Any, ratio: Any) -> Grid:
+    def grid_for(self, lam: ArrayLike | None, count: int | None, ratio: float | None) -> Grid:
         """Check ``lam``, ``n_lambdas`` and ``lambda_min_ratio``."""
         grid = self.grid
         if lam is not None:
@@ -116,12 +128,12 @@ class Kind:
     def settings(
         self,
         family: Family,
-        metric: Any,
-        solver: Any,
-        tol: Any,
-        max_iter: Any,
-        n_jobs: Any,
-        progress: Any,
+        metric: Metric | None,
+        solver: Solver,
+        tol: float,
+        max_iter: int | None,
+        n_jobs: int | None,
+        progress: bool | None,
     ) -> Settings:
         """Check the options on scoring and solving."""
         whose = f"for penalty={self.entry.name!r} and family={family.name!r}"
@@ -146,7 +158,7 @@ class Kind:
 GROUP_OPTIONS = ("groups", "group_weights", "signs")
 
 
-def ridge_or(ridge: Any, family: Family, default: float) -> float:
+def ridge_or(ridge: float | None, family: Family, default: float) -> float:
     """Check ``ridge``. Least squares has none by default, since its fits stay finite."""
     if ridge is None:
         return 0.0 if family.is_quadratic else default

@@ -1,13 +1,14 @@
 """OSCAR and LME-OSCAR, which find groups of correlated columns and give each one magnitude."""
 
-from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Unpack
 
 from grpgmc import checks
 from grpgmc.catalog import PENALTIES
 from grpgmc.families import Family
+from grpgmc.inputs.columns import RowValues
 from grpgmc.models.base import Model
 from grpgmc.models.options import DEFAULT, DataOptions, Kind
+from grpgmc.options import Predictors, Tuned
 from grpgmc.path.clustered import DiscretePenalty, SortedPenalty
 from grpgmc.selection.tracing import Grid
 
@@ -65,12 +66,12 @@ class OSCAR(Model):
 
     def __init__(
         self,
-        y: Any,
-        X: Any,
+        y: RowValues,
+        X: Predictors,
         *,
-        rho: float | Sequence[float] = DEFAULT,
-        theta: float | Sequence[float] = 0,
-        tie: float | Sequence[float] = 1,
+        rho: Tuned = DEFAULT,
+        theta: Tuned = 0,
+        tie: Tuned = 1,
         **options: Unpack[DataOptions],
     ) -> None:
         super().__init__(y, X, rho=rho, theta=theta, tie=tie, **options)
@@ -105,11 +106,11 @@ class LMEOSCAR(Model):
 
     def __init__(
         self,
-        y: Any,
-        X: Any,
+        y: RowValues,
+        X: Predictors,
         *,
-        rho: float | Sequence[float] = DEFAULT,
-        tie: float | Sequence[float] = DEFAULT,
+        rho: Tuned = DEFAULT,
+        tie: Tuned = DEFAULT,
         **options: Unpack[DataOptions],
     ) -> None:
         super().__init__(y, X, rho=rho, tie=tie, **options)

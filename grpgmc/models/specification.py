@@ -5,16 +5,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from grpgmc.arrays import Vector
 from grpgmc.design import Design, Partitions
 from grpgmc.families import Family
+from grpgmc.families.likelihood import maximise
+from grpgmc.matrix.dense import DenseColumns
 from grpgmc.models.options import Kind
 from grpgmc.models.remarks import check_setup, notes_on
 from grpgmc.models.structure import Structure
+from grpgmc.options import (
+    FoldsOption,
+    Rule,
+)
 from grpgmc.path.penalty import Penalty
 from grpgmc.problem.setup import Setup
 from grpgmc.problem.sources import InMemory, Source, Stream
 from grpgmc.record import Options, Record
-from grpgmc.selection.folds import Folds, FoldsOption, stream_labels, table_folds
+from grpgmc.selection.folds import Folds, stream_labels, table_folds
 from grpgmc.selection.rules import NEEDS_ROW_LOSSES
 from grpgmc.selection.search import Search, Settings
 from grpgmc.selection.tracing import Grid, Tracer
@@ -32,7 +39,7 @@ class Specification:
     tunings: Sequence[Mapping[str, float]]
     derived: frozenset[str]  # The options that follow from the others, unless they are given.
     grid: Grid
-    rule: str | None
+    rule: Rule | None
     is_point: bool  # Whether ``lam`` is one number.
     folds: FoldsOption
     seed: int
@@ -110,6 +117,7 @@ class Specification:
             spread=setup.spread,
             notes=notes,
             paths=(),
+            null_intercept=_null_intercept(setup, design.layout.intercept),
         )
         if not (isinstance(design, Design) and isinstance(setup.source, InMemory)):
             return record
@@ -120,3 +128,16 @@ class Specification:
             sample_size=None if counts_rows else loss.sample_size,
             means=loss.shares @ design.X if self.family.is_relative else None,
         )
+
+
+def _null_intercept(setup: Setup, has_intercept: bool) -> Vector:
+    """Return the fit of the intercept and the offset alone, which scores are measured against."""
+    source = setup.source
+    if not has_intercept:
+        return np.zeros(source.outputs.shape[1])
+    if isinstance(source, Stream):
+        return source.whole.response()[0] @ source.outputs
+    loss = source.loss
+    if not loss.offset.any():
+        return loss.null_intercept() @ loss.outputs
+    return maximise(loss, DenseColumns(np.ones((1, len(loss.shares))))).coef[0] @ loss.outputs

@@ -5,6 +5,7 @@ import numpy as np
 from grpgmc.arrays import Indices
 from grpgmc.catalog import PENALTIES
 from grpgmc.norms.sorted_l1 import cluster_labels
+from grpgmc.options import Rule
 from grpgmc.record import Path, Record
 from grpgmc.selection.rules import Choice, choose
 
@@ -27,8 +28,8 @@ def cv_choices(record: Record) -> dict[str, Choice]:
         return {}
     is_usual = not finds_clusters(record) and all(c.robust is not None for c in curves.values())
     has_se = all(curve.n_folds > 1 for curve in curves.values())
-    rules = ["cv", *["cv_robust"] * is_usual, *["cv_1se"] * has_se]
-    return {rule: choose(record, rule, list(curves)) for rule in rules}
+    applies: dict[Rule, bool] = {"cv": True, "cv_robust": is_usual, "cv_1se": has_se}
+    return {rule: choose(record, rule, list(curves)) for rule in applies if applies[rule]}
 
 
 def finds_clusters(record: Record) -> bool:

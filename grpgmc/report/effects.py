@@ -10,7 +10,7 @@ import pandas as pd
 from grpgmc.arrays import Indices, Vector
 from grpgmc.design import MISSING_LABEL, Design
 from grpgmc.formula.encoder import FormulaEncoder
-from grpgmc.inputs.columns import show
+from grpgmc.inputs.columns import Label, show
 from grpgmc.prediction import slopes
 from grpgmc.record import Record
 
@@ -30,7 +30,7 @@ class Effect:
     by: str = ""  # The second variable.
     curve_of_row: Indices | None = None  # −1 for a row that is on none.
     with_parents: bool = False
-    held: dict[Hashable, Any] = field(default_factory=dict)  # The variables it interacts with.
+    held: dict[Hashable, object] = field(default_factory=dict)  # The variables it interacts with.
     rows: Indices | slice = field(default_factory=lambda: slice(None))  # Those with an x.
     if_missing: float | None = None  # The effect in the others.
 
@@ -50,29 +50,29 @@ class Effects:
         self._coef = slopes(record).reshape(len(layout.columns), -1)[:, output]
         self._encoder = cast(FormulaEncoder, layout.encoder)
         self._curves = {curve.line: term for term, curve in layout.curves.items()}
-        self.present: list[Any] = list(dict.fromkeys(map(self.whole, record.effects())))
+        self.present: list[Label] = list(dict.fromkeys(map(self.whole, record.effects())))
         self.columns: dict[Hashable, list[int]] = {}
         by_term = layout.formula or grouping.overlaps
         for i, code in enumerate(grouping.codes):
             name = layout.terms[i] if by_term else grouping.labels[code]
             self.columns.setdefault(name, []).append(i)
 
-    def whole(self, term: Any) -> Any:
+    def whole(self, term: Label) -> Any:
         """Return the name of the effect that a term is part of."""
         return self._layout.curves[term].line if term in self._layout.curves else term
 
-    def title(self, term: Any) -> str:
+    def title(self, term: Label) -> str:
         """Return what an effect is called: s(x) where it has a curve, and x where it has none."""
         if term in self._curves and self._coef[self.columns[self._curves[term]]].any():
             return self._curves[term]
         return term if isinstance(term, str) else f"Group {term}"
 
-    def fitted(self, term: Any) -> Vector:
+    def fitted(self, term: Label) -> Vector:
         """Return a term's part of each row's linear predictor."""
         columns = [i for part in self._parts([term]) for i in self.columns[part]]
         return self._design.X[:, columns] @ self._coef[columns]
 
-    def of(self, term: Any) -> Effect:
+    def of(self, term: Label) -> Effect:
         """Return a term's effect. An interaction comes with its parents, which it modifies.
 
         Alone, a main effect is the slope where its partners are zero, which can have the wrong
@@ -114,14 +114,14 @@ class Effects:
         curve = _means(x, fitted) if levels else self._curve(terms, data[[first]], fitted, held)
         return replace(effect, curves={"": curve})
 
-    def is_modified(self, term: Any) -> bool:
+    def is_modified(self, term: Label) -> bool:
         """Say whether a term in the model uses all of this one's variables, and more."""
         return bool(self._layout.formula) and any(self._modifies(t, term) for t in self.present)
 
     def _parts(self, terms: list[str]) -> list[str]:
         return terms + [self._curves[term] for term in terms if term in self._curves]
 
-    def _modifies(self, term: Any, other: Any) -> bool:
+    def _modifies(self, term: Label, other: Label) -> bool:
         variables = self._encoder.term_variables
         return set() < set(variables(other)) < set(variables(term))
 
@@ -129,7 +129,7 @@ class Effects:
         """Return the terms in the model that use any of these variables."""
         return [t for t in self.present if set(names) & set(self._encoder.term_variables(t))]
 
-    def _held(self, names: tuple[Hashable, ...]) -> dict[Hashable, Any]:
+    def _held(self, names: tuple[Hashable, ...]) -> dict[Hashable, object]:
         """Return the median or commonest level of each variable that interacts with these."""
         data = cast(pd.DataFrame, self._design.variables)
         held = {}
@@ -141,7 +141,7 @@ class Effects:
                     held[name] = values.mode()[0] if is_factor else values.iloc[len(values) // 2]
         return held
 
-    def _sum(self, terms: list[str], frame: pd.DataFrame, held: dict[Hashable, Any]) -> Vector:
+    def _sum(self, terms: list[str], frame: pd.DataFrame, held: dict[Hashable, object]) -> Vector:
         """Evaluate terms on a frame, with the variables that it lacks at their held values."""
         new = {**dict(frame.items()), **held}
         encode = self._encoder.encode_term
@@ -173,7 +173,7 @@ class Effects:
         return self._encoder.is_factor(term, values.name) or values.nunique() <= 2
 
     def _curve(
-        self, terms: list[str], frame: pd.DataFrame, fitted: Vector, held: dict[Hashable, Any]
+        self, terms: list[str], frame: pd.DataFrame, fitted: Vector, held: dict[Hashable, object]
     ) -> tuple[Any, Vector]:
         """Evaluate terms over the range of the frame's first variable, holding any other."""
         x = frame.iloc[:, 0].to_numpy()

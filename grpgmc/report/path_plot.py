@@ -9,6 +9,9 @@ from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.errors import listed
 from grpgmc.norms.sorted_l1 import cluster_labels
+from grpgmc.options import (
+    PathScale,
+)
 from grpgmc.record import Path, Record
 from grpgmc.report import style
 from grpgmc.report.choices import by_size, finds_clusters
@@ -19,7 +22,11 @@ from grpgmc.report.wording import shortened
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_SCALES = {"standardized": "Standardised coefficient", "raw": "Coefficient", "norm": "Group norm"}
+_SCALES: dict[PathScale, str] = {
+    "standardized": "Standardised coefficient",
+    "raw": "Coefficient",
+    "norm": "Group norm",
+}
 _SHORT_NAME = 8  # Two names of this length, and a count, fit in a label.
 _MOST_AMONG_MANY = 12  # Bundles in colour, where the colours cannot go round.
 _LINEAR_FROM = 0.15  # Of λ₀. A smaller λ would stand too near the end of a linear axis.
@@ -35,7 +42,7 @@ class _Bundle:
     mirror: _Bundle | None = None  # A cluster's members of the other sign, labelled apart.
 
 
-def plot_path(record: Record, scale: str | None, log: bool | None, ax: Axes | None) -> Axes:
+def plot_path(record: Record, scale: PathScale | None, log: bool | None, ax: Axes | None) -> Axes:
     """Draw a line per coefficient or group. The leading groups get a colour and a label."""
     scale = _usual_scale(record) if scale is None else checks.choice("scale", scale, _SCALES)
     path = record.path
@@ -108,7 +115,7 @@ def _rows_in_view(record: Record, values: Matrix) -> int:
     return int(is_out.argmax()) if is_out.any() else len(lambdas)
 
 
-def _values(record: Record, path: Path, scale: str) -> Matrix:
+def _values(record: Record, path: Path, scale: PathScale) -> Matrix:
     """Return the heights: a row per λ, and a column per line."""
     if path.working is not None and scale != "raw":
         spread = record.spread[path.columns] if record.options.standardize else 1.0
@@ -123,14 +130,14 @@ def _values(record: Record, path: Path, scale: str) -> Matrix:
     return coef.reshape(len(coef), -1)
 
 
-def _y_label(record: Record, scale: str) -> str:
+def _y_label(record: Record, scale: PathScale) -> str:
     if not finds_clusters(record):
         return _SCALES[scale]
     name = _SCALES["standardized" if scale != "raw" and record.options.standardize else "raw"]
     return f"|{name}|" if scale == "norm" else name
 
 
-def _bundles(record: Record, values: Matrix, scale: str) -> tuple[list[_Bundle], str]:
+def _bundles(record: Record, values: Matrix, scale: PathScale) -> tuple[list[_Bundle], str]:
     """Return the bundles, most important first, and what they are."""
     path = record.path
     point = record.point

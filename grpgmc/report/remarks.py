@@ -11,6 +11,7 @@ from grpgmc.report.choices import finds_clusters
 from grpgmc.report.wording import counted, settings, shortened
 from grpgmc.selection.criteria import CRITERIA, criteria
 
+_CAPPED = "The choice differs because a fold far worse than its null fit was capped."
 _MOST_NAMED = 12
 _MOST_SHAPES = 40  # These lists are the result of a smooth fit, so they may be long.
 
@@ -37,7 +38,7 @@ def on_fit(record: Record) -> Iterator[str]:
     curve = record.path.cv
     if record.rule == "cv_robust" and curve is not None and curve.is_capped:
         advice = curve.worst_row and f" Look at row {curve.worst_row}, which it predicts worst."
-        yield f"The choice differs because a fold far worse than its null fit was capped.{advice or ''}"
+        yield _CAPPED + (advice or "")
     yield _convergence(record)
     yield from _early_stop(record)
     is_old_form = record.version == 1 and not record.family.is_quadratic

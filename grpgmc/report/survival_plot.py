@@ -1,10 +1,13 @@
 """The survival curves that a Cox model predicts."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from grpgmc import prediction
+from grpgmc.design import UnseenRule
+from grpgmc.inputs.columns import RowValues
+from grpgmc.inputs.table import Frame
 from grpgmc.record import Record
 from grpgmc.report import style
 from grpgmc.report.labels import Label, add_labels, capacity
@@ -19,7 +22,11 @@ _MOST_STEPS = 2_000  # More event times than this cannot be told apart on a page
 
 
 def plot_survival(
-    record: Record, new: Any, ax: Axes | None, offset: Any = None, unseen: str = "error"
+    record: Record,
+    new: Frame,
+    ax: Axes | None,
+    offset: RowValues = None,
+    unseen: UnseenRule = "error",
 ) -> Axes:
     """Draw a step curve for each new row, named by its index."""
     baseline = prediction.baseline(record)

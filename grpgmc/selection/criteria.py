@@ -5,9 +5,13 @@ import math
 import numpy as np
 
 from grpgmc.arrays import Vector
+from grpgmc.options import (
+    Criterion,
+    values_of,
+)
 from grpgmc.record import Path, Record
 
-CRITERIA = ("aic", "bic", "ebic", "gcv")
+CRITERIA = values_of(Criterion)
 
 
 def criteria(record: Record, path: Path) -> dict[str, Vector]:

@@ -15,6 +15,9 @@ import pandas as pd
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.errors import listed
+from grpgmc.options import (
+    Rule,
+)
 from grpgmc.path.solutions import Solutions
 from grpgmc.problem.setup import Coefficients
 from grpgmc.record import Curve, Ending, fold_mean
@@ -92,11 +95,11 @@ class Errors:
         caps = nulls + np.maximum(CAP_SHARE, CAP_ROWS / counts) * scale
         return np.minimum(self.plain, caps[:, None])
 
-    def seen_by(self, rule: str) -> Matrix:
+    def seen_by(self, rule: Rule) -> Matrix:
         """Return each fold's errors as a rule takes them."""
         return self.capped if rule == "cv_robust" else self.plain
 
-    def least(self, rule: str) -> float:
+    def least(self, rule: Rule) -> float:
         """Return the least mean error that a rule sees."""
         return float(np.min(self._shares @ self.seen_by(rule)))
 

@@ -4,18 +4,23 @@ import numbers
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from grpgmc import checks
 from grpgmc.arrays import Indices
 from grpgmc.design import Design, row_values
 from grpgmc.families.base import Loss
+from grpgmc.options import (
+    FoldsOption,
+    Split,
+    Splitter,
+)
 from grpgmc.problem.sources import Fold
 
-type FoldsOption = Any  # A count, labels, a column's name, a splitter, or (train, test) pairs.
 type Folds = Sequence[Fold] | Sequence[int]  # Of a stream, only their numbers are known.
 
 
@@ -25,7 +30,7 @@ def table_folds(
     """Check the option now, and return a function that gives the folds when they are needed."""
     if isinstance(folds, numbers.Number):
         return partial(_random, loss, design.row_groups, checks.count("folds", folds, 2), seed)
-    if hasattr(folds, "get_n_splits"):
+    if isinstance(folds, Splitter):
         given = _from_splits(design, _split(design, loss, folds))
     elif _holds_splits(folds):
         given = _from_splits(design, folds)
@@ -54,7 +59,7 @@ def folds_on(option: FoldsOption, make_folds: Callable[[], Folds], rows: Indices
     return splits
 
 
-def stream_labels(folds: FoldsOption, seed: int) -> Callable[[Design, Indices], Any]:
+def stream_labels(folds: FoldsOption, seed: int) -> Callable[[Design, Indices], np.ndarray]:
     """Return the function that labels the rows of a partition."""
     if isinstance(folds, numbers.Number):
         return partial(_dealt, checks.count("folds", folds, 2), seed)
@@ -95,7 +100,7 @@ def _labelled(codes: Indices) -> list[Fold]:
     return [Fold(rows) for rows in np.split(order, np.cumsum(np.bincount(codes))[:-1])]
 
 
-def _holds_splits(folds: Any) -> bool:
+def _holds_splits(folds: object) -> TypeGuard[Sequence[Split]]:
     """Tell a list of (train, test) from a label per row."""
     return (
         isinstance(folds, list | tuple)
@@ -105,7 +110,7 @@ def _holds_splits(folds: Any) -> bool:
     )
 
 
-def _split(design: Design, loss: Loss, splitter: Any) -> Iterable[Any]:
+def _split(design: Design, loss: Loss, splitter: Splitter) -> list[Split]:
     """Split the rows as given, so that a splitter made for them still lines up."""
 
     def as_given(values: np.ndarray) -> np.ndarray:
@@ -123,7 +128,7 @@ def _split(design: Design, loss: Loss, splitter: Any) -> Iterable[Any]:
         raise
 
 
-def _from_splits(design: Design, splits: Iterable[Any]) -> list[Fold]:
+def _from_splits(design: Design, splits: Iterable[Split]) -> list[Fold]:
     place = np.cumsum(design.kept) - 1
     folds = []
     for pair in splits:
@@ -137,7 +142,7 @@ def _from_splits(design: Design, splits: Iterable[Any]) -> list[Fold]:
     return folds
 
 
-def _positions(rows: Any, count: int) -> Indices:
+def _positions(rows: ArrayLike, count: int) -> Indices:
     """Return a mask or positions as sorted positions, with any repeats."""
     rows = np.asarray(rows)
     if rows.dtype == bool and rows.shape == (count,):
@@ -166,5 +171,5 @@ def _dealt(count: int, seed: int, design: Design, positions: Indices) -> Indices
     return (positions + (runs % np.uint64(count)).astype(np.int64)) % count
 
 
-def _column(name: str, design: Design, positions: Indices) -> Any:
+def _column(name: str, design: Design, positions: Indices) -> np.ndarray:
     return row_values(design, name, "folds")

@@ -6,11 +6,14 @@ import numpy as np
 
 from grpgmc import checks
 from grpgmc.catalog import PENALTIES
+from grpgmc.options import (
+    Rule,
+)
 from grpgmc.record import Record
 from grpgmc.selection.rules import CV_RULES, choose, rules_of
 
 
-def moved(record: Record, to: float | str | None, tuning: Mapping[str, float]) -> Record:
+def moved(record: Record, to: float | Rule | None, tuning: Mapping[str, float]) -> Record:
     """Return the record at a λ or a rule's choice, with some tuned options held fixed."""
     to = target(record, to, tuning)
     if not (among := paths_with(record, tuning)):
@@ -31,7 +34,7 @@ def moved(record: Record, to: float | str | None, tuning: Mapping[str, float]) -
     raise _needs_rows(f"λ = {to:g} is off the grid (the nearest is {nearest!r}), so it")
 
 
-def target(record: Record, to: float | str | None, tuning: Mapping[str, float]) -> str | float:
+def target(record: Record, to: float | Rule | None, tuning: Mapping[str, float]) -> Rule | float:
     """Check the arguments of `Results.at`, and return the rule or λ to move to."""
     for name, value in tuning.items():
         if name not in record.path.tuning:

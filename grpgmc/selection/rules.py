@@ -6,10 +6,15 @@ import numpy as np
 
 from grpgmc.arrays import Mask, Vector
 from grpgmc.norms.sorted_l1 import cluster_labels
+from grpgmc.options import (
+    CrossValidationRule,
+    Rule,
+    values_of,
+)
 from grpgmc.record import Path, Record
 from grpgmc.selection.criteria import CRITERIA, criteria
 
-CV_RULES = ("cv_robust", "cv", "cv_1se", "cv_grouped")
+CV_RULES = values_of(CrossValidationRule)
 TIED = 1e-6  # A GMC path can sit at least squares over many λ, and rounding must not choose.
 
 NEEDS_ROW_LOSSES = (
@@ -17,15 +22,15 @@ NEEDS_ROW_LOSSES = (
     'their moments. Use select="cv_robust", "cv" or "cv_1se".'
 )
 
-Choice = tuple[int, int]  # A path, and a row of it.
+type Choice = tuple[int, int]  # A path, and a row of it.
 
 
-def rules_of(finds_clusters: bool) -> tuple[str, ...]:
+def rules_of(finds_clusters: bool) -> tuple[Rule, ...]:
     """Return the rules that apply to a kind of penalty."""
     return (*CV_RULES[: 3 + finds_clusters], *CRITERIA)
 
 
-def best(record: Record, rule: str, among: Sequence[int]) -> Choice:
+def best(record: Record, rule: Rule, among: Sequence[int]) -> Choice:
     """Return the fit with the lowest score; of tied fits, the one with the largest λ."""
     scores = [_scores(record, record.paths[k], rule) for k in among]
     least = min(score.min() for score in scores)
@@ -34,13 +39,13 @@ def best(record: Record, rule: str, among: Sequence[int]) -> Choice:
     return max(firsts, key=lambda choice: record.paths[choice[0]].lambdas[choice[1]])
 
 
-def ends_at_best(record: Record, rule: str, k: int) -> bool:
+def ends_at_best(record: Record, rule: Rule, k: int) -> bool:
     """Tell whether a path's least positive λ scores as well as any larger one."""
     scores = _scores(record, record.paths[k], rule)[record.paths[k].lambdas > 0]
     return len(scores) > 0 and bool(scores[-1] <= scores.min() + _tie(record, rule, scores.min()))
 
 
-def choose(record: Record, rule: str, among: Sequence[int]) -> Choice:
+def choose(record: Record, rule: Rule, among: Sequence[int]) -> Choice:
     """Return the fit that a rule chooses among some of the record's paths."""
     k, i = best(record, rule, among)
     curve = record.paths[k].cv
@@ -57,7 +62,7 @@ def choose(record: Record, rule: str, among: Sequence[int]) -> Choice:
     return k, i
 
 
-def _scores(record: Record, path: Path, rule: str) -> Vector:
+def _scores(record: Record, path: Path, rule: Rule) -> Vector:
     if rule in CV_RULES:
         assert path.cv is not None
         if rule != "cv_robust":
@@ -84,7 +89,7 @@ def _scores(record: Record, path: Path, rule: str) -> Vector:
     return np.where(table["df"] <= most, table[rule], np.inf)
 
 
-def _tie(record: Record, rule: str, least: float) -> float:
+def _tie(record: Record, rule: Rule, least: float) -> float:
     """Return the difference that counts as none. A log-likelihood's level depends on the unit."""
     return TIED * (min(record.nobs, 10_000) if rule in ("aic", "bic", "ebic") else abs(least))
 

@@ -14,6 +14,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from grpgmc.arrays import Indices
+from grpgmc.options import (
+    Rule,
+)
 from grpgmc.path.solutions import Control
 from grpgmc.selection.tracing import NEGLIGIBLE, Trace, Tracer
 from grpgmc.selection.validation import Stretch, Validation
@@ -33,7 +36,7 @@ class CrossValidation:
     n_jobs: int | None
     control: Control
 
-    def scored(self, traces: Sequence[Trace], rule: str) -> list[Trace]:
+    def scored(self, traces: Sequence[Trace], rule: Rule) -> list[Trace]:
         """Return the traces scored for any rule, on grids that hold this rule's choice."""
         traces = list(traces)
         while True:
@@ -75,7 +78,7 @@ class CrossValidation:
         is_cheap = problem.evaluation_cost(len(problem.variances)) < CHEAP_GRADIENT
         if is_cheap or stride < 2 or self.tracer.grid.given is not None:
             return None
-        ends = np.count_nonzero(trace.lambdas) - 1, len(trace.lambdas) - 1
+        ends = np.array([np.count_nonzero(trace.lambdas), len(trace.lambdas)]) - 1
         return np.union1d(np.arange(0, len(trace.lambdas), stride), np.maximum(ends, 0))
 
     def _advanced(self, traces: Sequence[Trace], stretches: dict[int, Stretch]) -> list[Trace]:
@@ -88,7 +91,7 @@ class CrossValidation:
             traces[k] = replace(traces[k], folds=folds, exact=exact)
         return traces
 
-    def _may_improve(self, trace: Trace, rule: str) -> bool:
+    def _may_improve(self, trace: Trace, rule: Rule) -> bool:
         """Tell whether a λ below the grid's least positive one could score better."""
         last = int(np.count_nonzero(trace.lambdas)) - 1
         errors = self.validation.errors(trace.folds, last + 1)

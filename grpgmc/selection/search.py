@@ -9,6 +9,10 @@ import numpy as np
 
 from grpgmc.arrays import Matrix
 from grpgmc.families.base import Loss
+from grpgmc.options import (
+    Rule,
+    Solver,
+)
 from grpgmc.parallel import one_blas_thread, spread
 from grpgmc.path.penalty import Penalty
 from grpgmc.path.solutions import Control, Solutions
@@ -27,7 +31,7 @@ class Settings:
     """The options of `fit` on scoring and solving."""
 
     metric: str
-    solver: str
+    solver: Solver
     tol: float
     max_iter: int
     n_jobs: int | None
@@ -60,7 +64,7 @@ class Search:
         added = enumerate(penalties, len(self.traces))
         return self._with({k: self.tracer.traced(each, control) for k, each in added}, control)
 
-    def chosen_by(self, rule: str, among: Sequence[int], control: Control) -> Self:
+    def chosen_by(self, rule: Rule, among: Sequence[int], control: Control) -> Self:
         """Return the search at a rule's choice. A criterion needs the record's dispersion."""
         search = self
         if rule not in CV_RULES:
@@ -70,7 +74,7 @@ class Search:
             search = self._with(dict(zip(among, traces, strict=True)), control)
         return search.at_row(*choose(search.record, rule, among), rule)
 
-    def at_row(self, k: int, row: int, rule: str | None = None) -> Self:
+    def at_row(self, k: int, row: int, rule: Rule | None = None) -> Self:
         """Return the search at a λ of one path's grid."""
         point = self.record.paths[k].point(row)
         return self._at(k, point, self.traces[k].found[row : row + 1], rule)
@@ -127,7 +131,7 @@ class Search:
         is_large = problem.evaluation_cost(len(problem.variances)) > CHEAP_GRADIENT
         return spread(task, items, self.settings.n_jobs or (-1 if is_large else 1))
 
-    def _at(self, k: int, point: Path, found: Solutions, rule: str | None) -> Self:
+    def _at(self, k: int, point: Path, found: Solutions, rule: Rule | None) -> Self:
         record = self.record.at_point(k, point, rule)
         if record.family.nuisance is not None:
             record = replace(record, nuisance=self.loss.nuisance(self.predictor(found)))
@@ -136,23 +140,23 @@ class Search:
     def _cross_validation(self, control: Control) -> CrossValidation:
         return CrossValidation(self.tracer, self.validation, self.settings.n_jobs, control)
 
-    def _for_criterion(self, rule: str, among: Sequence[int], control: Control) -> Self:
+    def _for_criterion(self, rule: Rule, among: Sequence[int], control: Control) -> Self:
         """Extend an automatic grid while a smaller λ may have a lower criterion."""
         search = self.with_df(among)
-        while self.tracer.can_extend(
-            trace := search.traces[k := best(search.record, rule, among)[0]]
-        ):
+        while True:
+            k = best(search.record, rule, among)[0]
+            if not self.tracer.can_extend(trace := search.traces[k]):
+                return search
             goes_on = ends_at_best(search.record, rule, k)
             last = int(np.count_nonzero(trace.lambdas)) - 1
             if (left := self.tracer.unexplained(trace, last)) is not None:
                 goes_on = left.is_signal or (goes_on and left.gain > NEGLIGIBLE)
             if not goes_on:
-                break
+                return search
             trace = self.tracer.extended(trace, control)
             if trace.folds:
                 trace = self._cross_validation(control).filled(trace, len(trace.lambdas))
             search = search._with({k: trace}, control).with_df([k])
-        return search
 
     def _with(self, changed: Mapping[int, Trace], control: Control) -> Self:
         """Return the search with some traces replaced or added, and its record up to date."""

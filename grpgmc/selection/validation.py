@@ -10,6 +10,9 @@ import numpy as np
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.matrix.dense import CHUNK
 from grpgmc.matrix.moments import Moments
+from grpgmc.options import (
+    Metric,
+)
 from grpgmc.parallel import spread
 from grpgmc.path.driver import RECENT, null
 from grpgmc.path.penalty import Penalty
@@ -40,7 +43,7 @@ class Validation:
 
     setup: Setup
     make_folds: Callable[[], Folds]
-    metric: str
+    metric: Metric
     _kept: dict[int, tuple[Problem, _Scorer]] = field(default_factory=dict)
 
     @cached_property
@@ -150,7 +153,7 @@ class Validation:
 class _Scorer:
     """Scores a training fold's solutions on its held-out rows, or on their moments."""
 
-    def __init__(self, setup: Setup, fold: Fold | int, metric: str) -> None:
+    def __init__(self, setup: Setup, fold: Fold | int, metric: Metric) -> None:
         self._setup = setup
         self._cap_scale: float | None = None
         if isinstance(source := setup.source, InMemory):

@@ -10,13 +10,21 @@ from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from grpgmc import checks, families
 from grpgmc.arrays import Matrix
 from grpgmc.design import Layout
+from grpgmc.inputs.columns import RowValues
 from grpgmc.inputs.table import Table, is_table
 from grpgmc.models.base import Model
+from grpgmc.options import (
+    FoldsOption,
+    PredictionKind,
+    Predictors,
+    Splitter,
+)
 
 _FIT_OPTIONS = {"lam", "n_lambdas", "lambda_min_ratio", "select", "folds", "seed", "metric"}
 _FIT_OPTIONS |= {"solver", "tol", "max_iter", "n_jobs", "progress"}
@@ -29,17 +37,26 @@ class Adapter(BaseEstimator):
     _model: ClassVar[type[Model]]
     penalty = "l1"  # What makes SelectFromModel keep the non-zero columns by default.
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self._fills
         return tags
 
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle holds the fit as a file does, without the training rows."""
+        state = super().__getstate__()
+        if "results_" not in state:
+            return state
+        return state | {"results_": self.results_._without_rows()}
+
     @property
     def _fills(self) -> bool:
         return vars(self)["missing"] == "fill"
 
-    def _validated(self, X: Any, y: Any, several: bool = False) -> tuple[Any, np.ndarray]:
+    def _validated(
+        self, X: Predictors, y: RowValues, several: bool = False
+    ) -> tuple[Any, np.ndarray]:
         """Return X as a matrix, or as a dict of columns if a formula must read it, and y.
 
         With ``several``, y may have several columns.
@@ -54,12 +71,12 @@ class Adapter(BaseEstimator):
         y = y.toarray() if sparse.issparse(y) else y
         return X, y[:, 0] if y.shape[1:] == (1,) else y
 
-    def _matrix(self, X: Any, **options: Any) -> Any:
+    def _matrix(self, X: Predictors, **options: Any) -> Any:
         finite = "allow-nan" if self._fills else True
         return validate_data(self, X, accept_sparse=_SPARSE, ensure_all_finite=finite, **options)
 
     def _fit(
-        self, X: Any, y: np.ndarray, weights: Any, row_groups: Any, **fixed: Any
+        self, X: Predictors, y: np.ndarray, weights: RowValues, row_groups: RowValues, **fixed: Any
     ) -> tuple[Matrix, Matrix]:
         """Set ``results_``, and return the coefficients and intercept, with any outputs first."""
         options = {k: v for k, v in self.get_params(deep=False).items() if v is not None} | fixed
@@ -84,12 +101,12 @@ class Adapter(BaseEstimator):
             coef = np.insert(coef, list(X).index(name), 0.0, axis=0)
         return coef.T, params[0] if layout.intercept else np.zeros_like(params[0])
 
-    def _splitter(self, cv: Any, y: np.ndarray, grouped: bool) -> Any:
+    def _splitter(self, cv: FoldsOption, y: np.ndarray, grouped: bool) -> Splitter:
         if grouped and isinstance(cv, Integral):
             return (StratifiedGroupKFold if is_classifier(self) else GroupKFold)(cv)
         return check_cv(cv, y, classifier=is_classifier(self))
 
-    def _build(self, X: Any, y: np.ndarray, options: dict[str, Any]) -> Model:
+    def _build(self, X: Predictors, y: np.ndarray, options: dict[str, Any]) -> Model:
         model: Any = self._model
         if not isinstance(X, dict):
             if isinstance(X, np.ndarray) and hasattr(self, "feature_names_in_"):
@@ -105,7 +122,7 @@ class Adapter(BaseEstimator):
                 error.add_note('In an estimator, X[name].astype("category") stands for C(name).')
             raise
 
-    def _columns(self, X: Any) -> dict[str, Any]:
+    def _columns(self, X: Predictors) -> dict[str, Any]:
         """Return a frame's columns under the fit's names, which are x0, x1, … if it has none."""
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
         table = Table(X if is_table(X) else pd.DataFrame(X), "X")
@@ -113,7 +130,7 @@ class Adapter(BaseEstimator):
             raise ValueError(f"X has {len(table.names)} distinct columns; {len(names)} are needed.")
         return {name: table.data[own] for name, own in zip(names, table.names, strict=True)}
 
-    def _predict(self, X: Any, kind: str) -> Matrix:
+    def _predict(self, X: Predictors, kind: PredictionKind) -> Matrix:
         check_is_fitted(self, "results_")
         if self.results_._record.layout.formula is None:
             X = self._matrix(X, reset=False)
@@ -127,7 +144,7 @@ class Adapter(BaseEstimator):
         return values
 
 
-def _has_factors(X: Any) -> bool:
+def _has_factors(X: Predictors) -> bool:
     if not is_table(X) or isinstance(X, Mapping | np.ndarray):
         return False
     table = Table(X, "X")
@@ -137,7 +154,9 @@ def _has_factors(X: Any) -> bool:
     return any(table.column(name).kind in ("category", "text", "time") for name in others)
 
 
-def _response(y: np.ndarray, family: Any, taken: Mapping) -> tuple[str, dict[str, np.ndarray]]:
+def _response(
+    y: np.ndarray, family: str | families.Family, taken: Mapping
+) -> tuple[str, dict[str, np.ndarray]]:
     """Return a formula's left side, and its columns under names that are not taken."""
     columns = {}
     for name, values in (
@@ -146,7 +165,7 @@ def _response(y: np.ndarray, family: Any, taken: Mapping) -> tuple[str, dict[str
         while name in taken:
             name += "_"
         columns[name] = np.asarray(values)
-    joining = "Surv" if isinstance(families.named(family), families.Cox) else "cbind"
+    joining = families.named(family).response_call
     return name if y.ndim == 1 else f"{joining}({', '.join(columns)})", columns
 
 
@@ -158,7 +177,7 @@ def _by_input_column(coef: Matrix, layout: Layout) -> Matrix:
     return coef[pd.Series(sizes).groupby(terms).idxmax().to_numpy()]
 
 
-def _members(groups: Any, names: list[str], row_groups: Any) -> dict[Any, list[str]]:
+def _members(groups: Any, names: list[str], row_groups: RowValues) -> dict[Any, list[str]]:
     """Turn a label per input column into each label's columns, without that of ``row_groups``."""
     if not checks.is_sequence(groups) or len(groups) != len(names):
         raise ValueError(f"groups needs a label for each of {len(names)} columns; got {groups!r}.")

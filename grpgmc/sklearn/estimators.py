@@ -1,26 +1,48 @@
 """The estimators: their parameters, and what each predicts."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length
 
 from grpgmc import families
 from grpgmc.arrays import Matrix
-from grpgmc.inputs.columns import clean
+from grpgmc.design import UnseenRule
+from grpgmc.families.survival_times import DAY
+from grpgmc.inputs.columns import RowValues, clean
+from grpgmc.inputs.rows import MissingRule
+from grpgmc.inputs.table import RowIndex, Table, is_table
 from grpgmc.models.base import Model
 from grpgmc.models.gmc import GroupGMC
 from grpgmc.models.options import DEFAULT_TOL
 from grpgmc.models.oscar import LMEOSCAR
+from grpgmc.options import (
+    FoldsOption,
+    Groups,
+    Labels,
+    Metric,
+    Predictors,
+    Rule,
+    Shape,
+    Signs,
+    Solver,
+    Tuned,
+)
+from grpgmc.response import response_columns
 from grpgmc.sklearn.adapter import Adapter
 
 
 class _Regressor(RegressorMixin, Adapter):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Predictors, y: RowValues, sample_weight: RowValues = None, groups: RowValues = None
+    ) -> Self:
         """Fit to an array, a sparse matrix or a DataFrame, with optional relative weights.
 
         ``groups`` is scikit-learn's name for ``row_groups``: a label per row, not per column.
@@ -30,7 +52,7 @@ class _Regressor(RegressorMixin, Adapter):
         self.intercept_ = intercept if intercept.ndim else float(intercept)
         return self
 
-    def predict(self, X: Any) -> Matrix:
+    def predict(self, X: Predictors) -> Matrix:
         """Return the expected response of each row; for a Cox model, its relative risk."""
         return self._predict(X, "response")
 
@@ -92,30 +114,30 @@ class GroupGMCRegressor(_Regressor):
 
     def __init__(
         self,
-        groups: Any = None,
+        groups: Groups | None = None,
         *,
-        lam: Any = None,
-        theta: Any = 0.8,
-        ridge: Any = None,
+        lam: ArrayLike | None = None,
+        theta: Tuned = 0.8,
+        ridge: Tuned | None = None,
         within: float = 0,
-        signs: Any = None,
-        B: Any = "gram",
+        signs: Signs | None = None,
+        B: Shape = "gram",
         family: str | families.Family = "gaussian",
-        unpenalized: Any = None,
-        group_weights: Any = None,
+        unpenalized: Labels | None = None,
+        group_weights: Mapping[Hashable, float] | None = None,
         intercept: bool = True,
         standardize: bool = True,
-        missing: str = "raise",
-        unseen: str = "error",
-        row_groups: Any = None,
+        missing: MissingRule = "raise",
+        unseen: UnseenRule = "error",
+        row_groups: RowValues = None,
         n_lambdas: int | None = None,
         lambda_min_ratio: float | None = None,
-        select: str | None = None,
-        folds: Any = 10,
+        select: Rule | None = None,
+        folds: FoldsOption = 10,
         seed: int = 0,
-        cv: Any = None,
-        metric: str | None = None,
-        solver: str = "auto",
+        cv: FoldsOption | None = None,
+        metric: Metric | None = None,
+        solver: Solver = "auto",
         tol: float = DEFAULT_TOL,
         max_iter: int | None = None,
         n_jobs: int | None = None,
@@ -123,32 +145,54 @@ class GroupGMCRegressor(_Regressor):
     ) -> None:
         _store(self, locals())
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         family = vars(self)["family"]
-        name = getattr(family, "name", family)
-        tags.target_tags.positive_only = name != "gaussian"
-        tags.target_tags.multi_output = name in ("gaussian", "cox")
+        family = families.FAMILIES.get(family) if isinstance(family, str) else family
+        if isinstance(family, families.Family):  # Anything else is refused by `fit`.
+            tags.target_tags.positive_only = bool(family.link_name)
+            tags.target_tags.multi_output = family.is_quadratic or family.response_call == "Surv"
         return tags
 
-    def _build(self, X: Any, y: np.ndarray, options: dict[str, Any]) -> Model:
+    def _build(self, X: Predictors, y: np.ndarray, options: dict[str, Any]) -> Model:
         family = families.named(options.get("family", "gaussian"))
-        if isinstance(family, families.Binomial | families.Multinomial):
+        if family.has_classes:
             raise ValueError(f"family={family.name!r} is for classes. Use GroupGMCClassifier.")
         return super()._build(X, y, options)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R², or for a Cox model Harrell's concordance."""
-        if not isinstance(families.named(vars(self)["family"]), families.Cox):
-            return super().score(X, y, sample_weight)
+    def fit(
+        self, X: Predictors, y: RowValues, sample_weight: RowValues = None, groups: RowValues = None
+    ) -> Self:
+        """Fit to an array, a sparse matrix or a DataFrame, with optional relative weights.
+
+        ``groups`` is scikit-learn's name for ``row_groups``: a label per row, not per column.
+        """
+        return super().fit(X, self._as_numbers(y), sample_weight, groups)
+
+    def score(self, X: Predictors, y: RowValues, sample_weight: RowValues = None) -> float:
+        """Return R², or for a Cox model Harrell's concordance: NaN if y has no event."""
         link = self._predict(X, "link")
-        columns: Any = {k: clean(values, "y") for k, values in enumerate(check_array(y).T)}
+        family = self.results_.family
+        if "concordance" not in family.metrics:
+            return super().score(X, y, sample_weight)
         check_consistent_length(link, y, sample_weight)
+        columns = response_columns(RowIndex(len(link)), check_array(self._as_numbers(y)), family)
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
-        cox = families.Cox()
+        y = family.read_new(columns, "y", weights, None).y
+        if not y[:, -1].any():
+            return np.nan
         rows = np.arange(len(link))
-        loss = cox.loss(cox.read(columns, "y", weights).y, weights)
-        return 1 - float(loss.held_out(rows, rows, "concordance")(link[None, None])[0][0])
+        discordance = family.loss(y, weights).held_out(rows, rows, "concordance")
+        return 1 - float(discordance(link[None, None])[0][0])
+
+    def _as_numbers(self, y: RowValues) -> RowValues:
+        """Return survival times in named columns, which scikit-learn cannot check, as numbers."""
+        family = families.named(vars(self)["family"])
+        if family.response_call != "Surv" or not is_table(y):
+            return y
+        columns = response_columns(RowIndex(Table(y, "y").count), y, family)
+        frame = pd.DataFrame({name: column.array() for name, column in columns.items()})
+        return frame.apply(lambda column: column / DAY if column.dtype.kind == "m" else column)
 
 
 class GroupGMCClassifier(ClassifierMixin, Adapter):
@@ -180,27 +224,27 @@ class GroupGMCClassifier(ClassifierMixin, Adapter):
 
     def __init__(
         self,
-        groups: Any = None,
+        groups: Groups | None = None,
         *,
-        lam: Any = None,
-        theta: Any = 0.8,
-        ridge: Any = None,
+        lam: ArrayLike | None = None,
+        theta: Tuned = 0.8,
+        ridge: Tuned | None = None,
         within: float = 0,
-        signs: Any = None,
-        unpenalized: Any = None,
-        group_weights: Any = None,
+        signs: Signs | None = None,
+        unpenalized: Labels | None = None,
+        group_weights: Mapping[Hashable, float] | None = None,
         intercept: bool = True,
         standardize: bool = True,
-        missing: str = "raise",
-        unseen: str = "error",
-        row_groups: Any = None,
+        missing: MissingRule = "raise",
+        unseen: UnseenRule = "error",
+        row_groups: RowValues = None,
         n_lambdas: int | None = None,
         lambda_min_ratio: float | None = None,
-        select: str | None = None,
-        folds: Any = 10,
+        select: Rule | None = None,
+        folds: FoldsOption = 10,
         seed: int = 0,
-        cv: Any = None,
-        metric: str | None = None,
+        cv: FoldsOption | None = None,
+        metric: Metric | None = None,
         tol: float = DEFAULT_TOL,
         max_iter: int | None = None,
         n_jobs: int | None = None,
@@ -208,7 +252,9 @@ class GroupGMCClassifier(ClassifierMixin, Adapter):
     ) -> None:
         _store(self, locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Predictors, y: RowValues, sample_weight: RowValues = None, groups: RowValues = None
+    ) -> Self:
         """Fit to an array, a sparse matrix or a DataFrame, as `GroupGMCRegressor.fit` does."""
         X, y = self._validated(X, y)
         check_classification_targets(y)
@@ -218,25 +264,27 @@ class GroupGMCClassifier(ClassifierMixin, Adapter):
         self.classes_ = np.unique(y[counted])
         codes = np.where(counted, np.searchsorted(self.classes_, y), 0)
         family = "multinomial" if len(self.classes_) > 2 else "binomial"
+        # The model sees codes, so let its family refuse the classes under their own names first.
+        families.named(family).read({"y": clean(y[counted], "y")}, "y", None)
         coef, intercept = self._fit(X, codes, sample_weight, groups, family=family)
         self.coef_ = np.atleast_2d(coef)
         self.intercept_ = np.atleast_1d(intercept)
         return self
 
-    def decision_function(self, X: Any) -> Matrix:
+    def decision_function(self, X: Predictors) -> Matrix:
         """Return the log-odds of the second of two classes, or else each class's predictor."""
         return self._predict(X, "link")
 
-    def predict_proba(self, X: Any) -> Matrix:
+    def predict_proba(self, X: Predictors) -> Matrix:
         """Return the probability of each class, with a row per row of X."""
         return softmax(self._scores(X), axis=1)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Predictors) -> np.ndarray:
         """Return the likeliest class of each row."""
         likeliest = self._scores(X).argmax(axis=1)
         return self.classes_[likeliest]
 
-    def _scores(self, X: Any) -> Matrix:
+    def _scores(self, X: Predictors) -> Matrix:
         link = self.decision_function(X)
         return link if link.ndim == 2 else np.outer(link, [0, 1])
 
@@ -263,22 +311,22 @@ class LMEOSCARRegressor(_Regressor):
     def __init__(
         self,
         *,
-        lam: Any = None,
-        rho: Any = None,
-        tie: Any = None,
-        unpenalized: Any = None,
+        lam: ArrayLike | None = None,
+        rho: Tuned | None = None,
+        tie: Tuned | None = None,
+        unpenalized: Labels | None = None,
         intercept: bool = True,
         standardize: bool = True,
-        missing: str = "raise",
-        unseen: str = "error",
-        row_groups: Any = None,
+        missing: MissingRule = "raise",
+        unseen: UnseenRule = "error",
+        row_groups: RowValues = None,
         n_lambdas: int | None = None,
         lambda_min_ratio: float | None = None,
-        select: str | None = None,
-        folds: Any = 10,
+        select: Rule | None = None,
+        folds: FoldsOption = 10,
         seed: int = 0,
-        cv: Any = None,
-        metric: str | None = None,
+        cv: FoldsOption | None = None,
+        metric: Metric | None = None,
         max_iter: int | None = None,
         n_jobs: int | None = None,
         progress: bool | None = False,

@@ -5,10 +5,10 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Mapping
-from typing import Any
 
 from grpgmc.families import FAMILIES
 from grpgmc.inputs.state import expect
+from grpgmc.options import Names
 from grpgmc.record import Record
 from grpgmc.storage.archive import Archive, write_archive
 from grpgmc.storage.migration import migrated
@@ -43,7 +43,7 @@ def write(record: Record, path: str | os.PathLike[str]) -> None:
     write_archive(*describe(record), os.fspath(path))
 
 
-def read(path: str | os.PathLike[str], env: Mapping[str, Any] | None = None) -> Record:
+def read(path: str | os.PathLike[str], env: Names | None = None) -> Record:
     """Open a saved record. ``env`` holds the user's functions that its formula calls."""
     if env is not None and not isinstance(env, Mapping):
         raise TypeError(f"env must be a dict of names, but is of type {type(env).__name__}.")
@@ -65,8 +65,8 @@ def read(path: str | os.PathLike[str], env: Mapping[str, Any] | None = None) -> 
             ) from None
     if is_readable:
         raise ValueError(
-            f"{name!r} is a fit of the family {family!r}, which is not in grpgmc.families.FAMILIES. "
-            "Add it there first, or upgrade grpgmc."
+            f"{name!r} is a fit of the family {family!r}, which is not in "
+            "grpgmc.families.FAMILIES. Add it there first, or upgrade grpgmc."
         )
     raise ValueError(
         f"{name!r} is in version {header['version']} of the file format, from a newer grpgmc; "

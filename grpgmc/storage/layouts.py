@@ -1,7 +1,6 @@
 """A saved fit's columns and groups."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -11,14 +10,14 @@ from grpgmc.design import Layout, Smooth
 from grpgmc.families import Family
 from grpgmc.formula import FormulaEncoder, encoder_from_dict
 from grpgmc.grouping import Grouping
-from grpgmc.inputs.state import expect, label_from_json, labels_from_json
+from grpgmc.inputs.state import State, expect, label_from_json, labels_from_json
 from grpgmc.matrix_design import MatrixEncoder
+from grpgmc.options import Names
 from grpgmc.storage.archive import FLOAT, INTEGER, Archive
 from grpgmc.storage.values import count, positions, texts
-from grpgmc.storage.writing import Json
 
 
-def read_layout(saved: Json, family: Family, env: Mapping[str, Any] | None) -> Layout:
+def read_layout(saved: State, family: Family, env: Names | None) -> Layout:
     """Return the layout, whose encoder must make its columns."""
     encoder = encoder_from_dict(saved["encoder"], env, expect(saved["response"], str))
     columns = labels_from_json(saved["columns"])
@@ -61,7 +60,7 @@ def read_layout(saved: Json, family: Family, env: Mapping[str, Any] | None) -> L
     )
 
 
-def read_grouping(header: Json, archive: Archive, width: int) -> Grouping:
+def read_grouping(header: State, archive: Archive, width: int) -> Grouping:
     """Return the groups of ``width`` columns."""
     labels = labels_from_json(header["group_labels"])
     codes = archive.array("group_codes", INTEGER, width)
@@ -76,7 +75,7 @@ def read_grouping(header: Json, archive: Archive, width: int) -> Grouping:
     return Grouping(labels, codes, weights, copies)
 
 
-def _curve(term: str, saved: Json, terms: tuple[Hashable, ...]) -> Smooth:
+def _curve(term: str, saved: State, terms: tuple[Hashable, ...]) -> Smooth:
     roughness = tuple(checks.number("roughness", d, 0) for d in expect(saved["roughness"], list))
     fits = saved["line"] in terms and terms.count(term) == len(roughness) > 0
     require(fits, f"the curve {term!r} does not fit the columns")

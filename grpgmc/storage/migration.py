@@ -4,23 +4,22 @@ import re
 from collections.abc import Callable
 
 from grpgmc.catalog import PENALTIES
-from grpgmc.inputs.state import expect
-from grpgmc.storage.writing import Json
+from grpgmc.inputs.state import State, expect
 
 
-def migrated(header: Json) -> Json:
+def migrated(header: State) -> State:
     """Return a header with the keys of the present version, as they were for such a fit."""
     for step in (_from_version_1, _from_version_2)[header["version"] - 1 :]:
         header = step(header)
     return header
 
 
-def _from_version_1(header: Json) -> Json:
+def _from_version_1(header: State) -> State:
     """Its criteria stay as saved: without the likelihood's constant, and with no dispersion."""
     ridge = {"ridge": 0.0} if "ridge" in PENALTIES[header["penalty"]].options else {}
     curve = {"robust": None, "robust_score": {"float": "inf"}, "capped": None}
 
-    def path(saved: Json) -> Json:
+    def path(saved: State) -> State:
         return saved | curve | {"tied": [], "tuning": expect(saved["tuning"], dict) | ridge}
 
     layout = {"outputs": [], "trials": False, "strata": [], "curves": {}, "indicators": []}
@@ -37,10 +36,10 @@ def _from_version_1(header: Json) -> Json:
     }
 
 
-def _from_version_2(header: Json) -> Json:
-    """Every λ was exact in the folds. A remark on the cap may name a row, which is not saved again."""
+def _from_version_2(header: State) -> State:
+    """Every λ was exact in the folds. The cap's remark may name a row, not to be saved again."""
 
-    def path(saved: Json) -> Json:
+    def path(saved: State) -> State:
         remark = expect(saved.get("capped"), str, type(None))
         row = re.search("Look at row (.*), which it", remark or "", re.DOTALL)
         return saved | {
@@ -53,7 +52,7 @@ def _from_version_2(header: Json) -> Json:
     return _with_paths(header, path)
 
 
-def _with_paths(header: Json, change: Callable[[Json], Json]) -> Json:
+def _with_paths(header: State, change: Callable[[State], State]) -> State:
     point = header["point"]
     return header | {
         "paths": [change(expect(saved, dict)) for saved in expect(header["paths"], list)],

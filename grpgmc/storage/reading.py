@@ -1,27 +1,26 @@
 """A record from a header and arrays, each checked against the others."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from grpgmc import checks
-from grpgmc.arrays import Indices
+from grpgmc.arrays import Indices, Vector
 from grpgmc.catalog import PENALTIES, Entry
 from grpgmc.checks import require
 from grpgmc.families import FAMILIES, Family
-from grpgmc.inputs.state import expect, label_from_json
+from grpgmc.inputs.state import State, expect, label_from_json
+from grpgmc.options import Names
 from grpgmc.record import Curve, Options, Path, Record
 from grpgmc.selection.criteria import CRITERIA
 from grpgmc.selection.rules import CV_RULES
 from grpgmc.storage.archive import BOOLEAN, FLOAT, INTEGER, Archive
 from grpgmc.storage.layouts import read_grouping, read_layout
 from grpgmc.storage.values import choice, count, positions, real, texts
-from grpgmc.storage.writing import VERSION, Json
+from grpgmc.storage.writing import VERSION
 
 
-def read_record(header: Json, archive: Archive, env: Mapping[str, Any] | None) -> Record:
+def read_record(header: State, archive: Archive, env: Names | None) -> Record:
     """Return the record that a header of the present version describes."""
     penalty = PENALTIES[choice(header, "penalty", PENALTIES)]
     family = _family(header)
@@ -49,6 +48,9 @@ def read_record(header: Json, archive: Archive, env: Mapping[str, Any] | None) -
     nuisance = None
     if (kind := family.nuisance) is not None and kind.name in parts:
         nuisance = kind.checked(archive.folder(kind.name), len(layout.strata) or 1)
+    null_intercept = _first_intercept(layout, paths[0])
+    if "null_intercept" in parts:
+        null_intercept = reader.finite("null_intercept", len(layout.outputs) or 1)
     return Record(
         layout=layout,
         grouping=grouping,
@@ -69,12 +71,20 @@ def read_record(header: Json, archive: Archive, env: Mapping[str, Any] | None) -
         dispersion=_optional(header, "dispersion"),
         working_dispersion=checks.number("dispersion", header["working_dispersion"], 0, ends="()"),
         nuisance=nuisance,
+        null_intercept=null_intercept,
         residual_quantiles=quantiles,
         means=reader.finite("means", width) if "means" in parts else None,
     )
 
 
-def _family(header: Json) -> Family:
+def _first_intercept(layout: Layout, path: Path) -> Vector | None:
+    """Return the null model of an older file, if a path starts from it."""
+    if not layout.intercept:
+        return np.zeros(len(layout.outputs) or 1)
+    return None if path.coef[0].any() else np.atleast_1d(path.intercept[0])
+
+
+def _family(header: State) -> Family:
     usual = FAMILIES[choice(header, "family", FAMILIES)]
     options = {k: label_from_json(v) for k, v in expect(header["family_options"], dict).items()}
     require(
@@ -84,7 +94,7 @@ def _family(header: Json) -> Family:
     return replace(usual, **options)
 
 
-def _options(saved: Json, family: Family, width: int) -> Options:
+def _options(saved: State, family: Family, width: int) -> Options:
     signs = [expect(pair, list) for pair in expect(saved["signs"], list)]
     positions([column for column, _ in signs], "signs", width)
     require(all(sign in (1, -1) for _, sign in signs), "a sign is not 1 or -1")
@@ -101,7 +111,7 @@ def _options(saved: Json, family: Family, width: int) -> Options:
     )
 
 
-def _optional(header: Json, name: str) -> float | None:
+def _optional(header: State, name: str) -> float | None:
     if header[name] is None:
         return None
     require(not real(header, name) < 0, f"{name} is negative")
@@ -116,7 +126,7 @@ class _PathReader:
     n_groups: int
     outputs: tuple[int, ...]  # The length of the last axis of the coefficients, if they have one.
 
-    def path(self, saved: Json, folder: str, length: int | None = None) -> Path:
+    def path(self, saved: State, folder: str, length: int | None = None) -> Path:
         tuning = expect(saved["tuning"], dict)
         require(tuning.keys() == set(self.penalty.options), f"{folder} has other options")
         lambdas = self.finite(f"{folder}/lambdas", length)
@@ -149,7 +159,7 @@ class _PathReader:
             tied=tuple(positions(c, "tied", self.n_columns) for c in expect(saved["tied"], list)),
         )
 
-    def _curve(self, saved: Json, folder: str, rows: int) -> Curve:
+    def _curve(self, saved: State, folder: str, rows: int) -> Curve:
         error = self.archive.array(f"{folder}/cv_error", FLOAT, rows)
         require(np.isfinite(error[0]) and not np.isinf(error).any(), "cv_error is not finite")
         return Curve(

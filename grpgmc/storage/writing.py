@@ -4,23 +4,21 @@ Files outlive the classes, so every field is named here. A change needs a new VE
 """
 
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
 from grpgmc.design import Layout
-from grpgmc.inputs.state import label_to_json
+from grpgmc.inputs.state import State, label_to_json
 from grpgmc.record import Path, Record
 from grpgmc.storage.archive import BOOLEAN, FLOAT, INTEGER
 
 FORMAT = "grpgmc"
 VERSION = 3
 
-Json = dict[str, Any]
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 
-def describe(record: Record) -> tuple[Json, Arrays]:
+def describe(record: Record) -> tuple[State, Arrays]:
     """Return a file's header, and its arrays by name."""
     arrays = {
         "group_codes": _as(INTEGER, record.grouping.codes),
@@ -69,12 +67,14 @@ def _optional_parts(record: Record) -> dict[str, Arrays]:
         parts["residual_quantiles"] = {"residual_quantiles": _as(FLOAT, record.residual_quantiles)}
     if record.means is not None:
         parts["means"] = {"means": _as(FLOAT, record.means)}
+    if record.null_intercept is not None:
+        parts["null_intercept"] = {"null_intercept": _as(FLOAT, record.null_intercept)}
     if (nuisance := record.nuisance) is not None:
         parts[nuisance.name] = {f"{nuisance.name}/{k}": v for k, v in vars(nuisance).items()}
     return parts
 
 
-def _layout(layout: Layout) -> Json:
+def _layout(layout: Layout) -> State:
     return {
         "response": layout.response,
         "columns": list(map(label_to_json, layout.columns)),
@@ -98,9 +98,9 @@ def _layout(layout: Layout) -> Json:
     }
 
 
-def _path(path: Path) -> Json:
+def _path(path: Path) -> State:
     curve = path.cv
-    described: Json = {
+    described: State = {
         "tuning": {name: float(value) for name, value in path.tuning.items()},
         "lambda_max": float(path.lambda_max),
         "ending": path.ending,
@@ -142,7 +142,7 @@ def _path_arrays(path: Path, folder: str) -> Arrays:
     return {f"{folder}/{name}": array for name, array in arrays.items()}
 
 
-def _real(value: float | None) -> Any:
+def _real(value: float | None) -> object:
     return None if value is None else label_to_json(float(value))
 
 
