@@ -1,5 +1,6 @@
 """What results hold, and how a fit behaves as a piece of work."""
 
+import inspect
 import signal
 import subprocess
 import sys
@@ -100,3 +101,48 @@ def test_slow_libraries_wait_until_they_are_needed():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert done.stdout.strip() == "set()"
+
+
+def lifetimes():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"year": 2010 + rng.normal(size=90), "w": rng.uniform(1, 3, 90)})
+    return data.assign(t=rng.exponential(np.exp(2010 - data.year)), e=rng.random(90) < 0.8)
+
+
+def test_a_relative_risk_is_against_the_training_means(tmp_path):
+    data = lifetimes()
+    fit = grpgmc.fit("Surv(t, e) ~ year", data, weights="w")
+    fit.save(tmp_path / "fit")
+    centred = data.year - np.average(data.year, weights=data.w)
+    for each in fit, grpgmc.load(tmp_path / "fit").at(fit.lambdas[30]):
+        slope = each.params["year"]
+        np.testing.assert_allclose(each.predict(data), np.exp(slope * centred))
+        np.testing.assert_allclose(each.predict(data, kind="link"), slope * data.year)
+    np.testing.assert_allclose(fit.fittedvalues, fit.predict(data))
+
+
+def test_durations_are_asked_for_as_they_were_given():
+    data = lifetimes()
+    fit = grpgmc.fit("Surv(t, e) ~ year", data.assign(t=pd.to_timedelta(data.t, "D")), lam=0)
+    wanted = fit.survival(data, [0.5, 1])
+    for times in pd.to_timedelta([12, 24], "h"), [pd.Timedelta(hours=12), pd.Timedelta(days=1)]:
+        assert fit.survival(data, times).equals(wanted)
+
+
+def test_tables_beyond_the_limit_are_refused(monkeypatch):
+    data = lifetimes()
+    fit = grpgmc.fit("Surv(t, e) ~ year + w", data, lam=np.geomspace(0.1, 0.001, 50), select="aic")
+    monkeypatch.setattr(grpgmc.checks, "MOST_ENTRIES", 89)
+    calls = lambda: fit.survival(data), lambda: fit.path, lambda: fit.predict(data, kind="terms")
+    for call in calls:
+        with pytest.raises(ValueError, match="the limit is"):
+            call()
+    assert fit.survival(data.head(), [1, 2]).shape == (5, 2)
+    with pytest.raises(ValueError, match="at most 10,000"):
+        grpgmc.fit(FORMULA, BIRTHS, n_lambdas=10**9)
+
+
+def test_every_public_signature_can_be_read():
+    methods = [getattr(grpgmc.Results, name) for name in dir(grpgmc.Results) if name[0] != "_"]
+    functions = filter(inspect.isfunction, methods + [getattr(grpgmc, n) for n in grpgmc.__all__])
+    assert all(inspect.signature(function).parameters for function in functions)

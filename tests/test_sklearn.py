@@ -224,3 +224,23 @@ def test_the_package_imports_without_scikit_learn():
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert run.stdout.strip() == "ok"
     assert "pip install scikit-learn" in run.stderr.splitlines()[-1]
+
+
+def test_survival_responses_of_each_kind_and_their_codes():
+    data = grpgmc.datasets.correlated(80, 4, n_active=2, family="cox")
+    time, event = np.asarray(data.y, float).T
+    structured = np.rec.fromarrays([event > 0, time], names="event,time")
+    coded = pd.DataFrame({"time": pd.to_timedelta(time, "D"), "status": event + 1})
+    usual = GroupGMCRegressor(family="cox", lam=0).fit(data.X, data.y)
+    for y in np.asarray(structured), coded:
+        model = GroupGMCRegressor(family="cox", lam=0).fit(data.X, y)
+        assert model.coef_ == pytest.approx(usual.coef_)
+        assert model.score(data.X, y) == pytest.approx(usual.score(data.X, data.y))
+    assert np.isnan(model.score(np.asarray(data.X)[event == 0], coded[event == 0]))
+
+
+def test_messages_name_the_users_classes():
+    X = np.random.default_rng(0).normal(size=(21, 2))
+    for y, name in (["oak", "ash"] * 10 + ["yew"], "'yew'"), (["elm"] * 21, "'elm'"):
+        with pytest.raises(ValueError, match=name):
+            GroupGMCClassifier().fit(X, y)

@@ -42,7 +42,12 @@ class Fitted:
     specification: Specification  # With its family settled.
     design: Design | None
     search: Search
+    among: tuple[int, ...] = ()  # The paths among which the record's rule chose.
     has_dispersion: bool = False  # Whether the record has it, and the likelihood's constant.
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle has only the columns that the fit used. The rest are for naming folds."""
+        return vars(self) | {"design": self.design and replace(self.design, data=None)}
 
     @property
     def record(self) -> Record:
@@ -91,7 +96,7 @@ class Fitted:
 
     def _chosen_by(self, rule: Rule, among: list[int], control: Control) -> Self:
         fit = self if rule in CV_RULES else self.with_dispersion()
-        return replace(fit, search=fit.search.chosen_by(rule, among, control))
+        return replace(fit, search=fit.search.chosen_by(rule, among, control), among=tuple(among))
 
     def _ample(self, is_unpenalised: bool = False) -> tuple[Matrix, float]:
         """Return the predictor and df of a fit with enough terms in it to leave only noise.
@@ -143,8 +148,7 @@ def fitted(specification: Specification, design: Design | Partitions) -> Fitted:
 
 def _begun(specification: Specification, design: Design | Partitions) -> Fitted:
     search = specification.search(design)
-    # The fit needs only the formula's own columns of the user's data.
-    rows = replace(design, data=None) if isinstance(design, Design) else None
+    rows = design if isinstance(design, Design) else None
     return Fitted(specification, specification, rows, search)
 
 

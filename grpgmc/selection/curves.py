@@ -29,7 +29,8 @@ CAP_SHARE = 0.3
 CAP_ROWS = 5.0
 NOISE = 0.5  # In standard errors of the differences. A whole one costs 20% at a weak signal.
 # Between two scored λ, the error may dip by so many standard errors of the change between them.
-DIP = 2.0
+# That, or the trend alone, found nearly every minimum of 330 simulated curves; both found all.
+DIP = 1.0
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from matplotlib.text import Text
 
 import grpgmc
 from grpgmc.report.document import Summary, Table
-from grpgmc.report.markup import in_latex
+from grpgmc.report.markup import in_latex, in_markdown
 from grpgmc.report.wording import shortened_apart
 
 matplotlib.use("Agg")
@@ -103,3 +103,7 @@ def test_names_that_differ_still_do_when_shortened(names):
     short = shortened_apart(names, 10)
     assert len(set(short)) == len(set(names)) == len(set(zip(names, short, strict=True)))
     assert np.all([len(a) <= len(b) for a, b in zip(short, names, strict=True)])
+
+
+def test_markdown_sets_what_looks_like_an_emoji_as_code():
+    assert in_markdown("dose:x:age_2 and a:b, 1:100:3") == "`dose:x:age_2` and a:b, `1:100:3`"

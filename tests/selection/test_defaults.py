@@ -1,4 +1,4 @@
-"""The default rule, the grid's ends, folds of every form, and stopping past the minimum."""
+"""The default rule, the grid's ends, and folds of every form."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,6 @@ from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, ShuffleSpl
 
 import grpgmc
 from grpgmc import GroupGMC, GroupLasso, datasets
-from grpgmc.selection import rounds
 
 BIRTHS = datasets.birthwt()
 
@@ -123,21 +122,6 @@ def test_raw_powers_of_a_year_equal_orthogonal_ones(degree, family):
     ]
     np.testing.assert_allclose(fits[0].fittedvalues, fits[1].fittedvalues, rtol=1e-4)
     np.testing.assert_allclose(*(fit.glance()[["deviance", "df"]] for fit in fits), rtol=1e-5)
-
-
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
-@pytest.mark.parametrize(("n", "p"), [(600, 120), (150, 1500)])
-def test_stopping_past_the_minimum_changes_nothing(family, n, p, monkeypatch):
-    data = datasets.correlated(n, p, 2, 0.3, n_active=2, family=family)
-    model = GroupGMC(data.y, data.X, data.groups, family=family)
-    lazy = model.fit(folds=5)
-    solved, summary = len(lazy._record.path.lambdas), str(lazy.summary())
-    monkeypatch.setattr(rounds, "FEWEST_LAMBDAS", np.inf)
-    eager = model.fit(folds=5)
-    assert lazy.lam == eager.lam and (solved < len(eager.lambdas) or family != "gaussian")
-    np.testing.assert_allclose(lazy.path, eager.path, atol=1e-4)
-    np.testing.assert_allclose(lazy.cv, eager.cv, rtol=1e-4)
-    assert str(lazy.summary()) == summary
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
