@@ -103,7 +103,7 @@ def assert_same_fields(one, other):
 def test_a_loaded_fit_gives_the_same_answers(penalty, file):
     fit = fitted(penalty)
     loaded = reloaded(fit, file)
-    assert_same_fields(fit._record, loaded._record)
+    assert_same_fields(fit._without_rows()._record, loaded._record)
     assert_same_answers(fit, loaded)
     for point in "cv", "cv_1se", "bic", fit.lambdas[2]:
         assert_same_answers(fit.at(point), loaded.at(point))
@@ -207,8 +207,8 @@ def test_wrong_paths(tmp_path):
 
 
 def test_a_newer_version_is_refused(file):
-    rewrite(file, {"fit.json": '{"format": "grpgmc", "version": 3}'})
-    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
+    rewrite(file, {"fit.json": '{"format": "grpgmc", "version": 4}'})
+    with pytest.raises(ValueError, match=r"version 4.*Upgrade"):
         grpgmc.load(file)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, ClassVar, Self
 
-import cloudpickle
 from numpy.typing import ArrayLike
 
 from grpgmc import checks, families
@@ -196,12 +195,6 @@ class Model:
         fit = fitted(specification, design)
         warn_unconverged(missed(fit.record), fit.record.paths)
         return Results(fit)
-
-    def __getstate__(self) -> bytes:
-        return cloudpickle.dumps(vars(self))  # A formula may use modules and lambdas.
-
-    def __setstate__(self, state: bytes) -> None:
-        vars(self).update(cloudpickle.loads(state))
 
     def __repr__(self) -> str:
         layout = self._design.layout

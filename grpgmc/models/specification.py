@@ -53,20 +53,16 @@ class Specification:
         """Standardise a design, and return the search on it with nothing solved."""
         structure = self.structure
         grouping = structure.grouping
-        finds_clusters = self.kind.entry.finds_clusters
-        layout = design.layout
-        if structure.interactions == "as_coded" and layout.parents:
-            layout = replace(layout, parents={})
-        units = grouping.by_column() if finds_clusters else grouping
-        owners = grouping.codes if finds_clusters else np.arange(len(grouping.labels))
-        blocks = Blocks.of(layout, units, structure.standardize, structure.within, structure.signs)
+        blocks = structure.blocks(design.layout)
         source, make_folds = self._source(design, blocks)
-        setup = Setup(source, layout, units, blocks, structure.B)
+        setup = Setup(source, blocks, structure.B)
         check_setup(setup, grouping)
         if isinstance(source, Stream):
             source.release()
-        record = self._record(design, setup, notes_on(setup, grouping, units))
-        tracer = Tracer(setup, grouping, owners, self.grid, finds_clusters)
+        record = self._record(design, setup, notes_on(setup, grouping))
+        tracer = Tracer(
+            setup, grouping, structure.owners, self.grid, self.kind.entry.finds_clusters
+        )
         validation = Validation(setup, make_folds, self.settings.metric)
         return Search(tracer, validation, self.settings, record)
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from grpgmc.arrays import Indices, Vector
 from grpgmc.design import MISSING_LABEL, Design
-from grpgmc.formula.encoder import FormulaEncoder
+from grpgmc.formula import FormulaEncoder
 from grpgmc.inputs.columns import Label, show
 from grpgmc.prediction import slopes
 from grpgmc.record import Record

@@ -79,7 +79,7 @@ def plot_path(record: Record, scale: PathScale | None, log: bool | None, ax: Axe
     return ax
 
 
-def _usual_scale(record: Record) -> str:
+def _usual_scale(record: Record) -> PathScale:
     """Choose norms where coefficients would depend on a reference level or on a basis."""
     layout = record.layout
     grouping = record.grouping

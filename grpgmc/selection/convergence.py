@@ -31,10 +31,8 @@ def warn_unconverged(places: dict[str, Vector], paths: Sequence[Path] = ()) -> N
         return
     advice = "Raise max_iter."
     if any(path.has_stalled for path in paths):
-        advice = (
-            "The solver made no headway, so the path or its cross-validation ends there. Look for "
-            "columns that are nearly copies, or very skewed."
-        )
+        advice = "The solver made no headway, so the path or its cross-validation ends there."
+    advice += " Columns that are nearly copies, or very skewed, can be the cause."
     warn(
         f"The fit did not converge {'; nor '.join(parts)}. {advice} fit.diagnostics has the "
         "certificate of the fit to all rows.",

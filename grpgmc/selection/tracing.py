@@ -138,7 +138,7 @@ class Tracer:
     def df(self, penalty: Penalty, found: Solutions) -> Vector:
         """Return each solution's degrees of freedom."""
         problem = self.setup.problem
-        df = np.array([penalty.df(problem, found[i : i + 1]) for i in range(len(found))])
+        df = penalty.degrees_of_freedom(problem, found)
         problem.forget()
         return df + problem.projected_df
 

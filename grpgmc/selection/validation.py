@@ -10,9 +10,6 @@ import numpy as np
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.matrix.dense import CHUNK
 from grpgmc.matrix.moments import Moments
-from grpgmc.options import (
-    Metric,
-)
 from grpgmc.parallel import spread
 from grpgmc.path.driver import RECENT, null
 from grpgmc.path.penalty import Penalty
@@ -43,7 +40,7 @@ class Validation:
 
     setup: Setup
     make_folds: Callable[[], Folds]
-    metric: Metric
+    metric: str
     _kept: dict[int, tuple[Problem, _Scorer]] = field(default_factory=dict)
 
     @cached_property
@@ -153,7 +150,7 @@ class Validation:
 class _Scorer:
     """Scores a training fold's solutions on its held-out rows, or on their moments."""
 
-    def __init__(self, setup: Setup, fold: Fold | int, metric: Metric) -> None:
+    def __init__(self, setup: Setup, fold: Fold | int, metric: str) -> None:
         self._setup = setup
         self._cap_scale: float | None = None
         if isinstance(source := setup.source, InMemory):

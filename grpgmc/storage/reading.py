@@ -8,6 +8,7 @@ from grpgmc import checks
 from grpgmc.arrays import Indices, Vector
 from grpgmc.catalog import PENALTIES, Entry
 from grpgmc.checks import require
+from grpgmc.design import Layout
 from grpgmc.families import FAMILIES, Family
 from grpgmc.inputs.state import State, expect, label_from_json
 from grpgmc.options import Names

@@ -8,6 +8,7 @@ from dataclasses import asdict
 import numpy as np
 
 from grpgmc.design import Layout
+from grpgmc.formula import encoder_to_dict
 from grpgmc.inputs.state import State, label_to_json
 from grpgmc.record import Path, Record
 from grpgmc.storage.archive import BOOLEAN, FLOAT, INTEGER
@@ -80,7 +81,7 @@ def _layout(layout: Layout) -> State:
         "columns": list(map(label_to_json, layout.columns)),
         "terms": list(map(label_to_json, layout.terms)),
         "intercept": bool(layout.intercept),
-        "encoder": layout.encoder.to_dict(),
+        "encoder": encoder_to_dict(layout.encoder),
         "formula": layout.formula,
         "parents": {term: list(parents) for term, parents in layout.parents.items()},
         "references": dict(layout.references),

@@ -162,7 +162,7 @@ def test_the_stable_set_is_meinshausen_and_buhlmanns():
     assert "at most one false group expected: 0, 1, 2" in repr(found)
 
 
-def test_a_fit_that_stopped_early_is_resampled_on_its_whole_grid():
+def test_a_fit_is_resampled_on_its_whole_grid():
     fit = grpgmc.GroupGMC(*wide(0), range(128)).fit(n_lambdas=30, folds=3)
     found = grpgmc.stability(fit, 10)
     assert found.selected == [0, 1, 2]

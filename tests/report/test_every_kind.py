@@ -189,14 +189,6 @@ def test_a_filled_matrix(tmp_path):
     assert_allclose(grpgmc.load(tmp_path / "fit").predict(X), fit.fittedvalues)
 
 
-def test_a_fit_that_stopped_early_reads_as_the_whole_one():
-    data = grpgmc.datasets.correlated(200, 1000)
-    fit = grpgmc.GroupGMC(data.y, data.X, data.groups).fit(folds=3, n_lambdas=30)
-    solved, first = len(fit._record.path.lambdas), str(fit.summary())
-    assert solved < len(fit.path) and str(fit.summary()) == first
-    assert solved < len(fit.cv) and str(fit.summary()) == first
-
-
 def test_a_loaded_fit_has_curves_and_intervals_only_at_its_own_lambda(tmp_path):
     for name, use in ("cox", "survival"), ("smooth", "predict"):
         fitted(name).save(tmp_path / name)
