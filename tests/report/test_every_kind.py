@@ -1,5 +1,6 @@
 """Every kind of fit, through every table and plot."""
 
+import re
 from functools import cache
 
 import matplotlib
@@ -34,7 +35,9 @@ def test_the_summary_stays_the_same_as_the_fit_is_completed_and_saved(name, tmp_
     assert first.isascii() and max(map(len, first.splitlines())) <= 80
     fit.save(tmp_path / "fit")
     loaded = grpgmc.load(tmp_path / "fit")
-    assert first == str(fit.summary()) == str(loaded.summary())
+    assert first == str(fit.summary())
+    unnamed = re.sub(r"\sLook\s+at\s+row[^.]*\.", "", first)  # A file names no row.
+    assert str(loaded.summary()).split() == unnamed.split()
     assert write_v2.answers(loaded) == write_v2.answers(fit)
     pd.testing.assert_frame_equal(loaded.tidy(), fit.tidy())
     pd.testing.assert_frame_equal(loaded.glance(), fit.glance())

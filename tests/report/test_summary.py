@@ -118,7 +118,7 @@ def test_trouble_is_reported(fit):
     fit.criteria  # noqa: B018 (It completes the path.)
     record = fit._record
     falling, converged = np.linspace(2, 1, len(fit.lambdas)), np.arange(len(fit.lambdas)) > 1
-    curve = replace(record.path.cv, error=falling, converged=converged, capped="It was capped.")
+    curve = replace(record.path.cv, error=falling, converged=converged, is_capped=True)
     path = replace(record.path, cv=curve, saturated=True)
     point = replace(record.point, df=np.array([np.nan]))
     summary = summarise(replace(record, paths=(path,), point=point, notes=("A note.",)))

@@ -87,7 +87,7 @@ def test_a_fall_after_a_clear_minimum_is_found():
 
 
 def test_scouts_are_few_and_close_to_the_exact_errors():
-    data = grpgmc.datasets.correlated(150, 300, n_active=2)
+    data = grpgmc.datasets.correlated(150, 300, n_active=2, snr=1)
     model = GroupGMC(data.y, data.X)
     fit = model.fit()
     scouted = fit.cv.loc[fit.cv.attrs["scouted"]].set_index("lam")["error"]
