@@ -56,6 +56,10 @@ class Encoder(Protocol):
     """Turns new data into the columns of a design. It holds constants, never rows."""
 
     @property
+    def offset(self) -> str | bool:
+        """The fit's ``offset`` argument: a column's name, or else whether it was given."""
+
+    @property
     def weights(self) -> str | None:
         """The name of the column of weights, if the fit was given one."""
 

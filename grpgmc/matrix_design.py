@@ -224,13 +224,14 @@ def matrix_design(
         X = X[sample.kept]
     if not is_finite:
         _refuse_infinite(X, names)
-    encoder = MatrixEncoder(names, named, *options.names(), tuple(columns))
+    rules = options.rules()
+    encoder = MatrixEncoder(names, named, rules.offset, rules.weights, tuple(columns))
     layout = Layout(name, names, names, intercept, encoder, n_dropped=sample.census.dropped)
     is_shared = not sparse.issparse(X) and (X is data or not X.flags.owndata)
     if is_shared and (X.size <= _COPIED_CELLS or not is_finite):  # Only the filled X is watched.
         X = X.copy(order="K")
         is_shared = False
-    relearn = _filled if missing == "fill" else _as_given
+    relearn = _filled if rules.fills else _as_given
     design = Design(
         with_response(layout, family, response),
         X,

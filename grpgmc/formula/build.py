@@ -20,7 +20,7 @@ from grpgmc.formula.parse.scope import Scope, caller_variables
 from grpgmc.formula.parse.syntax import Formula, parse
 from grpgmc.formula.partitions import header, is_dask, partitioned_design, refuse_what_needs_rows
 from grpgmc.inputs.columns import RowValues
-from grpgmc.inputs.rows import MissingRule, OptionNames, RowOptions
+from grpgmc.inputs.rows import MissingRule, RowOptions, RowRules
 from grpgmc.inputs.table import Frame, Table
 from grpgmc.response import RESPONSE_FIELDS, with_response
 
@@ -102,9 +102,8 @@ def _design_in_memory(reader: Reader, table: Table) -> Design:
     learn_transforms(formula.response.columns, evaluator, TrainingRows.of(chunk))
     reader = reader.coded(chunk)
     response, chunk, sample = reader.respond(chunk, sample)
-    fills = options.missing == "fill"
     rows = TrainingRows.of(chunk, sample.census.dropped)
-    blueprint = draw_up(formula, evaluator, rows, options.names(), fills)
+    blueprint = draw_up(formula, evaluator, rows, options.rules())
     layout = replace(blueprint.layout, intercept=formula.intercept and reader.family.has_intercept)
     return replace(
         blueprint.design(chunk, sample, response.y, table.snapshot()),
@@ -131,9 +130,9 @@ def _learnt_again(formula: Formula, objects: CallerObjects, design: Design) -> D
         constants={code: earlier.evaluator.constants[code] for code in calls},
         row_dependent=frozenset(f.expression.code for f in earlier.factors() if f.depends_on_rows),
     )
-    names = OptionNames(earlier.offset, earlier.weights)
+    rules = RowRules(earlier.offset, earlier.weights, earlier.fills)
     rows = TrainingRows.of(chunk, earlier=earlier)
-    blueprint = draw_up(formula, evaluator, rows, names, earlier.fills)
+    blueprint = draw_up(formula, evaluator, rows, rules)
     kept = {name: getattr(design.layout, name) for name in ("intercept", *RESPONSE_FIELDS)}
     return replace(
         blueprint.filled_in(design, chunk),

@@ -1,6 +1,5 @@
 """Designs from a Dask DataFrame, whose partitions are summarised one by one and merged."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -91,13 +90,9 @@ class _Survey:
         rows = pd.concat(frames) if frames else None
         if rows is not None and len(rows) > _SCATTERED_ROWS:
             rows = rows.iloc[::2].copy()
-        return _Survey(
-            self.census + other.census,
-            self.sizes + other.sizes,
-            variables,
-            self.labels | other.labels,
-            rows,
-        )
+        census = self.census + other.census
+        labels = self.labels | other.labels
+        return _Survey(census, self.sizes + other.sizes, variables, labels, rows)
 
 
 def _merged(left: tuple[Label, ...], right: tuple[Label, ...]) -> tuple[Label, ...]:
@@ -110,12 +105,11 @@ def _merged(left: tuple[Label, ...], right: tuple[Label, ...]) -> tuple[Label, .
 
 
 def _survey(reader: Reader, frame: pd.DataFrame, place: int) -> _Survey:
-    survey = _Survey(Census(0, 0, 0, Counter(), 0), [], {}, set())
+    survey = _Survey(Census(), [], {}, set())
     tests = reader.label_tests()
     for piece, chunk, sample in _slices(reader, frame):
-        part = _Survey(
-            sample.census, [], {}, occurring(tests, reader.evaluator, chunk.whole or chunk)
-        )
+        labels = occurring(tests, reader.evaluator, chunk.whole or chunk)
+        part = _Survey(sample.census, [], {}, labels)
         if chunk.count:
             variables = {
                 name: Variable.of(column)
@@ -159,9 +153,7 @@ class DaskPartitions:
 
     layout: Layout
     designs: _Designs
-    partitions: Mapping[
-        int, Partition
-    ]  # Those that have rows, by place. Only these hold the graph.
+    partitions: Mapping[int, Partition]  # Those that have rows, by place. They hold the graph.
 
     def reduce[Summary](
         self,
@@ -189,10 +181,11 @@ class _Designs:
         place: int,
     ) -> Summary:
         summaries: list[Summary] = []
-        start = self.starts[place]
+        start = int(self.starts[place])
         for piece, chunk, sample in _slices(self.reader, frame, self.slice_rows):
             if chunk.count:
-                positions = np.arange(start, start := start + chunk.count)
+                positions = np.arange(start, start + chunk.count)
+                start += chunk.count
                 response, chunk, sample = self.reader.respond(chunk, sample)
                 design = self.blueprint.design(chunk, sample, response.y, piece)
                 summary = summarise(replace(design, row_groups=sample.group_hashes()), positions)
@@ -222,21 +215,13 @@ def partitioned_design(reader: Reader, data: Frame, reserved: Sequence[str]) -> 
     def ask(query: Query) -> Answer:
         return _tree_reduce(partitions, partial(_answer, reader, query), query.merge)
 
-    scattered = Table(survey.scattered)
     source = TrainingRows(ask, variables, survey.census.dropped)
-    blueprint = draw_up(
-        reader.formula,
-        reader.evaluator,
-        source,
-        reader.options.names(),
-        reader.options.missing == "fill",
-    )
-    chunk, sample = reader.read(scattered)
+    blueprint = draw_up(reader.formula, reader.evaluator, source, reader.options.rules())
+    chunk, sample = reader.read(Table(survey.scattered))
+    # Rows from different partitions are tried too, because a variable may be constant within each.
+    depends_across = partial(depends_on_rows, reader.evaluator, chunk=chunk.whole or chunk)
     for factor in blueprint.encoder.factors():
-        # Rows from different partitions are tried too: a variable may be constant within each.
-        if factor.depends_on_rows or depends_on_rows(
-            reader.evaluator, factor.expression, chunk.whole or chunk
-        ):
+        if factor.depends_on_rows or depends_across(factor.expression):
             raise row_dependence_error(factor, "partition by partition")
     layout = with_response(blueprint.layout, reader.family, reader.respond(chunk, sample)[0])
     per_row = len(layout.columns)

@@ -107,7 +107,8 @@ class Column:
             return (
                 pd.arrays.BooleanArray(self.values == 1, gaps) if gaps.any() else self.values == 1
             )
-        whole = np.where(gaps, 0, self.values).astype(np.int64)
+        whole = np.where(gaps, 0, self.values)
+        whole = whole.astype(np.int64 if whole.max(initial=0) < 2**63 else np.uint64)
         return pd.arrays.IntegerArray(whole, gaps) if gaps.any() else whole
 
 

@@ -3,7 +3,7 @@
 import numbers
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -28,11 +28,11 @@ _KEEPING_ROWS = (
 class Census:
     """How many rows were given, kept, and dropped for missing values. Partitions' add up."""
 
-    given: int
-    kept: int
-    dropped: int
-    by_column: Counter[str]
-    answered: int  # The rows of positive weight that have a response.
+    given: int = 0
+    kept: int = 0
+    dropped: int = 0
+    by_column: Counter[str] = field(default_factory=Counter)
+    answered: int = 0  # The rows of positive weight that have a response.
 
     def __add__(self, other: Census) -> Census:
         return Census(
@@ -82,7 +82,8 @@ class KeptRows:
         """Keep only some of the rows."""
         kept = self.kept.copy()
         kept[self.kept] = rows
-        weights, offset = (v if v is None else v[rows] for v in (self.weights, self.offset))
+        weights = None if self.weights is None else self.weights[rows]
+        offset = None if self.offset is None else self.offset[rows]
         groups = self.row_groups and self.row_groups.take(rows)
         index = self.index if rows.all() else self.index[rows]
         return KeptRows(weights, offset, groups, index, kept, self.census)
@@ -100,11 +101,12 @@ class KeptRows:
         return pd.util.hash_array(labels).view(np.int64)[coded.values]
 
 
-class OptionNames(NamedTuple):
-    """Where new rows have their offset and weights."""
+class RowRules(NamedTuple):
+    """What an encoder keeps of `RowOptions`: all but the values."""
 
     offset: str | bool  # A column's name, or else whether the fit was given an offset.
     weights: str | None  # A column's name, if the fit was given one.
+    fills: bool
 
 
 @dataclass(frozen=True)
@@ -124,9 +126,10 @@ class RowOptions:
         """Return the columns that these options name, which are then no predictors."""
         return [v for v in (self.weights, self.offset, self.row_groups) if isinstance(v, str)]
 
-    def names(self) -> OptionNames:
+    def rules(self) -> RowRules:
         offset = self.offset if isinstance(self.offset, str) else self.offset is not None
-        return OptionNames(offset, self.weights if isinstance(self.weights, str) else None)
+        weights = self.weights if isinstance(self.weights, str) else None
+        return RowRules(offset, weights, self.missing == "fill")
 
     def sample(self, rows: RowIndex, gaps: Mapping[str, Mask], unanswered: Mask) -> KeptRows:
         """Keep the rows that have a positive weight and no gap, by whichever column's name."""
@@ -142,8 +145,13 @@ class RowOptions:
             if gap.any() and (lost := int(np.count_nonzero(gap & wanted))):
                 by_column[name] = max(lost, by_column[name])
                 kept &= ~gap
-        counts = [int(np.count_nonzero(mask)) for mask in (kept, wanted, wanted & ~unanswered)]
-        census = Census(rows.count, counts[0], counts[1] - counts[0], by_column, counts[2])
+        census = Census(
+            given=rows.count,
+            kept=int(kept.sum()),
+            dropped=int((wanted & ~kept).sum()),
+            by_column=by_column,
+            answered=int((wanted & ~unanswered).sum()),
+        )
         index = pd.RangeIndex(rows.count) if rows.index is None else rows.index
         sample = KeptRows(weights, offset, groups, index, np.ones_like(kept), census).take(kept)
         refuse_infinite(sample.offset, "offset")

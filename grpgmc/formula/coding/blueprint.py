@@ -25,9 +25,9 @@ from grpgmc.formula.evaluate.chunks import Chunk, Variable
 from grpgmc.formula.evaluate.evaluator import CallerObjects, Evaluator
 from grpgmc.formula.evaluate.probing import depends_on_rows
 from grpgmc.formula.evaluate.programs import transform_calls
-from grpgmc.formula.parse.expressions import Expression, called
+from grpgmc.formula.parse.expressions import Expression
 from grpgmc.formula.parse.syntax import Formula
-from grpgmc.inputs.rows import KeptRows, OptionNames
+from grpgmc.inputs.rows import KeptRows, RowRules
 from grpgmc.inputs.state import State
 from grpgmc.inputs.table import Frame, warn_of_nameless
 from grpgmc.matrix_design import refuse_intercept_name
@@ -79,10 +79,11 @@ class Blueprint:
 
 
 def draw_up(
-    formula: Formula, evaluator: Evaluator, source: TrainingRows, names: OptionNames, fills: bool
+    formula: Formula, evaluator: Evaluator, source: TrainingRows, rules: RowRules
 ) -> Blueprint:
     """Learn the transforms' constants, then the levels, then each term's coding and means."""
     whole = source.whole
+    fills = rules.fills
     formula = with_numeric_curves(formula, source.variables)
     learn_transforms(formula.expressions(), evaluator, source)
     formula, curves, notes = choose_curves(formula, evaluator)
@@ -104,7 +105,15 @@ def draw_up(
     terms = tuple(learn(means, source.ask))
 
     encoder = FormulaEncoder(
-        source.variables, terms, offsets, *names, evaluator, strata, fills, responses
+        source.variables,
+        terms,
+        offsets,
+        rules.offset,
+        rules.weights,
+        evaluator,
+        strata,
+        fills,
+        responses,
     )
     encoder = _restricted(encoder)
     references = _references(terms)
@@ -112,9 +121,8 @@ def draw_up(
     if not source.earlier:
         warn_of_nameless(predictors)
     notes += notes_on_levels(list(learnt.values()), references)
-    notes += notes_on_leaving_out(
-        formula.left_out, [key for key, _ in written if key not in labels]
-    )
+    left_out = [label for label, _ in written if label not in labels]
+    notes += notes_on_leaving_out(formula.left_out, left_out)
     if whole and source.n_dropped:
         notes += notes_on_dropping(whole, predictors)
     ends = np.cumsum([term.width for term in terms]).tolist()
@@ -144,14 +152,9 @@ def _learn_operands(
     operands = [*predictors, *map(_inside_offset, formula.offsets)]
     terms = source.earlier.terms if source.earlier else ()
     earlier = {factor.expression.label: factor for term in terms for factor in term.factors}
-    learners: list[Learner[Learnt | Factor]] = [
-        *(
-            learn_factor(part, evaluator, source.whole, earlier.get(part.label))
-            for part in operands
-        ),
-        *(_learn_response(y, evaluator) for y in formula.response.columns),
-    ]
-    results = iter(learn(learners, source.ask))
+    learners = [learn_factor(x, evaluator, source.whole, earlier.get(x.label)) for x in operands]
+    responses = [_learn_response(y, evaluator) for y in formula.response.columns]
+    results = iter(learn([*learners, *responses], source.ask))
     learnt = {part.code: next(results) for part in predictors}
     offsets = tuple(_as_offset(next(results).factor) for _ in formula.offsets)
     return learnt, offsets, tuple(results)
@@ -167,10 +170,8 @@ def learn_transforms(
             if (code := ast.unparse(call)) not in evaluator.constants:
                 stages[len(transform_calls(call))][code] = (call, expression.label)
     for _, stage in sorted(stages.items()):
-        learnt = learn(
-            [_learn_call(*pair, evaluator, source) for pair in stage.values()], source.ask
-        )
-        evaluator.constants.update(zip(stage, learnt, strict=True))
+        learners = [_learn_call(call, label, evaluator, source) for call, label in stage.values()]
+        evaluator.constants.update(zip(stage, learn(learners, source.ask), strict=True))
 
 
 def _learn_call(
@@ -195,15 +196,10 @@ def _learn_response(expression: Expression, evaluator: Evaluator) -> Learner[Fac
 
 
 def _inside_offset(expression: Expression) -> Expression:
-    call = expression.tree()
-    if (
-        not isinstance(call, ast.Call)
-        or called(call) != "offset"
-        or len(call.args) != 1
-        or call.keywords
-    ):
-        raise ValueError(f"cannot evaluate {expression.label}: write it as offset(x).")
-    return Expression.of_tree(call.args[0], expression.label)
+    match expression.tree():
+        case ast.Call(ast.Name("offset"), [inside], []):
+            return Expression.of_tree(inside, expression.label)
+    raise ValueError(f"cannot evaluate {expression.label}: write it as offset(x).")
 
 
 def _as_offset(factor: Factor) -> Factor:
@@ -219,9 +215,8 @@ def _restricted(encoder: FormulaEncoder) -> FormulaEncoder:
     trees = (part.tree() for part in expressions if not part.is_column)
     names = {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
     objects = CallerObjects({k: v for k, v in encoder.evaluator.objects.items() if k in names})
-    return replace(
-        encoder, variables=variables, evaluator=replace(encoder.evaluator, objects=objects)
-    )
+    evaluator = replace(encoder.evaluator, objects=objects)
+    return replace(encoder, variables=variables, evaluator=evaluator)
 
 
 def _column_names(terms: Sequence[Term], intercept: bool) -> tuple[str, ...]:

@@ -31,6 +31,10 @@ def is_short(column: Column) -> bool:
 def numeric(integers: bool, value: Operand, operator: str) -> Operand:
     """Make arithmetic numeric: numpy adds booleans as 'or', and Python multiplies text."""
     if isinstance(value, pd.Series | np.ndarray):
+        if operator in ("Mod", "FloorDiv") and value.dtype.kind in "iuO":
+            column = as_column(value)
+            if column.integers and not is_short(column):  # Floats would lose their last digits.
+                return value
         if value.dtype.kind in "biu":
             # Two factors below 2³¹ cannot wrap round.
             may_wrap = operator == "Pow" or (operator == "Mult" and (abs(value) >= 2**31).any())

@@ -48,7 +48,8 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if isinstance(node.op, _ARITHMETIC):
             sign = ast.Constant(type(node.op).__name__)
-            node.left, node.right = (_call("_operand", x, sign) for x in (node.left, node.right))
+            node.left = _call("_operand", node.left, sign)
+            node.right = _call("_operand", node.right, sign)
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
