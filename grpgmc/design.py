@@ -13,7 +13,6 @@ from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.families.base import Family, Loss, ResponseColumns
 from grpgmc.inputs.columns import Label, RowValues, refuse_rounded
 from grpgmc.inputs.rows import read_offset, refuse_infinite, refuse_unlabelled
-from grpgmc.inputs.state import State
 from grpgmc.inputs.table import Frame, RowIndex, Table, check_index, is_table
 
 type UnseenRule = Literal["error", "mean"]
@@ -75,9 +74,6 @@ class Encoder(Protocol):
 
     def response(self, new: Frame) -> ResponseColumns:
         """Return the response's columns, gaps included, as they were evaluated in training."""
-
-    def to_dict(self) -> State:
-        """Return plain JSON values from which the encoder can be rebuilt."""
 
 
 @dataclass(frozen=True)

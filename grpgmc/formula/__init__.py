@@ -15,19 +15,15 @@ Only this package imports patsy.
 """
 
 from grpgmc.formula.build import formula_design, used_variables
-from grpgmc.formula.coding import assembly
 from grpgmc.formula.coding.encoder import FormulaEncoder
 from grpgmc.formula.coding.factors import Factor
 from grpgmc.formula.parse.expressions import Env
-from grpgmc.formula.parse.scope import caller_variables
 from grpgmc.formula.save.encoders import encoder_from_dict, encoder_to_dict
 
 __all__ = [
     "Env",
     "Factor",
     "FormulaEncoder",
-    "assembly",
-    "caller_variables",
     "encoder_from_dict",
     "encoder_to_dict",
     "formula_design",

@@ -6,8 +6,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
+import grpgmc
 from grpgmc.formula import formula_design
 from grpgmc.matrix_design import matrix_design
 
@@ -108,3 +109,18 @@ def test_a_term_that_the_strata_absorb_is_named(frame):
     assert notes == ("Constant within strata, so without a coefficient: g.",)
     with pytest.raises(ValueError, match="every term is constant within the strata"):
         formula_design("Surv(z, b) ~ g + strata(g)", frame)
+
+
+@pytest.mark.parametrize("right", ["x * g + strata(g)", "x:g + strata(g)", "x * k + strata(k)"])
+@pytest.mark.parametrize("missing", [None, "fill"])
+def test_a_slope_for_each_stratum_does_not_depend_on_its_origin(frame, right, missing):
+    data = frame.assign(time=np.exp(frame.y - frame.x * (frame.g == "hi") - frame.x * frame.k))
+    if missing:
+        data["x"] = data.x.mask(data.index % 9 == 0)
+    found = []
+    for origin in (0, 2010):
+        moved = data.assign(x=data.x + origin)
+        fit = grpgmc.fit(f"Surv(time, b) ~ {right}", moved, missing=missing, lam=0.01, tol=1e-9)
+        assert any(":" in term for term in fit.selected)
+        found.append(np.r_[fit.params, fit.predict(moved)])
+    assert_allclose(*found, rtol=1e-5)

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from grpgmc.formula import caller_variables, formula_design
+from grpgmc.formula import formula_design
+from grpgmc.formula.parse.scope import caller_variables
 
 
 def terms(formula, data, **options):

@@ -116,6 +116,8 @@ def _read(term: Term, evaluator: Evaluator, chunk: Chunk) -> _Reading:
         elif own.min(initial=0) < 0:
             absent |= own == MISSING
             unseen |= own == UNSEEN
+        if term.centres and term.centres[position]:
+            values[position] = values[position] - term.centres[position]
     return _Reading(values, filled | absent, absent, unseen & ~absent)
 
 

@@ -16,7 +16,7 @@ from grpgmc.formula.builtin.summaries import Answer, Learner, Query, learn
 from grpgmc.formula.coding.assembly import assemble, wants_sparse
 from grpgmc.formula.coding.encoder import FormulaEncoder
 from grpgmc.formula.coding.factors import Factor, Learnt, learn_factor, unwrap
-from grpgmc.formula.coding.means import learn_means
+from grpgmc.formula.coding.means import learn_centres, learn_means
 from grpgmc.formula.coding.notes import notes_on_dropping, notes_on_leaving_out, notes_on_levels
 from grpgmc.formula.coding.smooths import choose_curves, with_numeric_curves
 from grpgmc.formula.coding.strata import Strata
@@ -98,6 +98,7 @@ def draw_up(
         strata = Strata.learn(formula.strata, evaluator, whole)
         absorbed = strata.absorbed((own.factor for own in learnt.values()), evaluator, whole)
     terms = code_terms(written, formula.intercept, absorbed)
+    terms = tuple(learn([learn_centres(term, absorbed, evaluator) for term in terms], source.ask))
     labels = {term.label for term in terms}
     is_sparse = wants_sparse(terms, whole.count if whole else _ROWS_OF_A_SLICE)
     by_factor = {id(own.factor): own for own in learnt.values()}

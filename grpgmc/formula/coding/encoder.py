@@ -20,7 +20,6 @@ from grpgmc.formula.evaluate.programs import transform_calls
 from grpgmc.formula.parse.scope import Scope
 from grpgmc.formula.parse.syntax import parse_response
 from grpgmc.inputs.columns import RowValues
-from grpgmc.inputs.state import State
 from grpgmc.inputs.table import Frame, Table
 from grpgmc.matrix_design import check_request
 
@@ -131,12 +130,6 @@ class FormulaEncoder:
         return assemble(
             [found], self.evaluator, chunk, False, np.ones(found.width, dtype=bool), self.fills
         )
-
-    def to_dict(self) -> State:
-        """Return plain JSON values from which the encoder can be rebuilt."""
-        import importlib
-
-        return importlib.import_module("grpgmc.formula").encoder_to_dict(self)
 
     @cached_property
     def _term_of_column(self) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""Learning the means that stand in for an unseen level, or for a gap."""
+"""Learning the means that stand in for an unseen level or a gap, or that centre a slope."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +15,21 @@ from grpgmc.formula.coding.terms import Term
 from grpgmc.formula.evaluate.chunks import Chunk
 from grpgmc.formula.evaluate.evaluator import Evaluator
 from grpgmc.inputs.filling import ROWS_FOR_AN_INDICATOR
+
+
+def learn_centres(term: Term, absorbed: Set[int], evaluator: Evaluator) -> Learner[Term]:
+    """Centre x in its product with factors that are constant within strata.
+
+    Those factors have no coefficient to take up x's origin, which would then decide the product's
+    penalty. Centring adds a constant to each stratum, so it changes no coefficient's meaning.
+    """
+    varying = [factor for factor in term.factors if id(factor) not in absorbed]
+    if len(term.factors) == 1 or len(varying) != 1 or varying[0].levels:
+        return term
+    sums = yield Query(partial(_factor_sums, term, evaluator), _add_each)
+    pairs = zip(term.factors, map(_means, sums), strict=True)
+    centres = (own if factor is varying[0] else (0.0,) * len(own) for factor, own in pairs)
+    return replace(term, centres=tuple(centres))
 
 
 def learn_means(

@@ -26,6 +26,7 @@ class Term:
     indicator: bool = False  # Whether a last column marks the rows that have a gap.
     # In an interaction that is filled, the means of each numeric factor, which it takes in a gap.
     stand_ins: tuple[tuple[float, ...], ...] = ()
+    centres: tuple[tuple[float, ...], ...] = ()  # Likewise, what is taken from each. See means.py.
 
     @cached_property
     def variables(self) -> tuple[Hashable, ...]:

@@ -1,6 +1,7 @@
 """An encoder's parts as JSON, written and read side by side."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -13,6 +14,7 @@ from grpgmc.formula.evaluate.chunks import Variable
 from grpgmc.formula.parse.expressions import Expression
 from grpgmc.inputs.columns import ColumnKind
 from grpgmc.inputs.state import (
+    JsonValue,
     State,
     expect,
     label_from_json,
@@ -113,7 +115,8 @@ def write_term(term: Term, places: Mapping[int, int]) -> State:
     }
     if term.means is not None:
         record |= {"means": list(term.means), "indicator": term.indicator}
-    return record | ({"stand_ins": list(map(list, term.stand_ins))} if term.stand_ins else {})
+    per_factor = {"stand_ins": term.stand_ins, "centres": term.centres}
+    return record | {key: list(map(list, own)) for key, own in per_factor.items() if own}
 
 
 def read_term(record: State, known: Sequence[Factor]) -> Term:
@@ -128,11 +131,18 @@ def read_term(record: State, known: Sequence[Factor]) -> Term:
             require(coding in allowed, f"{label} has an unknown coding")
         blocks.append(tuple(pair for pair in enumerate(codings) if pair[1] is not None))
     require(blocks and all(blocks), f"{label} has no columns")
-    term = Term(label, factors, tuple(blocks))
+    stand_ins = _per_factor(record.get("stand_ins", []), factors)
+    centres = _per_factor(record.get("centres", []), factors)
+    term = Term(label, factors, tuple(blocks), stand_ins=stand_ins, centres=centres)
     if "means" not in record:
         return term
     means = numbers_from_json(record["means"], term.width)
-    saved = expect(record.get("stand_ins", []), list)
-    widths = [0 if factor.levels else factor.width for factor in factors] if saved else []
-    stand_ins = tuple(numbers_from_json(*pair) for pair in zip(saved, widths, strict=True))
-    return Term(label, factors, term.blocks, means, expect(record["indicator"], bool), stand_ins)
+    return replace(term, means=means, indicator=expect(record["indicator"], bool))
+
+
+def _per_factor(saved: JsonValue, factors: Sequence[Factor]) -> tuple[tuple[float, ...], ...]:
+    """Read a number for each column of each numeric factor, or nothing at all."""
+    widths = (
+        [0 if factor.levels else factor.width for factor in factors] if expect(saved, list) else []
+    )
+    return tuple(numbers_from_json(*pair) for pair in zip(saved, widths, strict=True))

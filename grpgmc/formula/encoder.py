@@ -1,3 +1,0 @@
-from grpgmc.formula.coding.encoder import FormulaEncoder
-
-__all__ = ["FormulaEncoder"]

@@ -1,3 +1,0 @@
-from grpgmc.formula.coding.factors import Factor
-
-__all__ = ["Factor"]

@@ -1,3 +1,0 @@
-from grpgmc.inputs.state import require
-
-__all__ = ["require"]
