@@ -13,6 +13,7 @@ from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.families.base import Family, Loss, ResponseColumns
 from grpgmc.inputs.columns import Label, RowValues, refuse_rounded
 from grpgmc.inputs.rows import read_offset, refuse_infinite, refuse_unlabelled
+from grpgmc.inputs.state import State
 from grpgmc.inputs.table import Frame, RowIndex, Table, check_index, is_table
 
 type UnseenRule = Literal["error", "mean"]
@@ -74,6 +75,9 @@ class Encoder(Protocol):
 
     def response(self, new: Frame) -> ResponseColumns:
         """Return the response's columns, gaps included, as they were evaluated in training."""
+
+    def to_dict(self) -> State:
+        """The old name of `grpgmc.formula.encoder_to_dict`."""
 
 
 @dataclass(frozen=True)

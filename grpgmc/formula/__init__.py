@@ -15,6 +15,7 @@ Only this package imports patsy.
 """
 
 from grpgmc.formula.build import formula_design, used_variables
+from grpgmc.formula.coding import assembly
 from grpgmc.formula.coding.encoder import FormulaEncoder
 from grpgmc.formula.coding.factors import Factor
 from grpgmc.formula.parse.expressions import Env
@@ -24,6 +25,7 @@ __all__ = [
     "Env",
     "Factor",
     "FormulaEncoder",
+    "assembly",
     "encoder_from_dict",
     "encoder_to_dict",
     "formula_design",

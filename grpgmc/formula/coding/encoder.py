@@ -1,6 +1,7 @@
 """What a formula has learnt, and how it turns new rows into the same columns."""
 
 import ast
+import importlib
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,7 @@ from grpgmc.formula.evaluate.programs import transform_calls
 from grpgmc.formula.parse.scope import Scope
 from grpgmc.formula.parse.syntax import parse_response
 from grpgmc.inputs.columns import RowValues
+from grpgmc.inputs.state import State
 from grpgmc.inputs.table import Frame, Table
 from grpgmc.matrix_design import check_request
 
@@ -130,6 +132,10 @@ class FormulaEncoder:
         return assemble(
             [found], self.evaluator, chunk, False, np.ones(found.width, dtype=bool), self.fills
         )
+
+    def to_dict(self) -> State:
+        """The old name of `grpgmc.formula.encoder_to_dict`."""
+        return importlib.import_module("grpgmc.formula").encoder_to_dict(self)
 
     @cached_property
     def _term_of_column(self) -> np.ndarray:
