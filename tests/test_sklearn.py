@@ -59,7 +59,7 @@ def test_theta_zero_is_scikit_learns_lasso(container):
 
 def test_no_penalty_is_scikit_learns_logistic_regression():
     ours = GroupGMCClassifier(lam=0).fit(NUMBERS, LOW)
-    theirs = LogisticRegression(C=1e15, solver="newton-cholesky", tol=1e-12).fit(NUMBERS, LOW)
+    theirs = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12).fit(NUMBERS, LOW)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
     assert_allclose(ours.predict_proba(NUMBERS), theirs.predict_proba(NUMBERS), atol=1e-6)
     assert_array_equal(ours.predict(NUMBERS), theirs.predict(NUMBERS))
@@ -141,7 +141,7 @@ def test_a_grid_search_agrees_with_the_built_in_cross_validation():
 def test_several_classes_are_logistic_regression_without_a_penalty(X):
     y, dummies = pd.qcut(Y, 3, ["c", "a", "b"]).astype(str), pd.get_dummies(X, drop_first=True)
     ours = GroupGMCClassifier(lam=0).fit(X, y)
-    theirs = LogisticRegression(C=1e9, solver="newton-cholesky", tol=1e-12).fit(dummies, y)
+    theirs = LogisticRegression(alpha=1e-9, solver="newton-cholesky", tol=1e-12).fit(dummies, y)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(dummies), atol=1e-5)
     assert_array_equal(ours.predict(X), theirs.predict(dummies))
     assert_allclose(ours.coef_[:, 0], theirs.coef_[:, 0] - theirs.coef_[:, 0].mean(), atol=1e-5)

@@ -62,8 +62,8 @@ def simulate(
         y = np.column_stack([np.minimum(event, censoring), event <= censoring])
         return Simulation(X, y, groups, scale * coef)
     if family == "multinomial":
-        y = (scale * signal + rng.gumbel(size=signal.shape)).argmax(axis=1)
-        return Simulation(X, y, groups, scale * coef)
+        classes = (scale * signal + rng.gumbel(size=signal.shape)).argmax(axis=1)
+        return Simulation(X, classes, groups, scale * coef)
     intercept = float((family == "poisson") - scale * signal.mean())
     link = intercept + scale * signal
     if family == "binomial":

@@ -115,15 +115,14 @@ def test_clusters_and_both_forms_of_the_weights():
 
 
 def test_trouble_is_reported(fit):
-    fit.criteria  # noqa: B018 (It completes the path.)
-    record = fit._record
+    record = fit._path_with_df
     falling, converged = np.linspace(2, 1, len(fit.lambdas)), np.arange(len(fit.lambdas)) > 1
     curve = replace(record.path.cv, error=falling, converged=converged, is_capped=True)
-    path = replace(record.path, cv=curve, saturated=True)
+    path = replace(record.path, cv=curve, ending="separation")
     point = replace(record.point, df=np.array([np.nan]))
     summary = summarise(replace(record, paths=(path,), point=point, notes=("A note.",)))
     text, folds = " ".join(str(summary).split()), f"2 of {len(falling)} lambdas in the folds"
-    for words in ("NOT CONVERGED", folds, "separate", "too many", "It was capped.", "A note."):
+    for words in ("NOT CONVERGED", folds, "separate", "too many", "was capped", "A note."):
         assert words in text
 
 
