@@ -12,6 +12,7 @@ from grpgmc.models.gmc import GroupGMC, GroupLasso
 from grpgmc.models.oscar import LMEOSCAR, OSCAR
 from grpgmc.resampling import stability
 from grpgmc.results import Results
+from grpgmc.validating import validate
 
 __version__ = "0.2.0"
 
@@ -31,6 +32,7 @@ __all__ = [
     "fit",
     "load",
     "stability",
+    "validate",
 ]
 
 

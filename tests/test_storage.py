@@ -23,6 +23,7 @@ from saved import write_v2
 
 import grpgmc
 from grpgmc.api import MODELS
+from grpgmc.formula import encoder_to_dict
 from grpgmc.storage import archive
 
 V1 = Path(__file__).parent / "saved" / "v1"
@@ -85,8 +86,8 @@ def assert_same_answers(one, other):
 
 def assert_same_fields(one, other):
     """Walk the classes, so that a new field which the format lacks is noticed."""
-    if hasattr(one, "encode") and hasattr(one, "to_dict"):
-        assert one.to_dict() == other.to_dict()
+    if hasattr(one, "encode") and hasattr(one, "response"):
+        assert encoder_to_dict(one) == encoder_to_dict(other)
     elif dataclasses.is_dataclass(one):
         for name in {field.name for field in dataclasses.fields(one)} - UNSAVED:
             assert_same_fields(getattr(one, name), getattr(other, name))

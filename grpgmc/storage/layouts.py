@@ -8,13 +8,38 @@ from grpgmc import checks
 from grpgmc.checks import require
 from grpgmc.design import Layout, Smooth
 from grpgmc.families import Family
-from grpgmc.formula import FormulaEncoder, encoder_from_dict
+from grpgmc.formula import FormulaEncoder, encoder_from_dict, encoder_to_dict
 from grpgmc.grouping import Grouping
-from grpgmc.inputs.state import State, expect, label_from_json, labels_from_json
+from grpgmc.inputs.state import State, expect, label_from_json, label_to_json, labels_from_json
 from grpgmc.matrix_design import MatrixEncoder
 from grpgmc.options import Names
 from grpgmc.storage.archive import FLOAT, INTEGER, Archive
 from grpgmc.storage.values import count, positions, texts
+
+
+def layout_state(layout: Layout) -> State:
+    """Return what a file keeps of a layout."""
+    return {
+        "response": layout.response,
+        "columns": list(map(label_to_json, layout.columns)),
+        "terms": list(map(label_to_json, layout.terms)),
+        "intercept": bool(layout.intercept),
+        "encoder": encoder_to_dict(layout.encoder),
+        "formula": layout.formula,
+        "parents": {term: list(parents) for term, parents in layout.parents.items()},
+        "references": dict(layout.references),
+        "classes": None if layout.classes is None else list(map(label_to_json, layout.classes)),
+        "outputs": list(map(label_to_json, layout.outputs)),
+        "trials": bool(layout.trials),
+        "strata": list(map(label_to_json, layout.strata)),
+        "curves": {
+            term: {"line": curve.line, "roughness": list(map(float, curve.roughness))}
+            for term, curve in layout.curves.items()
+        },
+        "indicators": list(map(int, layout.indicators)),
+        "n_dropped": int(layout.n_dropped),
+        "notes": list(layout.notes),
+    }
 
 
 def read_layout(saved: State, family: Family, env: Names | None) -> Layout:

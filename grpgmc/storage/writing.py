@@ -7,11 +7,10 @@ from dataclasses import asdict
 
 import numpy as np
 
-from grpgmc.design import Layout
-from grpgmc.formula import encoder_to_dict
 from grpgmc.inputs.state import State, label_to_json
 from grpgmc.record import Path, Record
 from grpgmc.storage.archive import BOOLEAN, FLOAT, INTEGER
+from grpgmc.storage.layouts import layout_state
 
 FORMAT = "grpgmc"
 VERSION = 3
@@ -44,7 +43,7 @@ def describe(record: Record) -> tuple[State, Arrays]:
         "nobs": int(record.nobs),
         "rank": int(record.rank),
         "notes": list(record.notes),
-        "layout": _layout(record.layout),
+        "layout": layout_state(record.layout),
         "group_labels": list(map(label_to_json, record.grouping.labels)),
         "paths": list(map(_path, record.paths)),
         "current": int(record.current),
@@ -73,30 +72,6 @@ def _optional_parts(record: Record) -> dict[str, Arrays]:
     if (nuisance := record.nuisance) is not None:
         parts[nuisance.name] = {f"{nuisance.name}/{k}": v for k, v in vars(nuisance).items()}
     return parts
-
-
-def _layout(layout: Layout) -> State:
-    return {
-        "response": layout.response,
-        "columns": list(map(label_to_json, layout.columns)),
-        "terms": list(map(label_to_json, layout.terms)),
-        "intercept": bool(layout.intercept),
-        "encoder": encoder_to_dict(layout.encoder),
-        "formula": layout.formula,
-        "parents": {term: list(parents) for term, parents in layout.parents.items()},
-        "references": dict(layout.references),
-        "classes": None if layout.classes is None else list(map(label_to_json, layout.classes)),
-        "outputs": list(map(label_to_json, layout.outputs)),
-        "trials": bool(layout.trials),
-        "strata": list(map(label_to_json, layout.strata)),
-        "curves": {
-            term: {"line": curve.line, "roughness": list(map(float, curve.roughness))}
-            for term, curve in layout.curves.items()
-        },
-        "indicators": list(map(int, layout.indicators)),
-        "n_dropped": int(layout.n_dropped),
-        "notes": list(layout.notes),
-    }
 
 
 def _path(path: Path) -> State:
