@@ -220,6 +220,10 @@ class Loss(ABC):
         """Return what the loss profiles out, at one predictor."""
         return None
 
+    def inflation(self, rank: int) -> float:
+        """Return the factor by which χ² still runs too large, with few events for each column."""
+        return 1.0
+
     def drift(self, eta: Matrix, columns: Columns) -> Drift:
         """Return what tests proportional hazards, if its family `has_hazards`."""
         raise NotImplementedError

@@ -16,6 +16,7 @@ LOG_Y = Y + 1  # The row of the data that holds log y, or 0 where y is 0.
 # the log of an exposure. The first gap draws a warning; at the second, no fit means anything.
 _DOUBTFUL_GAP = 10.0
 _ABSURD_GAP = 30.0
+_HIDDEN = 2.0  # By simulation. With 0, a Tweedie test at one event a column rejected 13% at 5%.
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,11 @@ class LogLinkLoss(RowLoss):
 
     def resistance(self, direction: Matrix) -> float:
         return float(np.maximum(direction, -direction * (self.y > 0)).max())
+
+    def inflation(self, rank: int) -> float:
+        """Among many zeros, a few amounts are overfitted, and so hide their dispersion."""
+        zeros = np.mean(self.y == 0)
+        return 1.0 if self.is_counted else float(1 + _HIDDEN * zeros * rank / self.events)
 
     @property
     def events(self) -> float:

@@ -64,7 +64,9 @@ class ForwardSearch:
         # The rows that count, where their weights differ (Kish).
         self._rows = 1 / np.sum(shares**2)
 
-    def predictors(self, target: Matrix, allowed: Mask, given: Indices, most: int) -> Indices:
+    def predictors(
+        self, target: Matrix, allowed: Mask, given: Indices, most: int, entry: float = _ENTRY
+    ) -> Indices:
         """Return up to ``most`` allowed columns that predict a target, beyond some given ones."""
         members = self._membership
         allowed = allowed.copy()
@@ -79,7 +81,7 @@ class ForwardSearch:
         while target.shape[1]:
             allowed &= variances > _SPENT * self._variances
             best = None
-            least = np.log(_ENTRY / self._count)
+            least = np.log(entry / self._count)
             for group in self._shortlist(products, variances, allowed):
                 columns = members[group][allowed[members[group]]]
                 added = self._beyond(basis, columns)

@@ -16,6 +16,7 @@ from grpgmc.record import Record
 
 _ROWS_PER_COLUMN = 2  # With fewer for all terms, double selection has more power.
 _FEW_EVENTS = 10  # For each column. With fewer, the plain likelihood ratio's χ² runs too large.
+_FEWEST_WEIGHTED_EVENTS = 2  # For each column. With fewer, the sandwich is too bold as well.
 FEWEST_ROW_GROUPS = 20  # With fewer, even the jackknife rejects too often.
 _MOST_COEFFICIENTS = 5000  # In one fit, which holds several square matrices of that side.
 
@@ -54,6 +55,7 @@ class Study:
         self._whole = self._all_terms()
         # Whether all terms are controls, so that selection plays no part.
         self.has_room = self._is_unpenalised or self._whole is not None
+        self._inflation = 1.0  # The largest by which a χ² was divided.
         self._used = list[tuple[str, str]]()  # The names of each method's tests and intervals.
 
     @cached_property
@@ -90,6 +92,8 @@ class Study:
         """Name the methods that gave the answers, with their controls and assumptions."""
         names = dict.fromkeys(tests if of_tests else intervals for tests, intervals in self._used)
         name = "; or, by group: ".join(names) or ("Tests" if of_tests else "Intervals")
+        if self._inflation > 1 and self._row_groups is None:
+            name += f" (chi-square divided by up to {self._inflation:.3g}, for few events)"
         controls = self.controls.description
         if of_tests and self.record.layout.parents:
             controls += " (but not a term's own interactions)"
@@ -137,18 +141,35 @@ class Study:
         if not submodel.rank:
             raise NoAnswer("it is constant")
         loss = self.loss
-        has_few_events = loss.events < _FEW_EVENTS * submodel.rank
-        wants_firth = loss.takes_firth and has_few_events and not self._is_unpenalised
-        if wants_firth and self._trusted == "likelihood" and not self._doubts_the_rows:
-            return FirthFit(submodel)
-        fit: Fit = LinearFit(submodel) if loss.is_quadratic else LikelihoodFit(submodel)
+        if loss.is_quadratic:
+            return self._guarded(LinearFit(submodel))
+        has_few_events = loss.events < _FEW_EVENTS * submodel.rank and not self._is_unpenalised
+        inflation = self._inflation_for(submodel.rank) if has_few_events else 1.0
+        self._inflation = max(self._inflation, inflation)
+        wants_firth = loss.takes_firth and has_few_events and not self._doubts_the_rows
+        if wants_firth and self._trusted == "likelihood":
+            return FirthFit(submodel, inflation)
+        fit = LikelihoodFit(submodel, inflation)
+        if self._trusted == "likelihood" or self._row_groups is not None:
+            return self._guarded(fit)
+        dispersion = loss.working_dispersion(fit.pearsons_dispersion(), fit.residual_df)
+        if dispersion == 1 and not self._doubts_the_rows:  # Whole counts, not overdispersed.
+            return FirthFit(submodel, inflation) if wants_firth else fit
+        fit.estimate_dispersion()
+        return self._guarded(fit) if self._is_unpenalised else Sandwich(fit)
+
+    def _inflation_for(self, rank: int) -> float:
+        """Return what a χ² is divided by, where events are few.
+
+        Double selection then misses confounders, and with weights there is no Firth's penalty.
+        Without the margin, simulations of both rejected 8 to 11% at the 5% level.
+        """
+        crowding = rank / self.loss.events
+        is_unguarded = has_relative_weights(self.design) and crowding > 1 / _FEWEST_WEIGHTED_EVENTS
+        return self.loss.inflation(rank) * (1 + crowding * (is_unguarded or not self.has_room))
+
+    def _guarded(self, fit: Fit) -> Method:
+        """Add what allows for row groups, or for weights."""
         if self._row_groups is not None:
             return Jackknife(fit, self._row_groups)
-        if isinstance(fit, LikelihoodFit) and self._trusted == "quasi-likelihood":
-            dispersion = loss.working_dispersion(fit.pearsons_dispersion(), fit.residual_df)
-            if dispersion == 1 and not self._doubts_the_rows:  # Whole counts, not overdispersed.
-                return FirthFit(submodel) if wants_firth else fit
-            fit.estimate_dispersion()
-            if not self._is_unpenalised:
-                return Sandwich(fit)
         return Sandwich(fit) if self._doubts_the_rows else fit

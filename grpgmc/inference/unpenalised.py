@@ -167,11 +167,12 @@ class LikelihoodFit(Fit):
     """Maximum likelihood. Where a coefficient is infinite, everything is at its limit."""
 
     tests_name = "Likelihood-ratio tests"
-    dispersion = 1.0
     _is_firths = False
 
-    def __init__(self, submodel: Submodel) -> None:
+    def __init__(self, submodel: Submodel, inflation: float = 1.0) -> None:
+        """``inflation`` multiplies every variance, and divides every χ²."""
         super().__init__(submodel)
+        self.dispersion = inflation
         loss = self.loss
         self._null = null_start(loss, submodel.values)
         self._null_loss = evaluate(loss, self.predictor(self._null))[1]
@@ -192,7 +193,7 @@ class LikelihoodFit(Fit):
         if not self.residual_df:
             raise NoAnswer("too few rows for its fit")
         self.tests_name = "Quasi-likelihood F tests"
-        self.dispersion = self.pearsons_dispersion()
+        self.dispersion *= self.pearsons_dispersion()
         self.dispersion_df = self.residual_df
         if self.dispersion <= _EXACT * self.loss.total * self._null_loss / self.residual_df:
             raise NoAnswer("the fit reproduces the response exactly")
