@@ -59,7 +59,7 @@ def _encoded(record: Record, data: Frame) -> tuple[Matrix, Indices, pd.Index]:
     """Return the columns of some rows, which are 0 where excluded, their strata and labels."""
     usable = record.grouping.covered(~record.grouping.excluded)
     encoder = record.layout.encoder
-    offset = 0.0 if encoder.to_dict()["offset"] else None  # A formula's own is always computed.
+    offset = 0.0 if encoder.offset else None  # A formula's own is always computed.
     rows = encoder.encode(data, usable, offset, strata=True)
     X = np.zeros((rows.X.shape[0], len(usable)))
     X[:, usable] = dense(rows.X)

@@ -111,10 +111,12 @@ def test_new_rows_are_read_by_the_fits_coding():
     [
         ("Surv(died, time) ~ dose", "Swap them"),
         ("Surv(died, zero, time) ~ dose", "Swap them"),
+        ("Surv(never, died) ~ dose", "censored: give them the time"),
         ("Surv(time, cause) ~ dose", "holds 0, 1, 2.*status == 2"),
     ],
 )
 def test_a_message_names_the_cause(formula, message, trial):
+    trial["never"] = trial.time.where(trial.died == 1, np.inf)
     with pytest.raises(ValueError, match=message):
         slope(trial.assign(zero=0, cause=trial.index % 3), formula)
 

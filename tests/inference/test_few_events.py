@@ -61,14 +61,15 @@ def test_firths_estimates_tests_and_profile_intervals(response, family, model, s
     tests = fit.test()
     table = fit.conf_int()
     best = firth(model, d, size, {})
+    factor = (1 - 3 / 60) ** -1.5 if family == "cox" else 1
     assert "Firth" in tests.attrs["method"] and "Profile" in table.attrs["method"]
     assert_allclose(table.estimate, best.x[:3], atol=1e-4)
     assert_allclose(table.p, tests.p, rtol=1e-6)
     for j, name in [(0, "a"), (2, "rare")]:
         at = [0.0, table.lower[name], table.upper[name]]
         chi2 = [firth(model, d, size, {j: value}).fun - best.fun for value in at]
-        assert chi2[0] == pytest.approx(tests.statistic[name], abs=1e-5)
-        assert_allclose(chi2[1:], stats.chi2.isf(0.05, 1), atol=1e-3)
+        assert chi2[0] == pytest.approx(factor * tests.statistic[name], abs=1e-5)
+        assert_allclose(chi2[1:], factor * stats.chi2.isf(0.05, 1), atol=1e-3)
 
 
 def test_firths_test_for_classes():
@@ -154,3 +155,33 @@ def test_without_a_penalty_all_terms_are_always_controls():
     y = rng.normal(size=20)
     expected = sm.OLS(y, sm.add_constant(X)).fit().pvalues[1:]
     assert_allclose(grpgmc.GroupLasso(y, X).fit(lam=0).test().p, expected)
+
+
+@pytest.mark.parametrize(("family", "rows", "columns"), [("binomial", 120, 30), ("cox", 40, 20)])
+def test_a_confounded_treatment_is_seldom_significant(family, rows, columns):
+    """The plain likelihood ratio rejects several times too often in both."""
+    rng = np.random.default_rng(0)
+    p = []
+    for _ in range(100):
+        X = rng.normal(size=(rows, columns))
+        risk = X[:, 1:5].sum(axis=1) / 2
+        X[:, 0] = risk + rng.logistic(size=rows) > 0
+        y = stats.rankdata(-risk - rng.logistic(size=rows)) <= columns
+        if family == "cox":
+            y = np.c_[rng.exponential(np.exp(-risk)), np.ones(rows)]
+        groups = np.minimum(np.arange(columns), 1)
+        p.append(grpgmc.GroupLasso(y, X, groups, family=family).fit(lam=10).test().p[0])
+    assert np.isfinite(p).all() and np.mean(np.less(p, 0.05)) <= 0.075
+
+
+def test_a_planned_group_finds_weak_confounders_in_wide_data():
+    """With the search that a selected group gets, about half of these runs reject."""
+    rng = np.random.default_rng(0)
+    rejected = []
+    for _ in range(40):
+        X = rng.normal(size=(150, 300))
+        risk = X[:, 1:9].sum(axis=1) / np.sqrt(8)
+        X[:, 0] = 1.8 * risk + rng.logistic(size=150) > 0
+        fit = grpgmc.GroupLasso(0.6 * risk + rng.normal(size=150), X, unpenalized="x0").fit(lam=1)
+        rejected.append(fit.test().p["x0"] < 0.05)
+    assert np.mean(rejected) <= 0.15
