@@ -12,7 +12,7 @@ from grpgmc.record import Record
 from grpgmc.report import style
 from grpgmc.report.wording import counted, shortened, shortened_apart
 from grpgmc.scoring.calibration import Calibration, calibration
-from grpgmc.scoring.new_data import read_scored
+from grpgmc.scoring.new_data import read_scored, y_and_times
 from grpgmc.scoring.predicted import PredictedRows, checked_times
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def plot_calibration(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a fit's calibration on new data."""
+    y, time = y_and_times(record, y, time)
     return plot_rows(record, read_scored(record, new, y, weights, offset, unseen), time, groups, ax)
 
 

@@ -8,7 +8,7 @@ from grpgmc.inputs.columns import RowValues
 from grpgmc.inputs.table import Frame
 from grpgmc.record import Record
 from grpgmc.scoring.measures import measures
-from grpgmc.scoring.new_data import read_scored
+from grpgmc.scoring.new_data import read_scored, y_and_times
 from grpgmc.scoring.predicted import checked_times
 
 
@@ -22,5 +22,6 @@ def score(
     unseen: UnseenRule = "error",
 ) -> pd.Series:
     """Return the family's measures on new data. ``attrs["notes"]`` says why any is NaN."""
+    y, times = y_and_times(record, y, times)
     times = checked_times(record, times)
     return measures(read_scored(record, new, y, weights, offset, unseen).at(times))

@@ -53,6 +53,17 @@ def read_scored(
     return predicted.take(predicted.weights > 0)
 
 
+def y_and_times(record: Record, y: RowValues, times: RowValues) -> tuple[RowValues, RowValues]:
+    """Tell what a second argument is. A formula finds its own response, so there it is times."""
+    if y is None or record.layout.formula is None:
+        return y, times
+    if times is not None or not record.family.has_hazards:
+        raise TypeError(
+            f"A fit from a formula takes no y: it finds {record.layout.response!r} in the new data."
+        )
+    return None, y
+
+
 def _response(record: Record, new: Frame, y: RowValues, rows: RowIndex) -> ResponseColumns:
     """Return the response's columns, in the fit's order where they have the fit's names."""
     encoder = record.layout.encoder
