@@ -10,7 +10,10 @@ from typing import Any, cast
 
 import numba
 from numba import types
-from numba.core import event
+from numba.core.compiler import Compiler
+from numba.extending import typeof_impl
+
+from grpgmc.arrays import Matrix
 
 # Full fastmath would assume that there is no NaN; these two flags are enough to vectorise.
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
@@ -20,23 +23,41 @@ _IMPORT = re.compile(rb"^from grpgmc([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _MATRIX = types.float64[:, ::1]
 _GRADIENT = types.float64(_MATRIX, _MATRIX, _MATRIX, types.boolean)
 
+_GRADIENT_TYPE = types.FunctionType(_GRADIENT)
 
-def kernel[Function: Callable[..., Any]](function: Function) -> Function:
+
+class _AnnouncingCompiler(Compiler):
+    """numba's own compiler, which first says why a fit takes seconds. Only our kernels use it."""
+
+    def define_pipelines(self) -> list[object]:
+        _announce()
+        return super().define_pipelines()
+
+
+@functools.cache
+def _announce() -> None:
+    print("grpgmc: compiling for this machine; later runs reuse it.", file=sys.stderr)
+
+
+def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """Compile a function with numba, without the GIL, and cache it where a folder is writable."""
     options = {"nogil": True, "no_cfunc_wrapper": True, **OPTIONS}
     return cast(Function, _cached(functools.partial(numba.njit, **options), function))
 
 
-def inner[Function: Callable[..., Any]](function: Function, is_inlined: bool = False) -> Function:
-    """Compile a function that only kernels call and that allocates nothing.
+def inner[Function: Callable[..., object]](
+    function: Function, is_inlined: bool = False
+) -> Function:
+    """Compile a function that only kernels call, and that allocates nothing and returns no array.
 
-    Without a Python wrapper and reference counts it compiles and runs faster.
+    Without a Python wrapper and reference counts it compiles and runs faster. ``_nrt`` is
+    numba's only way to drop the counts, and the one that its own documentation shows.
     """
     bare: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(**OPTIONS, **bare, forceinline=is_inlined)(function))
 
 
-def inlined[Function: Callable[..., Any]](function: Function) -> Function:
+def inlined[Function: Callable[..., object]](function: Function) -> Function:
     """Compile an `inner` function into each caller, whose hot loop a call would slow."""
     return inner(function, is_inlined=True)
 
@@ -49,12 +70,10 @@ class gradient_kernel(types.WrapperAddressProtocol):  # It is used as a decorato
     compiled and cached once for all families.
     """
 
-    _numba_type_ = types.FunctionType(_GRADIENT)
-
     def __init__(self, function: Callable[..., float]) -> None:
         self._function = function
 
-    def __call__(self, eta: Any, data: Any, out: Any, with_value: bool = True) -> float:
+    def __call__(self, eta: Matrix, data: Matrix, out: Matrix, with_value: bool = True) -> float:
         call = self._function if numba.config.DISABLE_JIT else functools.partial(_call, self)  # type: ignore[attr-defined]
         return call(eta, data, out, with_value)
 
@@ -70,15 +89,21 @@ class gradient_kernel(types.WrapperAddressProtocol):  # It is used as a decorato
         return _cached(functools.partial(numba.cfunc, _GRADIENT, **OPTIONS), self._function)
 
 
+@typeof_impl.register(gradient_kernel)
+def _type_of(gradient: gradient_kernel, context: object) -> types.Type:
+    """numba would work the type out anew at every call."""
+    return _GRADIENT_TYPE
+
+
 def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
     """numba's cache misses a change to a callee or a constant in another file. So the name under
     which a function is cached includes a checksum of all that its file imports from here."""
     checksum = _checksum(Path(function.__code__.co_filename))
     function.__qualname__ = f"{function.__name__}_{checksum:08x}"
     try:
-        return compiler(cache=True)(function)
+        return compiler(cache=True, pipeline_class=_AnnouncingCompiler)(function)
     except RuntimeError:  # No cache folder is writable.
-        return compiler()(function)
+        return compiler(pipeline_class=_AnnouncingCompiler)(function)
 
 
 @functools.cache
@@ -106,22 +131,7 @@ def _read(file: Path) -> tuple[bytes, list[Path]]:
 
 
 @kernel
-def _call(gradient: Any, eta: Any, data: Any, out: Any, with_value: bool) -> float:
+def _call(
+    gradient: gradient_kernel, eta: Matrix, data: Matrix, out: Matrix, with_value: bool
+) -> float:
     return gradient(eta, data, out, with_value)
-
-
-class _Announcer(event.Listener):
-    """Say once per process why a first fit takes seconds."""
-
-    announced = False
-
-    def on_start(self, started: event.Event) -> None:
-        if not self.announced and started.data["dispatcher"].__module__.startswith("grpgmc."):
-            self.announced = True
-            print("grpgmc: compiling for this machine; later runs reuse it.", file=sys.stderr)
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())

@@ -41,6 +41,36 @@ def test_a_change_to_an_imported_constant_or_callee_renames_the_kernel(file, tmp
     assert run(code, tmp_path, PYTHONPATH="") != before
 
 
+STATE = """
+import random, sys, warnings
+import numba, numpy as np, pandas, patsy, scipy.optimize, scipy.stats, threadpoolctl
+
+def state():
+    threads = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+    seeds = random.getstate(), np.random.get_state()[1].tolist()
+    return warnings.filters[:], np.geterr(), np.get_printoptions(), sys.path[:], threads, seeds
+
+before = state()
+import grpgmc
+grpgmc.fit("bwt ~ .", grpgmc.datasets.birthwt(), n_jobs=2)
+assert state() == before
+made = {}
+exec("def twice(x): return 2 * x", made)  # It has no module.
+print(numba.njit(made["twice"])(2))
+"""
+
+
+def test_importing_and_fitting_leave_the_process_as_it_was():
+    assert run(STATE, OPENBLAS_NUM_THREADS="2") == ["4"]
+
+
+def test_only_the_first_compilation_is_announced(tmp_path):
+    code = "import sys; sys.stderr = sys.stdout; import grpgmc.penalties as p"
+    code += "; p.oscar_prox([1, 2], 1, 1)"
+    assert run(code, NUMBA_CACHE_DIR=str(tmp_path)).count("compiling") == 1
+    assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == []
+
+
 def test_a_fit_prints_on_a_windows_console():
     code = "import grpgmc; f = grpgmc.fit('bwt ~ .', grpgmc.datasets.birthwt())"
     code += "; print(f, f.summary())"

@@ -23,14 +23,14 @@ assert other.submit(limited).result() == {1} and threads() == before
 first, second = one_blas_thread(), one_blas_thread()
 first.__enter__()
 other.submit(second.__enter__).result()
-first.__exit__(None, None, None)
 assert threads() == {1}
+first.__exit__(None, None, None)
 other.submit(second.__exit__, None, None, None).result()
 assert threads() == before and limited() == {1}
 """
 
 
-def test_any_thread_can_limit_blas_after_a_fit_and_the_last_fit_lifts_the_limit():
+def test_any_thread_can_limit_blas_after_a_fit_and_fits_that_overlap_leave_no_limit():
     env = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
     done = subprocess.run([sys.executable, "-c", PROGRAM], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
