@@ -2,6 +2,7 @@
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.compiling import inner
+from grpgmc.matrix.thin import add_four, dots
 
 BAND = 32  # Rows used for every vector before moving on, so that they are read from the cache.
 
@@ -49,16 +50,7 @@ def add_band(out: Vector, x: Vector, rows: Matrix, start: int) -> None:
             b = a
             a = i
             continue
-        xa = x[a]
-        xb = x[b]
-        xc = x[c]
-        xi = x[i]
-        ra = rows[a]
-        rb = rows[b]
-        rc = rows[c]
-        ri = rows[i]
-        for k in range(len(out)):
-            out[k] += xa * ra[k] + xb * rb[k] + xc * rc[k] + xi * ri[k]
+        add_four(out, (x[a], x[b], x[c], x[i]), rows[a], rows[b], rows[c], rows[i])
         held = 0
     for _ in range(held):
         add_multiple(out, x[a], rows[a])
@@ -71,31 +63,13 @@ def project_pair(rows: Matrix, x: Vector, y: Vector, on_x: Vector, on_y: Vector)
     """Set on_x to rows @ x and on_y to rows @ y, reading each row once and four at a time."""
     last = len(rows) - 1
     for i in range(0, len(rows), 4):
-        j = min(i + 1, last)
-        k = min(i + 2, last)
-        m = min(i + 3, last)
-        a = rows[i]
-        b = rows[j]
-        c = rows[k]
-        d = rows[m]
-        xa = xb = xc = xd = ya = yb = yc = yd = 0.0
-        for t in range(len(a)):
-            xa += x[t] * a[t]
-            xb += x[t] * b[t]
-            xc += x[t] * c[t]
-            xd += x[t] * d[t]
-            ya += y[t] * a[t]
-            yb += y[t] * b[t]
-            yc += y[t] * c[t]
-            yd += y[t] * d[t]
-        on_x[i] = xa
-        on_x[j] = xb
-        on_x[k] = xc
-        on_x[m] = xd
-        on_y[i] = ya
-        on_y[j] = yb
-        on_y[k] = yc
-        on_y[m] = yd
+        b = rows[min(i + 1, last)]
+        c = rows[min(i + 2, last)]
+        d = rows[min(i + 3, last)]
+        with_x, with_y = dots(rows[i], b, c, d, x, y)
+        for k in range(4):
+            on_x[min(i + k, last)] = with_x[k]
+            on_y[min(i + k, last)] = with_y[k]
 
 
 @inner
