@@ -3,22 +3,33 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.families.gaussian import SquaredError
+from grpgmc.families.likelihood import maximise
+from grpgmc.linalg import SINGULAR
+from grpgmc.matrix.dense import DenseColumns
 from grpgmc.matrix.moments import Moments
-from grpgmc.matrix.rows import Sample, check_size
+from grpgmc.matrix.rows import GRAM_LIMIT, Rows, Sample, check_size
 from grpgmc.norms.gmc import Jacobian
 from grpgmc.problem.base import Derivatives, Operator, Problem, Unpenalised
 from grpgmc.problem.gram import Gram, RowGram, WholeGram
-from grpgmc.problem.normal_equations import least_squares, signed_least_squares
+from grpgmc.problem.normal_equations import (
+    WEAK,
+    directions,
+    signed_solution,
+    well_conditioned_solution,
+)
 from grpgmc.solvers.base import Quadratic
 from grpgmc.solvers.newton import WorkingLoss
 from grpgmc.solvers.newton.evaluation import Compiled
 from grpgmc.standardize.basis import Basis
 from grpgmc.standardize.whitening import Whitening
+
+SHORTEST = 3e-10  # A direction that is shorter on the rows is the rounding of longer ones.
 
 
 @dataclass
@@ -37,7 +48,7 @@ class LeastSquares(Problem):
     residual_variance: float  # At β = 0, summed over the responses.
     resolution: float  # The share of a column's spread that is rounding; inf if G is not theirs.
     shape: WholeGram | None = None
-    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    _derived: dict[Hashable, object] = field(default_factory=dict, init=False)
 
     null_curvature = 1.0
     can_separate = False
@@ -119,13 +130,10 @@ class LeastSquares(Problem):
     @cached_property
     def unpenalised(self) -> Unpenalised:
         """The fit at λ = 0, of least norm."""
-        beta, is_unique, deviance, gradient = least_squares(self, self.by_output(self.c))
-        beta = self.by_coordinate(beta)[0]
-        if len(self.norm.signs):
-            beta = self._signed_fit(np.arange(len(self.c)))
-        elif deviance is not None and gradient is not None:
-            return Unpenalised(beta, deviance, is_unique, True, self.by_coordinate(gradient)[0])
-        return Unpenalised(beta, max(self.residual_variance - float(self.c @ beta), 0.0), is_unique)
+        found = self._unconstrained()
+        if not len(self.norm.signs):
+            return found
+        return self._by_moments(self._signed_fit(np.arange(len(self.c))), found.is_unique)
 
     def whitened(self, coordinates: Indices, beta: Matrix) -> tuple[Matrix, Indices, Matrix]:
         """Return each β as intercepts, and coefficients on some of the whitening's rows."""
@@ -148,13 +156,62 @@ class LeastSquares(Problem):
         """Return something derived from this problem, working it out once for each key."""
         if key not in self._derived:
             self._derived[key] = make()
-        return self._derived[key]
+        return cast(Value, self._derived[key])
+
+    def _unconstrained(self) -> Unpenalised:
+        """G squares the columns' condition number, so raw powers of a year look collinear in it.
+        Where it is weak, the rows tell whether the columns really are."""
+        variances = self.whitening.variances
+        c = self.by_output(self.c)
+        is_wide = len(variances) > self.sample.count
+        if not len(variances):
+            return self._by_moments(self.c, True)
+        if not is_wide and (beta := well_conditioned_solution(self.gram, variances, c)) is not None:
+            return self._by_moments(self.by_coordinate(beta)[0], True)
+        values, vectors = directions(self.gram, variances, is_wide)
+        is_weak = values <= WEAK
+        rows = None if is_wide or self.resolution > 1 else self.sample.rows()
+        if rows is not None and is_weak.sum() * rows.count <= GRAM_LIMIT**2:
+            strong = vectors[~is_weak] / np.sqrt(values[~is_weak, None])
+            return self._by_rows(rows, strong, vectors[is_weak])
+        vectors = vectors[values > SINGULAR] / np.sqrt(values[values > SINGULAR, None])
+        beta = self.by_coordinate(c @ vectors.T @ vectors)[0]
+        return self._by_moments(beta, not is_wide and len(vectors) == len(variances))
+
+    def _by_moments(self, beta: Vector, is_unique: bool) -> Unpenalised:
+        return Unpenalised(beta, max(self.residual_variance - float(self.c @ beta), 0.0), is_unique)
+
+    def _by_rows(self, rows: Rows, strong: Matrix, weak: Matrix) -> Unpenalised:
+        """Fit the weak directions on the rows, and the strong, which are orthonormal, by G."""
+        basis = Basis(rows, self.whitening.map)
+        every = np.arange(len(self.whitening.variances))
+
+        def fitted(free: Matrix | float, beta: Matrix) -> Matrix:
+            return basis.times(np.hstack([free - self.gram.absorbed(every, beta), beta]))
+
+        mixes, lengths, _ = np.linalg.svd(fitted(0.0, weak) * np.sqrt(rows.shares), False)
+        real = mixes.T[lengths > max(SHORTEST, self.resolution)] @ weak
+        columns = fitted(0.0, real) if len(real) else np.empty((0, rows.count))
+        pull = self.by_output(self.c)
+        beta = np.zeros(pull.shape)
+        for _ in range(2):  # The second round takes out what G's rounding left.
+            beta += pull @ strong.T @ strong
+            residual = rows.centred_response()[1] - fitted(self.free_fit, beta)
+            found = maximise(
+                SquaredError(residual.T, rows.shares, None, False), DenseColumns(columns)
+            )
+            beta += found.coef.T @ real
+            residual -= found.coef.T @ columns
+            pull = basis.transposed_times(residual * rows.shares)[:, self.whitening.n_free :]
+        coef = self.by_coordinate(beta)[0]
+        gradient = -self.by_coordinate(pull)[0]
+        return Unpenalised(coef, 2 * found.loss, len(real) == len(weak), True, gradient)
 
     def _signed_fit(self, coordinates: Indices) -> Vector:
         columns = self.columns_of(coordinates)
         c = self.by_output(self.c[coordinates])
         signs = self.whitening.norm.signs[columns]
-        return self.by_coordinate(signed_least_squares(self.gram.block(columns), c, signs))[0]
+        return self.by_coordinate(signed_solution(self.gram.block(columns), c, signs))[0]
 
     def _each(self, times: Callable[[Matrix], Matrix], vectors: Matrix) -> Matrix:
         """Apply a product for one response to vectors of coordinates."""
