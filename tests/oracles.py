@@ -133,23 +133,64 @@ def lme_prox_programme(x, weights, step):
     return x @ x / 2 - gain.max()
 
 
-def lme_estimate(G, c, weights, max_iter=3000):
-    """Return LME-OSCAR at the weights λu, and its number of steps."""
+def lme_prox(x, weights, step):
+    """The minimiser of ½‖z − x‖² + step·Υ(z), by dynamic programming over the sorted magnitudes.
+
+    A run of them that becomes a cluster takes its mean.
+    """
+    order = np.argsort(-np.abs(x), kind="stable")
+    X = np.append(0, np.cumsum(np.abs(x)[order]))
+    W = np.append(0, np.cumsum(weights))
+    gain = np.zeros(len(x) + 1)
+    starts = np.zeros(len(x) + 1, int)
+    for i in range(1, len(x) + 1):
+        last = ((X[i] - X[:i]) ** 2 / 2 - step * (W[i] - W[:i]) ** 2) / (i - np.arange(i))
+        gain[i] = np.max(gain[:i] + last)
+        starts[i] = np.argmax(gain[:i] + last)
+    z = np.zeros(len(x))
+    end = np.argmax(gain)
+    while end:
+        z[order[starts[end] : end]] = (X[end] - X[starts[end]]) / (end - starts[end])
+        end = starts[end]
+    return np.sign(x) * z
+
+
+def lme_fixed_point_gap(beta, G, c, weights, minimum=lme_prox_programme):
+    """How much better than β itself the best z is, in the proximal problem of a step from β."""
     step = 1 / np.linalg.eigvalsh(G)[-1]
-    beta, pattern, steady = np.zeros(len(c)), None, 0
+    x = beta + step * (c - G @ beta)
+    value = np.sum((beta - x) ** 2) / 2 + step * upsilon(beta, weights)
+    return (value - minimum(x, weights, step)) / (x @ x)
+
+
+def _pattern(beta):
+    """Each coefficient's sign, times the first place of its cluster."""
+    is_equal = np.abs(np.abs(beta)[:, None] - np.abs(beta)) < 1e-11
+    return np.sign(beta) * (1 + np.argmax(is_equal, axis=1))
+
+
+def lme_estimate(G, c, weights, max_iter=3000):
+    """Return LME-OSCAR at the weights λu, and its number of steps.
+
+    Its steps are the authors', and after ten on one pattern comes the manual's jump.
+    """
+    step = 1 / np.linalg.eigvalsh(G)[-1]
+    beta = np.zeros(len(c))
+    patterns = []
     for iteration in range(1, max_iter + 1):
-        x = beta + step * (c - G @ beta)
-        levels = np.abs(sorted_prox(x, np.sqrt(2 * step) * weights)).round(11)
-        members = (levels[:, None] == np.unique(levels[levels > 0])) * np.sign(x)[:, None]
-        basis = members / np.linalg.norm(members, axis=0)
-        projection = basis @ basis.T
-        beta, previous = projection @ x, beta
+        previous = beta
+        beta = lme_prox(beta + step * (c - G @ beta), weights, step)
         if np.linalg.norm(beta - previous) <= 1e-8 * np.linalg.norm(beta):
             break
-        now = np.vstack([np.sign(beta), projection])
-        pattern, steady = now, steady + 1 if np.array_equal(now, pattern) else 0
-        if steady == 10 and iteration < max_iter:
-            beta, steady = basis @ np.linalg.pinv(basis.T @ G @ basis, 1e-11) @ basis.T @ c, 0
+        pattern = _pattern(beta)
+        patterns = [each for each in patterns if np.array_equal(each, pattern)] + [pattern]
+        if len(patterns) > 10 and iteration < max_iter:
+            members = (np.abs(pattern)[:, None] == np.unique(np.abs(pattern[beta != 0]))) * pattern[
+                :, None
+            ]
+            basis = members / np.linalg.norm(members, axis=0)
+            beta = basis @ np.linalg.pinv(basis.T @ G @ basis, 1e-11) @ basis.T @ c
+            patterns = [pattern]
     return beta, iteration
 
 

@@ -41,6 +41,31 @@ def test_it_is_the_plain_algorithm_step_for_step(design, rho):
         assert steps == expected[1]
 
 
+@quick
+@given(designs, rhos, st.integers(0, 1000))
+def test_no_point_does_better_in_the_proximal_problem_of_an_estimate(design, rho, seed):
+    root, c = moments(design, seed)
+    lambdas, path, _, changes = fit(root, c, rho, max_iter=50_000)
+    assert (changes <= TOLERANCE).all()
+    for lam, beta in zip(lambdas, path, strict=True):
+        weights = lam * oscar_weights(30, rho)
+        assert oracles.lme_fixed_point_gap(beta, root @ root.T, c, weights) < 1e-12
+        assert oracles.lme_fixed_point_gap(1.01 * beta, root @ root.T, c, weights) > 1e-9
+
+
+@pytest.mark.parametrize("rho", [0, 0.5, 1])
+def test_an_estimate_is_a_fixed_point_among_all_patterns(rho):
+    root, c = moments("tall")
+    columns = [0, 1, 5, 6, 10, 20]
+    root = root[columns]
+    c = c[columns]
+    lambdas, path, _, _ = fit(root, c, rho, count=4)
+    assert path.any(axis=1).all()
+    for lam, beta in zip(lambdas, path, strict=True):
+        problem = root @ root.T, c, lam * oscar_weights(6, rho)
+        assert oracles.lme_fixed_point_gap(beta, *problem, oracles.lme_prox_brute_force) < 1e-12
+
+
 @pytest.mark.parametrize("rho", [0, 0.5, 1])
 @pytest.mark.parametrize("n", [50, 100])
 def test_steps_that_watch_few_columns_are_the_plain_ones(n, rho):
