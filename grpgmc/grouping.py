@@ -61,11 +61,6 @@ class Grouping:
         """Whether each group is left to the penalty."""
         return ~self.unpenalized & ~self.excluded
 
-    def by_column(self) -> Grouping:
-        """Return the grouping in which every column stands alone."""
-        alone = np.arange(len(self.codes))
-        return Grouping(tuple(alone.tolist()), alone, self.weights[self.codes])
-
 
 @dataclass(frozen=True)
 class Shrinkage:
@@ -98,7 +93,8 @@ class Shrinkage:
     def by_column(self) -> Shrinkage:
         """Return the same with every column in a group of its own."""
         codes = self.grouping.codes
-        grouping = self.grouping.by_column()
+        alone = np.arange(len(codes))
+        grouping = Grouping(tuple(alone.tolist()), alone, self.grouping.weights[codes])
         return Shrinkage(grouping, self.ridges[codes], self.within[codes], self.scales, self.signs)
 
 

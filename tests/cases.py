@@ -1,10 +1,15 @@
 """Data for the tests of whole fits, and a standardisation that shares no code with the package."""
 
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+
+from grpgmc import GroupGMC
+from grpgmc.problem.setup import Setup
+from grpgmc.problem.sources import InMemory
 
 REFERENCE = Path(__file__).parent / "reference"
 FORMULA = "bwt ~ poly(age, 3) + poly(lwt, 3) + C(race) + smoke + C(ptl) + ht + ui + C(ftv)"
@@ -90,3 +95,17 @@ def hard_problem(seed):
         y = latent >= np.sort(latent)[-rng.integers(2, 6) if kind == "rare" else n // 2]
     groups = np.sort(rng.integers(0, max(p // rng.integers(1, 4), 1), p))
     return kind, (y, X, groups), {"family": str(family), "intercept": kind != "no intercept"}
+
+
+def setup_of(y, X, groups, family="gaussian", ridges=None, **options):
+    """Return the `Setup` of a group GMC model, whose groups may have ridges of their own."""
+    model = GroupGMC(y, X, groups, family=family, **options)
+    design = model._design
+    structure = model._structure
+    if ridges is not None:
+        structure = replace(
+            structure, shrinkage=replace(structure.shrinkage, ridges=np.array(ridges))
+        )
+    blocks = structure.blocks(design.layout)
+    loss = design.loss(design.layout.family, structure.standardize)
+    return Setup(InMemory(design, loss, blocks), blocks, structure.B)

@@ -13,6 +13,8 @@ from grpgmc.matrix.moments import Moments
 
 GRAM_LIMIT = 5_000  # The most columns for which a whole XᵀX is formed unasked: 200 MB.
 
+type Held = Any  # A Matrix or a csr_array, as the subclass of `Rows` has it.
+
 
 def check_size(rows: int, columns: int) -> None:
     """Refuse a dense matrix beyond the stated limit."""
@@ -40,7 +42,7 @@ class Rows(ABC):
 
     def __init__(
         self,
-        X: Any,
+        X: Held,
         weights: Vector,
         is_centred: bool,
         keep: Indices | None = None,

@@ -1,7 +1,6 @@
 """Rows of a sparse table. Centring would fill the columns, so products take their means out."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,8 +15,15 @@ class SparseRows(Rows):
 
     is_dense = False
 
-    def __init__(self, table: SparseColumns, *sample: Any) -> None:
-        super().__init__(table.values, *sample)
+    def __init__(
+        self,
+        table: SparseColumns,
+        weights: Vector,
+        is_centred: bool,
+        keep: Indices | None = None,
+        target: Matrix | None = None,
+    ) -> None:
+        super().__init__(table.values, weights, is_centred, keep, target)
         self._table = table
 
     def only(self, columns: Indices) -> Rows:

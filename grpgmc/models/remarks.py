@@ -25,7 +25,7 @@ def check_setup(setup: Setup, grouping: Grouping) -> None:
         )
 
 
-def notes_on(setup: Setup, grouping: Grouping, units: Grouping | None = None) -> tuple[str, ...]:
+def notes_on(setup: Setup, grouping: Grouping) -> tuple[str, ...]:
     """Return the summary's remarks on columns that carry no information of their own."""
     layout = setup.layout
     ranks = setup.problem.whitening.ranks

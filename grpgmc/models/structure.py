@@ -20,6 +20,7 @@ from grpgmc.grouping import (
     regrouped,
 )
 from grpgmc.models.options import Kind
+from grpgmc.options import Interactions, NamedShape
 from grpgmc.standardize.blocks import Blocks
 
 
@@ -29,9 +30,9 @@ class Structure:
 
     shrinkage: Shrinkage
     standardize: bool
-    interactions: str
+    interactions: Interactions
     within: float
-    B: str | Matrix
+    B: NamedShape | Matrix
     finds_clusters: bool  # Whether the penalty sees single columns, and groups are only reported.
 
     @property
@@ -54,7 +55,7 @@ class Structure:
         if self.interactions == "as_coded":
             layout = replace(layout, parents={})
         shrinkage = self.shrinkage.by_column() if self.finds_clusters else self.shrinkage
-        return Blocks.arranged(layout, shrinkage)
+        return Blocks.of(layout, shrinkage)
 
     def carried(self, old: Layout, new: Layout) -> Structure:
         """Return the structure for the same formula learnt on other rows, whose layout is ``new``.
@@ -70,7 +71,7 @@ class Structure:
 
 
 def structure_of(
-    kind: Kind, interactions: str, options: Mapping[str, Given], layout: Layout
+    kind: Kind, interactions: Interactions, options: Mapping[str, Given], layout: Layout
 ) -> Structure:
     """Resolve a model's options against a design's columns."""
     assert layout.family is not None
@@ -105,7 +106,7 @@ def _refuse_signed_parents(layout: Layout, signs: Vector) -> None:
         )
 
 
-def _checked_shape(B: Given, layout: Layout) -> str | Matrix:
+def _checked_shape(B: Given, layout: Layout) -> NamedShape | Matrix:
     if isinstance(B, str):
         return checks.choice("B, if it is not a matrix,", B, ("gram", "diagonal"))
     try:

@@ -67,10 +67,6 @@ class SortedPenalty:
         """Return each solution's number of clusters."""
         return np.array([cluster_labels(beta).max(initial=-1) + 1.0 for beta in found.z[:, 0]])
 
-    def df(self, problem: Problem, point: Solutions) -> float:
-        """Return that of one solution."""
-        return float(self.degrees_of_freedom(problem, point)[0])
-
     def _solve(
         self, problem: LeastSquares, lambdas: Vector, control: Control, start: Solutions | None
     ) -> Solutions:

@@ -60,10 +60,6 @@ class GroupPenalty:
         df[rest] = divergences(problem, self.norm(problem), self.theta, found[rest])
         return df
 
-    def df(self, problem: Problem, point: Solutions) -> float:
-        """Return that of one solution."""
-        return float(self.degrees_of_freedom(problem, point)[0])
-
     def by_column(self, beta: Matrix) -> None:
         """Results show groups, and no working coefficients."""
 

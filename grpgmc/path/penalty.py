@@ -34,9 +34,6 @@ class Penalty(Protocol):
     def degrees_of_freedom(self, problem: Problem, found: Solutions) -> Vector:
         """Return each solution's df, less the rank that the problem projects out."""
 
-    def df(self, problem: Problem, point: Solutions) -> float:
-        """Return one solution's degrees of freedom, less the rank that the problem projects out."""
-
     def by_column(self, beta: Matrix) -> Matrix | None:
         """Return working coefficients if results report them, as they do to show clusters."""
 

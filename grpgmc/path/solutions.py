@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector, begins_with
+from grpgmc.options import Solver
 from grpgmc.progress import Progress
 
 
@@ -13,7 +14,7 @@ from grpgmc.progress import Progress
 class Control:
     """How to solve."""
 
-    solver: str
+    solver: Solver
     tol: float
     max_iter: int
     progress: Progress

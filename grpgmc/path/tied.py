@@ -1,13 +1,14 @@
 """The problem in which each column is replaced by the sign-aligned mean of its cluster."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.norms.ties import Linkage
+from grpgmc.path.solutions import Solutions
 from grpgmc.problem.gram import WholeGram
 from grpgmc.problem.least_squares import LeastSquares
 
@@ -18,7 +19,7 @@ class Tied:
 
     problem: LeastSquares
     averaging: sparse.csr_array | None
-    solved: dict[Any, Any] = field(default_factory=dict)
+    solved: dict[Hashable, Solutions] = field(default_factory=dict)
 
     @property
     def clusters(self) -> list[list[int]]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.matrix.rows import Rows, Sample, check_size
+from grpgmc.options import NamedShape
 from grpgmc.problem.base import Problem
 from grpgmc.problem.gram import WholeGram
 from grpgmc.problem.least_squares import LeastSquares
@@ -24,6 +25,8 @@ from grpgmc.standardize.whitening import Whitening, whiten
 FILL_LIMIT = 100_000_000  # Entries that orthogonal interactions may fill in a sparse design.
 EPSILON = np.finfo(float).eps
 LAST_DIGITS = 18  # A column that varies by no more roundings than these counts as constant.
+
+type SourceFold = Any  # A `Fold` of rows in memory, or the number of a stream's fold.
 
 
 class Coefficients(NamedTuple):
@@ -44,9 +47,7 @@ class Coefficients(NamedTuple):
 class Setup:
     """Makes the working problem of all rows, ``problem``, and that of any training fold."""
 
-    def __init__(self, source: Source, *arguments: Any) -> None:
-        blocks: Blocks = arguments[-2]
-        B: str | Matrix = arguments[-1]
+    def __init__(self, source: Source, blocks: Blocks, B: NamedShape | Matrix) -> None:
         grouping = blocks.shrinkage.grouping
         self.source = source
         self.layout = layout = blocks.layout
@@ -77,7 +78,7 @@ class Setup:
         """The standard deviation of each of the design's columns."""
         return self.problem.whitening.spread if self._spread is None else self._spread
 
-    def training(self, fold: Any) -> Problem:
+    def training(self, fold: SourceFold) -> Problem:
         """Return the problem on a training fold, centred and orthonormalised on its own rows."""
         sample = self.source.training(fold)
         whitening = whiten(sample, self.blocks, self._noise, self.source.whole, self._remainders)

@@ -1,9 +1,9 @@
 """Where samples come from: a table in memory, or partitions that only leave their moments."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -133,7 +133,10 @@ class Stream:
     is_sparse = False
 
     def __init__(
-        self, partitions: Partitions, label: Callable[[Design, Indices], Any], standardize: bool
+        self,
+        partitions: Partitions,
+        label: Callable[[Design, Indices], np.ndarray],
+        standardize: bool,
     ) -> None:
         if len(partitions.layout.columns) > GRAM_LIMIT:
             raise ValueError(
@@ -159,7 +162,7 @@ class Stream:
         self._reduce()
 
     def release(self) -> None:
-        """Let go of the partitions, whose graph may hold all the data."""
+        """Drop the partitions, whose graph may hold all the data."""
         self._partitions = None
 
     def likelihood_constant(self, dispersion: float) -> float:
@@ -199,11 +202,13 @@ class Stream:
         self.whole = reduce(Moments.merged, self.folds)
 
 
-_Summary = tuple[dict[Any, Moments], float]  # Each fold's moments, and the sum of the log weights.
+_Summary = tuple[
+    dict[Hashable, Moments], float
+]  # Each fold's moments, and the sum of the log weights.
 
 
 def _fold_moments(
-    label: Callable[[Design, Indices], Any],
+    label: Callable[[Design, Indices], np.ndarray],
     shift: Vector,
     recodings: Sequence[Recoding],
     design: Design,

@@ -1,6 +1,6 @@
 """Which columns are standardised together, and whether by rotation or only by scaling."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -37,18 +37,8 @@ class Blocks:
     batches: tuple[Batch, ...]
     indicators: Indices  # For each column, the one that marks where it was filled, or −1.
 
-    standardize: bool = True
-
     @classmethod
-    def of(
-        cls, layout: Layout, grouping: Grouping, standardize: bool, within: float, signs: Vector
-    ) -> Blocks:
-        """Arrange the groups' columns."""
-        shrinkage = Shrinkage.of(layout, grouping, standardize, within, signs)
-        return replace(cls.arranged(layout, shrinkage), standardize=standardize)
-
-    @classmethod
-    def arranged(cls, layout: Layout, shrinkage: Shrinkage) -> Blocks:
+    def of(cls, layout: Layout, shrinkage: Shrinkage) -> Blocks:
         """Arrange the groups' columns."""
         columns, groups = _members(shrinkage.grouping, shrinkage.signs)
         starts = np.diff(groups, prepend=FREE - 1).nonzero()[0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -59,7 +59,8 @@ class _Piece(NamedTuple):
     low_rank: tuple[Matrix, Matrix] | None = None
 
 
-_NOTHING = _Piece._make([np.empty(0, np.int32)] * 10 + [None])
+def _joined(pieces: list[_Piece], field: str) -> np.ndarray:
+    return np.concatenate([np.empty(0, np.int32), *(getattr(piece, field) for piece in pieces)])
 
 
 def whiten(
@@ -81,26 +82,24 @@ def whiten(
     spread = np.zeros(len(noise))
     for batch, piece in zip(blocks.batches, pieces, strict=True):
         spread[batch.columns] = piece.spread
-    fields: Any = zip(*(piece[:8] for piece in pieces or [_NOTHING]), strict=True)
-    values, columns, lengths, variances, signs, sizes, ranks, shortfalls = map(
-        np.concatenate, fields
-    )
-    edges = np.append(0, np.cumsum(lengths))
-    main: Any = values, columns, edges.astype(np.int32 if edges[-1] < 2**31 else np.int64)
+    sizes = _joined(pieces, "sizes")
+    ranks = _joined(pieces, "ranks")
     n_free = int(sizes[blocks.groups == FREE].sum())
     live = (sizes > 0) & (blocks.groups != FREE)
     shrinkage = blocks.shrinkage
     given = blocks.each(shrinkage.grouping.weights)
-    weights = np.where(np.isnan(given), np.sqrt(np.abs(ranks - shortfalls)), given)
+    weights = np.where(
+        np.isnan(given), np.sqrt(np.abs(ranks - _joined(pieces, "shortfalls"))), given
+    )
     within = blocks.each(shrinkage.within)[live]
     ridges = blocks.each(shrinkage.ridges)[live]
     bounds = np.append(0, np.cumsum(sizes[live], dtype=np.int64))
-    signs = signs[n_free:]
+    signs = _joined(pieces, "signs")[n_free:]
     norm = GroupNorm(bounds, weights[live], within, ridges, signs if signs.any() else NO_SIGNS)
-    transform = _assemble(main, len(noise), pieces)
+    transform = _assemble(pieces, len(noise))
     fragile = [columns for piece in pieces for columns in piece.fragile]
     groups = blocks.groups[live]
-    variances = 1.0 * variances[n_free:]
+    variances = _joined(pieces, "variances")[n_free:].astype(float)
     return Whitening(transform, n_free, norm, groups, variances, spread, ranks, fragile)
 
 
@@ -141,9 +140,18 @@ def _whiten_batch(
     rows = basis[kept]
     used = rows != 0
     places = columns.astype(np.int32)[kept.nonzero()[0]][used]
-    by_row = used.sum(axis=1), variances[kept], blocks.shrinkage.signs[columns[kept]]
-    by_block = kept.sum(axis=1), ranks, shortfalls, deviation, columns[fragile]
-    return _Piece._make((rows[used], places, *by_row, *by_block, None))
+    return _Piece(
+        rows[used],
+        places,
+        used.sum(axis=1),
+        variances[kept],
+        blocks.shrinkage.signs[columns[kept]],
+        kept.sum(axis=1),
+        ranks,
+        shortfalls,
+        deviation,
+        columns[fragile],
+    )
 
 
 def _scaled(
@@ -222,14 +230,19 @@ def _in_closed_form(root: Root) -> _Piece:
     return _Piece._make((*by_row, *by_block, ones[:0], (root.left, root.right)))
 
 
-def _assemble(rows: tuple[Vector, Indices, Indices], width: int, pieces: list[_Piece]) -> Map:
-    values, columns, edges = rows
-    count = len(rows[2]) - 1
+def _assemble(pieces: list[_Piece], width: int) -> Map:
+    values = _joined(pieces, "values")
+    columns = _joined(pieces, "columns")
+    lengths = _joined(pieces, "lengths")
+    count = len(lengths)
     if count * width <= 20_000 or len(values) > count * width / 10:  # Sparse would cost more.
         main = np.zeros((count, width))
-        main[np.repeat(np.arange(count), np.diff(edges)), columns] = values
+        main[np.repeat(np.arange(count), lengths), columns] = values
     else:
-        main = sparse.csr_array(rows, shape=(count, width))
+        edges = np.append(0, np.cumsum(lengths)).astype(
+            np.int32 if len(values) < 2**31 else np.int64
+        )
+        main = sparse.csr_array((values, columns, edges), shape=(count, width))
     if all(piece.low_rank is None for piece in pieces):
         return Map(main)
     lefts, rights = zip(

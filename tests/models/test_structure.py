@@ -185,3 +185,59 @@ def test_each_fold_fills_with_its_own_means(options):
 def test_bad_options(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         grpgmc.fit("bwt ~ age * smoke + s(lwt)", grpgmc.datasets.birthwt(), **options)
+
+
+def relearnt(formula, data, keep, **options):
+    """Return a structure carried over to some rows, and their layout."""
+    whole = GroupGMC.from_formula(formula, data, **options)
+    layout = GroupGMC.from_formula(formula, data[keep], missing="fill")._design.layout
+    return whole._structure.carried(whole._design.layout, layout), layout
+
+
+def members(structure, layout):
+    grouping = structure.grouping
+    return {
+        label: [layout.columns[i] for i in grouping.columns(j)]
+        for j, label in enumerate(grouping.labels)
+    }
+
+
+def levels_table():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.standard_normal((90, 3)), columns=["y", "x", "z"])
+    return data.assign(f=np.tile(list("abc"), 30), few=np.tile([0.0, 1.0, 2.0], 30))
+
+
+def test_a_structure_follows_its_columns_to_other_rows():
+    data = levels_table()
+    options = {
+        "groups": {"one": ["f", "x"], "two": ["x", "z"], "only b": ["f[T.b]"]},
+        "group_weights": {"two": 3, "only b": 2},
+        "unpenalized": ["few"],
+        "signs": {"f": -1, "z": 1},
+        "within": 0.3,
+    }
+    structure, layout = relearnt("y ~ f + x + z + s(few)", data, data["f"] != "b", **options)
+    assert members(structure, layout) == {"one": ["f[T.c]", "x"], "two": ["x", "z"], "few": ["few"]}
+    np.testing.assert_array_equal(structure.grouping.weights, [np.nan, 3, 0])
+    assert dict(zip(layout.columns, structure.signs, strict=True)) == {
+        "f[T.c]": -1,
+        "x": 0,
+        "z": 1,
+        "few": 0,
+    }
+    assert structure.shrinkage.within.tolist() == [0.3] * 3
+
+
+def test_new_columns_join_their_terms_and_b_ignores_them():
+    data = levels_table()
+    formula = "y ~ f + x + s(few)"
+    options = {"groups": {"both": ["f", "x"]}, "signs": {"f": 1}, "B": [[1.0, 2.0, 3.0]]}
+    part = GroupGMC.from_formula(formula, data[data["f"] != "b"], **options)
+    layout = GroupGMC.from_formula(formula, data)._design.layout
+    structure = part._structure.carried(part._design.layout, layout)
+    found = members(structure, layout)
+    assert list(found) == ["both", "few", "s(few)"] and found["both"] == ["f[T.b]", "f[T.c]", "x"]
+    assert structure.signs.tolist() == [1, 1, 0, 0, 0]
+    assert structure.B.tolist() == [[0, 1, 2, 3, 0]]
+    assert np.isnan(structure.shrinkage.scales).tolist() == [True] * 4 + [False]

@@ -5,10 +5,16 @@ import pandas as pd
 import pytest
 
 import grpgmc
-from grpgmc.formula import assembly
+from grpgmc.formula.coding import assembly
 from grpgmc.problem import setup
 
 LEVELS = 210
+
+
+@pytest.fixture(autouse=True)
+def exact_df(monkeypatch):
+    """An estimate's random probes depend on the working columns, which differ here."""
+    monkeypatch.setattr("grpgmc.path.freedom.CHEAP", np.inf)
 
 
 @pytest.fixture(autouse=True)

@@ -35,7 +35,8 @@ def _record(floats: str, integers: str) -> np.dtype:
 SCALARS = _record(
     "lam rate onset "  # λ, and the penalty's `Concavity`.
     "tol floor rounding theta share "  # When to stop; the `Jacobian`'s multipliers.
-    "least_pivot shift damping stride "  # Safeguards; stride is a share of the step in λ.
+    "least_pivot shift damping "  # What the safeguards add to the Newton matrix's diagonal.
+    "stride "  # The share of the way to the next λ that is tried at once.
     "loss objective blur kkt merit "  # The point just tried, its rounding, its squared residual.
     "extent "  # Its squared length, weighted by the curvature.
     "base_objective base_merit best length crossing "  # What the step must beat, and its length.
@@ -78,7 +79,7 @@ DIFFERENCES = 22
 HISTORY = DIFFERENCES + ORDERS  # In pairs: an orthonormal change in the residual, and its step.
 N_VECTORS = HISTORY + 2 * MEMORY
 
-# The rows of `Factorisation.rows`: each row's coordinate, block and valid columns; the blocks in order.
+# In `Factorisation.rows`: each row's coordinate, block and valid columns; the blocks in order.
 COORDINATE, OWNER, VALID, ORDER = range(4)
 
 
