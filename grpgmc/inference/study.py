@@ -11,13 +11,24 @@ from grpgmc.inference.controls import Controls, DoubleSelection
 from grpgmc.inference.forward import Membership
 from grpgmc.inference.sandwich import Jackknife, Sandwich
 from grpgmc.inference.submodel import Submodel
-from grpgmc.inference.unpenalised import FirthFit, Fit, LikelihoodFit, LinearFit, Method, NoAnswer
+from grpgmc.inference.unpenalised import (
+    FirthFit,
+    Fit,
+    LikelihoodFit,
+    LinearFit,
+    Method,
+    NoAnswer,
+    ProfiledFirthFit,
+)
 from grpgmc.record import Record
 
 _ROWS_PER_COLUMN = 2  # With fewer for all terms, double selection has more power.
 _FEW_EVENTS = 10  # For each column. With fewer, the plain likelihood ratio's χ² runs too large.
 _FEWEST_WEIGHTED_EVENTS = 2  # For each column. With fewer, the sandwich is too bold as well.
 FEWEST_ROW_GROUPS = 20  # With fewer, even the jackknife rejects too often.
+# Rows times squared coefficients: the cost of one value of Firth's penalty. A test needs about six
+# of those, and an interval over twenty, so beyond this a table would take minutes.
+_MOST_TO_PROFILE = 2e7
 _MOST_COEFFICIENTS = 5000  # In one fit, which holds several square matrices of that side.
 
 
@@ -147,14 +158,16 @@ class Study:
         inflation = self._inflation_for(submodel.rank) if has_few_events else 1.0
         self._inflation = max(self._inflation, inflation)
         wants_firth = loss.takes_firth and has_few_events and not self._doubts_the_rows
+        work = len(loss.shares) * (submodel.count * loss.width) ** 2
+        firth = ProfiledFirthFit if work <= _MOST_TO_PROFILE else FirthFit
         if wants_firth and self._trusted == "likelihood":
-            return FirthFit(submodel, inflation)
+            return firth(submodel, inflation)
         fit = LikelihoodFit(submodel, inflation)
         if self._trusted == "likelihood" or self._row_groups is not None:
             return self._guarded(fit)
         dispersion = loss.working_dispersion(fit.pearsons_dispersion(), fit.residual_df)
         if dispersion == 1 and not self._doubts_the_rows:  # Whole counts, not overdispersed.
-            return FirthFit(submodel, inflation) if wants_firth else fit
+            return firth(submodel, inflation) if wants_firth else fit
         fit.estimate_dispersion()
         return self._guarded(fit) if self._is_unpenalised else Sandwich(fit)
 

@@ -10,11 +10,11 @@ from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.design import Design
 from grpgmc.families.base import Columns, Loss
 from grpgmc.families.orthonormal import orthonormal
-from grpgmc.matrix.dense import DenseColumns
+from grpgmc.matrix.dense import CHUNK, DenseColumns
 from grpgmc.matrix.rows import dense
 
 _ALIASED = 1e-9  # Columns are aliased if a combination of them keeps less of their length.
-_ROUNDING = 1e-14  # A column is constant if it varies by less than this share of its size.
+_ROUNDING = 1e-15  # Of a mean, for each root of its rows. A column that varies less is constant.
 _INVOLVED = 1e-6  # A smaller coefficient, between columns of length 1, is no part of an alias.
 _MOST_DENSE = 2**22  # Entries of a sparse X that are cheaper to hold as dense numbers.
 
@@ -51,20 +51,13 @@ class Submodel:
         self.loss = loss
         self.columns = columns
         self.lead = int(design.layout.intercept)
-        block = design.X[:, columns]
-        ones = np.ones((len(loss.shares), self.lead))
         given: Columns
-        if sparse.issparse(block) and len(ones) * len(columns) > _MOST_DENSE:
-            self._block = sparse.hstack([ones, block], format="csr")
+        if sparse.issparse(design.X) and len(design.y) * len(columns) > _MOST_DENSE:
+            ones = np.ones((len(design.y), self.lead))
+            self._block = sparse.hstack([ones, design.X[:, columns]], format="csr")
             given = _Unformed(self._block)
         else:
-            strata = centring(design, loss)
-            block = dense(block)
-            means = means_within(block, loss.shares, strata)
-            self._block = np.hstack([ones, less_means(block, means, strata)])
-            slopes = self._block[:, self.lead :]
-            spread = np.ptp(slopes, axis=0) if strata is not None else np.inf
-            slopes[:, spread <= _ROUNDING * np.sqrt(len(ones)) * np.abs(means).max(axis=0)] = 0.0
+            self._block = _centred_copy(design, loss, columns)
             given = DenseColumns(self._block.T)
         self.values, self._lengths, self._into, self._back = orthonormal(loss, given, _ALIASED)
         self.count = self.values.count
@@ -124,6 +117,28 @@ class Submodel:
         if self.count == len(self._lengths):
             return np.empty((self.count, 0))
         return np.linalg.qr(self._into.T, mode="complete")[0][:, self.count :]
+
+
+def _centred_copy(design: Design, loss: Loss, columns: Indices) -> Matrix:
+    """Return any intercept and the centred columns, in little more memory than they take."""
+    rows = len(design.y)
+    lead = int(design.layout.intercept)
+    block = np.ones((rows, lead + len(columns)))
+    slopes = block[:, lead:]
+    length = max(1, CHUNK // (1 + len(columns)))
+    runs = [slice(start, start + length) for start in range(0, rows, length)]
+    if isinstance(design.X, np.ndarray):
+        for run in runs:
+            slopes[run] = design.X[run, columns]
+    else:
+        slopes[:] = dense(design.X[:, columns])
+    if (strata := centring(design, loss)) is not None:
+        means = means_within(slopes, loss.shares, strata)
+        for run in runs:
+            slopes[run] = less_means(slopes[run], means, strata[run])
+        rounding = _ROUNDING * np.sqrt(rows) * np.abs(means).max(axis=0)
+        slopes[:, np.ptp(slopes, axis=0) <= rounding] = 0.0
+    return block
 
 
 def unseen_by(rows: Matrix, tolerance: float = _INVOLVED) -> Matrix:

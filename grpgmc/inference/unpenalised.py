@@ -17,7 +17,7 @@ from grpgmc.inference.submodel import Submodel
 _EXACT = 1e-12  # Residuals below this share of a response's spread are rounding.
 _CHI2_ERROR = 1e-7  # A fit for a test stops when a step would change its χ² by less.
 _FIRTH_ERROR = 1e-10  # In χ² too. It leaves Firth's estimates within 1e-5 standard errors.
-_END_ERROR = 1e-4  # Of a profile interval's ends, in standard errors.
+_END_ERROR = 1e-4  # Of a profile interval's ends, in standard errors, and of the χ² there.
 # On the way to an infinite coefficient the steps stop once the loss falls by 1e-13 of its size,
 # which leaves that much curvature for each row. A hundred times as much still counts as none.
 _FLAT = 1e-11
@@ -224,7 +224,7 @@ class LikelihoodFit(Fit):
         return descend(self.loss, self.submodel.values, self._null)
 
     def _restricted(
-        self, held: Matrix, values: Vector, near: Matrix | None = None
+        self, held: Matrix, values: Vector, near: Matrix | None = None, error: float = _CHI2_ERROR
     ) -> tuple[float, Matrix]:
         """Return the χ² of the best coefficients that give some rows these values, and those."""
         near = self.coef if near is None else near
@@ -246,7 +246,7 @@ class LikelihoodFit(Fit):
             start,
             firth=self._is_firths,
             held=held,
-            enough=_CHI2_ERROR * unit,
+            enough=error * unit,
             information=information,
         )
         if not found.is_finite:
@@ -255,6 +255,28 @@ class LikelihoodFit(Fit):
 
 
 class FirthFit(LikelihoodFit):
+    """Firth's estimates with Wald's tests and intervals, which need no further fit."""
+
+    tests_name = "Wald tests of Firth's bias-reduced estimates"
+    intervals_name = "Wald intervals for Firth's bias-reduced estimates"
+    _is_firths = True
+
+    def test(self, directions: Matrix) -> Outcome:
+        held = self.expanded(directions)
+        effect = held @ self.coef.ravel()
+        chi2 = effect @ np.linalg.solve(self.solve(held) @ held.T, effect)
+        chi2 *= self.loss.total / self.dispersion
+        return Outcome(len(held), chi2, stats.chi2.sf(chi2, len(held)))
+
+    def _best(self) -> Reached:
+        enough = _FIRTH_ERROR / (2 * self.loss.total)
+        found = descend(self.loss, self.submodel.values, self._null, firth=True, enough=enough)
+        if not found.is_finite:
+            raise NoAnswer("its fit did not converge")
+        return found
+
+
+class ProfiledFirthFit(FirthFit):
     """Firth's likelihood, with profile intervals (Heinze and Schemper, 2002).
 
     A restricted fit keeps the whole submodel's penalty. With its own, the two penalties would
@@ -263,7 +285,9 @@ class FirthFit(LikelihoodFit):
 
     tests_name = "Firth's penalised likelihood-ratio tests"
     intervals_name = "Profile intervals of Firth's penalised likelihood"
-    _is_firths = True
+
+    def test(self, directions: Matrix) -> Outcome:
+        return self.without(directions)[0]
 
     def intervals(self, contrasts: Matrix, level: float) -> Matrix:
         table = super().intervals(contrasts, level)
@@ -276,13 +300,6 @@ class FirthFit(LikelihoodFit):
                 row[4] = stats.chi2.sf(self._restricted(contrast[None], np.zeros(1))[0], 1)
         return table
 
-    def _best(self) -> Reached:
-        enough = _FIRTH_ERROR / (2 * self.loss.total)
-        found = descend(self.loss, self.submodel.values, self._null, firth=True, enough=enough)
-        if not found.is_finite:
-            raise NoAnswer("its fit did not converge")
-        return found
-
     def _end(self, contrast: Vector, estimate: float, se: float, z: float) -> float:
         """Return where the root of the profile's χ² reaches z, on the side of the sign of se."""
         near = self.coef
@@ -293,7 +310,7 @@ class FirthFit(LikelihoodFit):
             if not distance:
                 return 0.0
             chi2, near = self._restricted(
-                contrast[None], np.array([estimate + distance * se]), near
+                contrast[None], np.array([estimate + distance * se]), near, _END_ERROR
             )
             return float(np.sqrt(chi2))
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import grpgmc
+from grpgmc.inference import study
 
 
 def few(seed=0, n=60):
@@ -185,3 +186,14 @@ def test_a_planned_group_finds_weak_confounders_in_wide_data():
         fit = grpgmc.GroupLasso(0.6 * risk + rng.normal(size=150), X, unpenalized="x0").fit(lam=1)
         rejected.append(fit.test().p["x0"] < 0.05)
     assert np.mean(rejected) <= 0.15
+
+
+def test_a_large_fit_gets_walds_test_of_firths_estimates(monkeypatch):
+    monkeypatch.setattr(study, "_MOST_TO_PROFILE", 0)
+    d = few()
+    fit = grpgmc.fit("y ~ a + b + rare", d, family="binomial", lam=1e-3)
+    coef = firth(binary, d, 4, {}).x
+    variances = np.diagonal(np.linalg.inv(binary(d, coef)[1]))
+    assert_allclose(fit.test().statistic, (coef**2 / variances)[:3], rtol=1e-3)
+    assert_allclose(fit.conf_int().p, fit.test().p)
+    assert "Wald tests of Firth's" in fit.test().attrs["method"]

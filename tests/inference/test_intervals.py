@@ -118,10 +118,10 @@ def test_the_table_for_a_paper(births):
     births = births.rename(columns={"smoke": "smoke_"})
     formula = "low ~ smoke_ + poly(age, 2) + build"
     table = grpgmc.fit(formula, births, family="binomial", weights="w", lam=1e-4).conf_int(0.9)
-    ratio, lower, upper, p = (f"{value:#.3g}" for value in table.loc["smoke_"].iloc[4:])
+    ratio, lower, upper = (f"{value:#.3g}" for value in table.loc["smoke_"].iloc[4:7])
     markdown = table.as_markdown()
     assert markdown.startswith("| Term | Odds ratio | 90% interval | p |")
-    assert rf"| smoke\_ | {ratio} | {lower} to {upper} | {float(p):.2f} |" in markdown
+    assert rf"| smoke\_ | {ratio} | {lower} to {upper} | {table.p['smoke_']:.2f} |" in markdown
     assert r"| build\[T.c\] |  |  |  |" in markdown and "infinite" in markdown
     assert "| poly" not in markdown and "curves have no single ratio" in markdown
     assert rf"smoke\_ & {ratio} & {lower} to {upper}" in table.as_latex()
