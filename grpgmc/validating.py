@@ -252,7 +252,7 @@ def _as_chosen(fit: Fitted, n_jobs: int | None, progress: bool | None) -> Specif
         progress=None if is_alone and settings.progress is not False else False,
     )
     paths = [record.paths[k] for k in fit.among] if record.rule else [record.path]
-    tunings = [{k: v for k, v in path.tuning.items() if k not in asked.derived} for path in paths]
+    tunings = [path.tuning for path in paths]
     asked = replace(asked, settings=settings, tunings=tunings, rule=record.rule)
     if record.rule:
         return asked

@@ -102,6 +102,8 @@ def _of_amounts(grouper: Grouper, response: str, time: float | None) -> Calibrat
     """
     rows = grouper.rows
     means = rows.family.mean(rows.link)
+    if np.isinf(means).any():
+        raise ValueError("Some predictions are infinite. Look for huge values in the data.")
     overall = rows.average((rows.y - means) ** 2) / rows.average(means)
     points = []
     for members, worth in grouper.by(means):

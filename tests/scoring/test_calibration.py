@@ -60,6 +60,8 @@ def test_a_group_of_zero_counts_still_has_an_interval():
     new = DATA.assign(count=DATA["count"].where(DATA.a > 0, 0))
     lower, upper = intervals(fit.plot_calibration(new, groups=4))
     assert lower[0] == 0 < lower[-1] and upper[0] > 0.1
+    with pytest.raises(ValueError, match="infinite"):
+        fit.plot_calibration(DATA.assign(a=1e4))
 
 
 @pytest.mark.parametrize("late", [False, True])

@@ -163,6 +163,11 @@ def test_the_codes_1_and_2_keep_their_meaning_in_a_file(cox, tmp_path):
         assert np.isnan(each.score(NEW.assign(event=1))["concordance"])
 
 
+def test_a_formula_takes_no_y(binary):
+    with pytest.raises(TypeError, match="takes no y"):
+        binary.score(NEW, NEW.answer)
+
+
 def test_a_file_of_the_first_format_scores():
     fit = grpgmc.load(Path(__file__).parents[1] / "saved/v1/gmc-gaussian.grpgmc")
     data = grpgmc.datasets.birthwt()

@@ -57,6 +57,7 @@ def test_a_shape_is_estimated_again():
         lambda fit: fit.at("bic"),
         lambda fit: fit.at(0.123, theta=0.8),
         lambda fit: fit.at(theta=0.1),
+        lambda fit: fit.at(0.2, theta=0.8, ridge=5),
         lambda fit: fit.at("cv_1se", theta=0.5),
     ],
 )
