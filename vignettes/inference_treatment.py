@@ -11,6 +11,11 @@ from studies import show
 import grpgmc
 from grpgmc.families import Tweedie
 
+RUNS = 400
+WIDE_RUNS = 100  # Each needs a whole cross-validated fit.
+DOUBTFUL = (
+    0.075  # A cell above the promised rate gets three times the runs, to tell it from chance.
+)
 COLUMNS = 20
 CONFOUNDERS = 6
 TREATED = {
@@ -88,6 +93,9 @@ def treatment_p(name: str, rows: int, columns: int, events: int, seed: int) -> f
 def cell(name: str, rows: int, columns: int, events: int, runs: int) -> str:
     """Return the percentage of answers that reject, and of runs that answer if not all do."""
     p = np.array([treatment_p(name, rows, columns, events, seed) for seed in range(runs)])
+    if runs == RUNS and np.mean(p < 0.05) > DOUBTFUL:
+        runs *= 3
+        p = np.append(p, [treatment_p(name, rows, columns, events, k) for k in range(RUNS, runs)])
     answers = p[~np.isnan(p)]
     rejected = f"{100 * np.mean(answers < 0.05):.1f}" if len(answers) else "–"
     return rejected if len(answers) == runs else f"{rejected} ({100 * len(answers) / runs:.0f})"
@@ -109,6 +117,6 @@ def wide(name: str, runs: int) -> str:
 
 
 if __name__ == "__main__":
-    narrow_runs, wide_runs = (2, 1) if options(__doc__).quick else (400, 100)
+    narrow_runs, wide_runs = (2, 1) if options(__doc__).quick else (RUNS, WIDE_RUNS)
     table = {name: narrow(name, narrow_runs) | {"p > n": wide(name, wide_runs)} for name in TREATED}
     show("Rejected at the 5% level", pd.DataFrame(table).T.rename_axis("Response"))

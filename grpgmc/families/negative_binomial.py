@@ -136,6 +136,7 @@ def _gradient(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float
 
 class _NegativeBinomialLoss(LogLinkLoss):
     kernel = _gradient
+    takes_firth = False  # Its plain ratio holds the level, and Firth's fit may not converge.
 
     def __init__(
         self, y: Vector, weights: Vector | None, offset: Vector | None, shape: float
