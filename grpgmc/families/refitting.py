@@ -31,6 +31,7 @@ type FitOptions = Mapping[str, Any]  # Whatever the ``fit`` of a statsmodels mod
 type _Model = Any  # statsmodels has no annotations.
 
 _HC = ("HC0", "HC1", "HC2", "HC3")
+_ILL_CONDITIONED = 1e4  # Beyond this condition number, cross-products lose half their digits.
 _ANOTHER_MODEL = 1e-3  # Two fits of one loss differ by far less, on orthonormal columns.
 # With these options a fit need not reach the maximum.
 _OF_THE_SOLVER = {"start_params", "method", "maxiter", "tol", "atol", "rtol"}
@@ -57,13 +58,16 @@ class Statsmodels:
     X: pd.DataFrame
     working: pd.DataFrame  # Orthonormal columns with the span of X.
     back: Matrix  # From their coefficients to those of X.
-    best: Matrix | None  # Their coefficients at the loss's minimum, if that is finite.
+    best: (
+        Matrix | None
+    )  # Their coefficients at the loss's minimum, if that needs steps and is finite.
     options: FitOptions
 
     def least_squares(self) -> Refit:
         """Fit OLS or WLS to each response."""
         if self.outputs:
-            return {name: self._of_output(k).least_squares() for k, name in enumerate(self.outputs)}
+            named = zip(self.outputs, self.y.T, strict=True)
+            return {k: replace(self, response=k, outputs=(), y=y).least_squares() for k, y in named}
         if self.offset is not None:  # Of statsmodels' models, only the GLM takes one.
             return self._glm(sm.families.Gaussian(), has_dispersion=True)
         is_plain = self.weights is None
@@ -74,12 +78,14 @@ class Statsmodels:
         model = model_on(self.X)
         model.pinv_wexog = self.back @ found.model.pinv_wexog
         model.normalized_cov_params = self._covariance(found.normalized_cov_params)
-        model.wexog_singular_values = np.linalg.svd(model.wexog, compute_uv=False)
+        singular_values = np.sqrt(len(self.y)) / np.linalg.svd(self.back, compute_uv=False)[::-1]
+        model.wexog_singular_values = singular_values
         results = self._restored(found, model, OLSResults if is_plain else RegressionResults)
-        with warnings.catch_warnings(action="ignore"):  # Nobody has asked for these yet.
-            # They would be worked out from X when first read, and have no public setter.
-            later = {f"cov_{kind}": self._covariance(getattr(found, f"cov_{kind}")) for kind in _HC}
-            results._cache.update(later, fvalue=found.fvalue, f_pvalue=found.f_pvalue)
+        if singular_values[0] > _ILL_CONDITIONED * singular_values[-1]:
+            # These would be worked out from X when first read, and have no public setter.
+            with warnings.catch_warnings(action="ignore"):  # Nobody has asked for them yet.
+                later = {f"cov_{it}": self._covariance(getattr(found, f"cov_{it}")) for it in _HC}
+                results._cache.update(later, fvalue=found.fvalue, f_pvalue=found.f_pvalue)
         return results
 
     def logistic(self) -> Refit:
@@ -132,10 +138,6 @@ class Statsmodels:
             influence = scores.groupby(found.model.groups).sum().to_numpy() @ found.cov_params()
             found = PHRegResults(found.model, found.params, influence.T @ influence)
         return self._restored(found, model_on(self.X), PHRegResults)
-
-    def _of_output(self, k: int) -> Statsmodels:
-        best = None if self.best is None else self.best[:, [k]]
-        return replace(self, response=self.outputs[k], outputs=(), y=self.y[:, k], best=best)
 
     def _glm(self, distribution: sm.families.Family, has_dispersion: bool) -> Refit:
         rows = {"offset": self.offset, "var_weights": self.weights}

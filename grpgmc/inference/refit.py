@@ -61,7 +61,7 @@ def refit(record: Record, design: Design, **options: Any) -> Refit:
         start = np.reshape(options["start_params"], (len(back), -1), order="F")
         options["start_params"] = linalg.solve_triangular(back, start).ravel(order="F")
     best = None
-    if not (loss.is_quadratic and loss.width > 1):  # Its Hessian would be large, and is not needed.
+    if not loss.is_quadratic:
         found = maximise(loss, DenseColumns(working.T), to_limit=False)
         best = found.coef if found.is_finite else None
         if not found.is_finite:

@@ -121,7 +121,7 @@ class Study:
         return self._row_groups is not None or has_relative_weights(self.design)
 
     def _all_terms(self) -> Submodel | None:
-        """Return them, if there is room for them all."""
+        """Return the submodel of all terms, if the rows and events have room for it."""
         columns = self._usable.nonzero()[0]
         most = min(self._units / _ROWS_PER_COLUMN, self.loss.events)
         # Aliases between groups can bring the rank down, but it is not worth a look beyond half.

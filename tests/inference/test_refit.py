@@ -92,6 +92,7 @@ def test_options_reach_statsmodels(births):
     assert_allclose(fit.refit(cov_type="HC3").bse, model.fit(cov_type="HC3").bse)
     clustered = model.fit(cov_type="cluster", cov_kwds={"groups": births.family}, use_t=True)
     assert_allclose(fit.refit().pvalues, clustered.pvalues)
+    assert fit.refit().condition_number == pytest.approx(clustered.condition_number)
 
 
 def test_what_cannot_be_trusted_or_done_is_told(births):
