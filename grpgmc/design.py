@@ -13,10 +13,11 @@ from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.families.base import Family, Loss, ResponseColumns
 from grpgmc.inputs.columns import Label, RowValues, refuse_rounded
 from grpgmc.inputs.rows import read_offset, refuse_infinite, refuse_unlabelled
-from grpgmc.inputs.state import State
 from grpgmc.inputs.table import Frame, RowIndex, Table, check_index, is_table
+from grpgmc.matrix.products import ProductMatrix
 
 type UnseenRule = Literal["error", "mean"]
+type Columns = Matrix | sparse.csc_array | ProductMatrix  # The last if a formula has a surface.
 
 MISSING_LABEL = "(missing)"  # The level that a factor's missing values become.
 _CHECKED_CELLS = 1 << 20  # At a time: a strided matrix is copied in blocks of this size.
@@ -26,7 +27,7 @@ _CHECKED_CELLS = 1 << 20  # At a time: a strided matrix is copied in blocks of t
 class NewRows:
     """Rows to predict. ``X`` has NaN where a needed value is missing."""
 
-    X: Matrix | sparse.sparray
+    X: Columns
     offset: Vector | None
     index: pd.Index | None
     strata: Indices | None = None  # Positions in the layout's strata, or −1 where missing.
@@ -76,16 +77,29 @@ class Encoder(Protocol):
     def response(self, new: Frame) -> ResponseColumns:
         """Return the response's columns, gaps included, as they were evaluated in training."""
 
-    def to_dict(self) -> State:
-        """The old name of `grpgmc.formula.encoder_to_dict`."""
-
 
 @dataclass(frozen=True)
 class Smooth:
-    """The curve of a smooth term. Its norm is √(Σ roughness·β²)."""
+    """The curve of a smooth term. Its norm is √(Σ roughness·β²), and each column has variance 1.
 
-    line: str  # The term that is its straight part.
-    roughness: tuple[float, ...]  # Of each column, rising from 1.
+    Without a sign, the columns are uncorrelated with each other and with the line. With one, they
+    are the rises between neighbouring knots, whose coefficients take that sign, as the line's does.
+    """
+
+    line: str | None  # The term that is its straight part. A curve with a period has none.
+    roughness: tuple[float, ...]  # Of each column. Without a sign it rises from 1.
+    sign: int = 0
+    # With a sign: the columns times this are those that it would have without, the smoothest first.
+    unsigned: Matrix | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A pair of variables. Each column is a product of two functions with variance 1."""
+
+    # Its main effects, which the formula need not have: a line, a factor or a curve with a period.
+    parents: tuple[str, str]
+    roughness: Vector  # Of each column, rising from 1. Its norm is √(Σ roughness·β²).
 
 
 @dataclass(frozen=True)
@@ -106,6 +120,7 @@ class Layout:
     trials: bool = False  # Whether the weights are a binomial response's numbers of trials.
     strata: tuple[Label, ...] = ()  # The labels of a Cox model's strata.
     curves: Mapping[str, Smooth] = field(default_factory=dict)  # By the curve's term, "s(x)".
+    surfaces: Mapping[str, Surface] = field(default_factory=dict)  # By their terms.
     indicators: tuple[int, ...] = ()  # The columns that mark the rows where a term was filled.
     n_dropped: int = 0  # Rows dropped for missing values.
     notes: tuple[str, ...] = ()  # Remarks for the summary, such as unused levels.
@@ -121,7 +136,7 @@ class Design:
     """The complete rows of positive weight, as finite float64 numbers."""
 
     layout: Layout
-    X: Matrix | sparse.csc_array
+    X: Columns
     y: Matrix  # As its family reads it: a vector, or a row per row.
     weights: Vector | None
     offset: Vector | None

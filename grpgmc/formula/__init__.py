@@ -15,9 +15,9 @@ Only this package imports patsy.
 """
 
 from grpgmc.formula.build import formula_design, used_variables
-from grpgmc.formula.coding import assembly
 from grpgmc.formula.coding.encoder import FormulaEncoder
 from grpgmc.formula.coding.factors import Factor
+from grpgmc.formula.coding.surfaces import describe_surfaces
 from grpgmc.formula.parse.expressions import Env
 from grpgmc.formula.save.encoders import encoder_from_dict, encoder_to_dict
 
@@ -25,7 +25,7 @@ __all__ = [
     "Env",
     "Factor",
     "FormulaEncoder",
-    "assembly",
+    "describe_surfaces",
     "encoder_from_dict",
     "encoder_to_dict",
     "formula_design",

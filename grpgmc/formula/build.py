@@ -1,6 +1,7 @@
 """The way in: a formula and data become a design."""
 
 import ast
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -10,6 +11,7 @@ from grpgmc.design import Design, Partitions, RawRows
 from grpgmc.families.base import Family
 from grpgmc.formula.coding.blueprint import TrainingRows, draw_up, learn_transforms
 from grpgmc.formula.coding.encoder import FormulaEncoder
+from grpgmc.formula.coding.monotone import Signs
 from grpgmc.formula.evaluate.chunks import Chunk
 from grpgmc.formula.evaluate.comparisons import occurring, refuse_absent
 from grpgmc.formula.evaluate.evaluator import CallerObjects, Evaluator
@@ -37,8 +39,13 @@ def formula_design(
     missing: MissingRule | None = None,
     env: Env | None = None,
     reserved: Iterable[str] = (),
+    signs: Signs = None,
 ) -> Design | Partitions:
-    """Build the design of a formula. ``.`` leaves out the ``reserved`` columns."""
+    """Build the design of a formula. ``.`` leaves out the ``reserved`` columns.
+
+    ``signs`` is the model's option, which makes the curves of its variables monotone.
+    """
+    signs = copy.copy(signs)  # Folds read it later.
     options = RowOptions(weights, offset, row_groups, missing)
     scope = _scope(data, env)
     reserved = [*options.columns(), *reserved]
@@ -50,11 +57,11 @@ def formula_design(
     )
     reader = Reader(parsed, Evaluator(CallerObjects(scope.objects)), options, family, scope.vectors)
     if not is_dask(data):
-        return _design_in_memory(reader, scope.table)
-    refuse_what_needs_rows(family, options)
+        return _design_in_memory(reader, scope.table, signs)
+    refuse_what_needs_rows(parsed, family, options)
     for name in reserved:
         scope.table.require(name)
-    return partitioned_design(reader, data, reserved)
+    return partitioned_design(reader, data, reserved, signs)
 
 
 def used_variables(formula: str, data: Frame, env: Env | None = None) -> Env:
@@ -91,7 +98,7 @@ def _family(formula: Formula, given: str | Family | None) -> Family:
     return family
 
 
-def _design_in_memory(reader: Reader, table: Table) -> Design:
+def _design_in_memory(reader: Reader, table: Table, signs: Signs) -> Design:
     formula = reader.formula
     evaluator = reader.evaluator
     options = reader.options
@@ -103,7 +110,7 @@ def _design_in_memory(reader: Reader, table: Table) -> Design:
     reader = reader.coded(chunk)
     response, chunk, sample = reader.respond(chunk, sample)
     rows = TrainingRows.of(chunk, sample.census.dropped)
-    blueprint = draw_up(formula, evaluator, rows, options.rules())
+    blueprint = draw_up(formula, evaluator, rows, options.rules(), signs)
     layout = replace(blueprint.layout, intercept=formula.intercept and reader.family.has_intercept)
     return replace(
         blueprint.design(chunk, sample, response.y, table.snapshot()),
@@ -112,11 +119,11 @@ def _design_in_memory(reader: Reader, table: Table) -> Design:
         indexed=table.index is not None,
         row_groups=sample.group_numbers(),
         raw=RawRows(chunk.afresh(), reader.response(chunk), sample.offset, sample.index),
-        relearn=partial(_learnt_again, formula, evaluator.objects),
+        relearn=partial(_learnt_again, formula, evaluator.objects, signs),
     )
 
 
-def _learnt_again(formula: Formula, objects: CallerObjects, design: Design) -> Design:
+def _learnt_again(formula: Formula, objects: CallerObjects, signs: Signs, design: Design) -> Design:
     """Make a design's columns afresh from its raw rows. Only the response's constants stay."""
     earlier = design.layout.encoder
     assert isinstance(earlier, FormulaEncoder)
@@ -132,7 +139,7 @@ def _learnt_again(formula: Formula, objects: CallerObjects, design: Design) -> D
     )
     rules = RowRules(earlier.offset, earlier.weights, earlier.fills)
     rows = TrainingRows.of(chunk, earlier=earlier)
-    blueprint = draw_up(formula, evaluator, rows, rules)
+    blueprint = draw_up(formula, evaluator, rows, rules, signs)
     kept = {name: getattr(design.layout, name) for name in ("intercept", *RESPONSE_FIELDS)}
     return replace(
         blueprint.filled_in(design, chunk),

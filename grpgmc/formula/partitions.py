@@ -14,10 +14,12 @@ from grpgmc.families.base import Family
 from grpgmc.formula.builtin.summaries import Answer, Query
 from grpgmc.formula.coding.blueprint import Blueprint, TrainingRows, draw_up
 from grpgmc.formula.coding.encoder import row_dependence_error
+from grpgmc.formula.coding.monotone import Signs
 from grpgmc.formula.evaluate.chunks import Chunk, Variable
 from grpgmc.formula.evaluate.comparisons import Occurring, occurring, refuse_absent
 from grpgmc.formula.evaluate.probing import depends_on_rows
 from grpgmc.formula.evaluate.reading import Reader
+from grpgmc.formula.parse.syntax import Formula
 from grpgmc.inputs.columns import Label, in_order
 from grpgmc.inputs.rows import Census, KeptRows, RowOptions
 from grpgmc.inputs.table import Frame, Table
@@ -43,7 +45,12 @@ def header(data: Frame) -> Table:
     return Table(make_meta(data))
 
 
-def refuse_what_needs_rows(family: Family, options: RowOptions) -> None:
+def refuse_what_needs_rows(formula: Formula, family: Family, options: RowOptions) -> None:
+    if any(len(term) > 1 for term in formula.smooth_terms()):
+        raise ValueError(
+            "a Dask DataFrame cannot be fitted with surfaces, such as s(a):s(b) or s(.)^2, which "
+            "need the rows at every step. Pass data.compute(), or a sample of the rows."
+        )
     if not family.is_quadratic:
         raise ValueError(
             f"a Dask DataFrame can be fitted only with family='gaussian', not {family.name!r}, "
@@ -198,7 +205,9 @@ class _Designs:
         return summaries[0]
 
 
-def partitioned_design(reader: Reader, data: Frame, reserved: Sequence[str]) -> DaskPartitions:
+def partitioned_design(
+    reader: Reader, data: Frame, reserved: Sequence[str], signs: Signs
+) -> DaskPartitions:
     """Learn a formula from all partitions, reading only the columns that it uses."""
     names = reader.formula.variables()
     columns = header(data)
@@ -216,7 +225,7 @@ def partitioned_design(reader: Reader, data: Frame, reserved: Sequence[str]) -> 
         return _tree_reduce(partitions, partial(_answer, reader, query), query.merge)
 
     source = TrainingRows(ask, variables, survey.census.dropped)
-    blueprint = draw_up(reader.formula, reader.evaluator, source, reader.options.rules())
+    blueprint = draw_up(reader.formula, reader.evaluator, source, reader.options.rules(), signs)
     chunk, sample = reader.read(Table(survey.scattered))
     # Rows from different partitions are tried too, because a variable may be constant within each.
     depends_across = partial(depends_on_rows, reader.evaluator, chunk=chunk.whole or chunk)

@@ -175,3 +175,12 @@ def _constraints(given: Option, basis: Callable[..., Matrix]) -> Learner[list[li
         moments = yield Query(lambda *x: Spread.of(basis(*x)), Spread.merge)
         given = moments.mean
     return None if given is None else np.atleast_2d(np.asarray(given, dtype=float)).tolist()
+
+
+def saved_curve(x: Vector, knots: list[float], values: Matrix) -> Matrix:
+    """Evaluate the curve of ``s(x)`` in a file of format 2: natural splines that level off."""
+    from scipy.interpolate import CubicSpline
+
+    span = knots[-1] - knots[0]
+    spline = CubicSpline((np.asarray(knots) - knots[0]) / span, values, bc_type="natural")
+    return spline(np.clip((x - knots[0]) / span, 0.0, 1.0))

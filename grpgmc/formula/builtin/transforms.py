@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from grpgmc.arrays import Matrix, Vector
-from grpgmc.formula.builtin import curves, splines
+from grpgmc.formula.builtin import splines
 from grpgmc.formula.builtin.functions import Option
 from grpgmc.formula.builtin.splines import whole_number
 from grpgmc.formula.builtin.summaries import SPREAD, Learner, Query, together, triangular
@@ -78,9 +78,13 @@ def _scale(x: np.ndarray, centre: Option, spread: Option) -> np.ndarray:
     return (x - np.asarray(centre)) / np.asarray(spread)
 
 
-CURVE = "_s"  # In code, the curve of s(x). The plain name may be a function of the user.
+def _never_learnt() -> Learner[State]:
+    raise ValueError("write s(x), as a term of its own")
+
+
+CURVE = "_s"  # In the code of format 2, the curve of s(x).
 TRANSFORMS = {
-    CURVE: Transform(curves.learn_curve, curves.curve),
+    CURVE: Transform(_never_learnt, splines.saved_curve),
     "poly": Transform(_learn_poly, _poly),
     "scale": Transform(_learn_scale, _scale, takes_matrix=True),
     "standardize": Transform(_learn_standardize, _scale, takes_matrix=True),

@@ -9,10 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from grpgmc.arrays import Mask, Matrix, Vector
+from grpgmc.formula.coding.bases import Basis, SmoothTerm
 from grpgmc.formula.coding.factors import MISSING, UNSEEN
 from grpgmc.formula.coding.terms import Crossing, Term
 from grpgmc.formula.evaluate.chunks import Chunk
 from grpgmc.formula.evaluate.evaluator import Evaluator
+from grpgmc.matrix.products import Product, ProductMatrix
 
 _LIMIT_VARIABLE = "GRPGMC_MAX_DESIGN_GB"
 _DEFAULT_LIMIT_GB = 8  # Half of a laptop's memory.
@@ -27,8 +29,10 @@ _BYTES_PER_SPARSE_ENTRY = 40  # At the peak, while the triplets are being sorted
 type Entries = tuple[np.ndarray | None, np.ndarray | int, np.ndarray | float]
 
 
-def wants_sparse(terms: Sequence[Term], count: int) -> bool:
+def wants_sparse(terms: Sequence[Term | SmoothTerm], count: int) -> bool:
     """Choose how to store the terms' columns for ``count`` rows, or refuse them as too large."""
+    if not terms:
+        return False
     width = sum(term.width for term in terms)
     filled = sum(term.entries_per_row() for term in terms)
     largest = max(terms, key=lambda term: term.width)
@@ -49,8 +53,35 @@ def wants_sparse(terms: Sequence[Term], count: int) -> bool:
     return is_sparse
 
 
+def assemble_products(
+    terms: Sequence[Term | SmoothTerm],
+    evaluator: Evaluator,
+    chunk: Chunk,
+    needed: Mask,
+    fills: bool,
+) -> ProductMatrix:
+    """Like `assemble`, but without forming the columns of curves and surfaces."""
+    widths = np.array([term.width for term in terms], dtype=np.intp)
+    is_plain = np.array([isinstance(term, Term) for term in terms], dtype=bool)
+    others = [term for term in terms if isinstance(term, Term)]
+    is_sparse = wants_sparse(others, chunk.count)
+    plain = assemble(others, evaluator, chunk, is_sparse, needed[is_plain.repeat(widths)], fills)
+    targets = np.cumsum(needed) - 1
+    bases: dict[Basis, int] = {}
+    products = []
+    for term, end in zip(terms, np.cumsum(widths).tolist(), strict=True):
+        if isinstance(term, SmoothTerm):
+            own = slice(end - term.width, end)
+            first, *rest = (bases.setdefault(basis, len(bases)) for basis in term.bases)
+            second = rest[0] if rest else None
+            chosen = needed[own]
+            products.append(Product(targets[own][chosen], first, second, term.functions[chosen]))
+    margins = [b.margin(evaluator.column(b.factor.expression, chunk), fills) for b in bases]
+    return ProductMatrix.of(plain, margins, products)
+
+
 def assemble(
-    terms: Sequence[Term],
+    terms: Sequence[Term | SmoothTerm],
     evaluator: Evaluator,
     chunk: Chunk,
     is_sparse: bool,
@@ -122,7 +153,7 @@ def _read(term: Term, evaluator: Evaluator, chunk: Chunk) -> _Reading:
 
 
 def _all_entries(
-    terms: Sequence[Term],
+    terms: Sequence[Term | SmoothTerm],
     evaluator: Evaluator,
     chunk: Chunk,
     is_sparse: bool,
@@ -134,6 +165,11 @@ def _all_entries(
     for term in terms:
         own = targets[start : start + term.width]
         start = start + term.width
+        if isinstance(term, SmoothTerm):
+            formed = assemble_products([term], evaluator, chunk, own >= 0, fills).toarray()
+            for column, entries in zip(own[own >= 0], formed.T, strict=True):
+                yield None, column, entries
+            continue
         values, gaps, absent, unseen = _read(term, evaluator, chunk)
         yield from _entries(term, values, ~(absent | unseen), own)
         if (rows := np.flatnonzero(absent | unseen if fills else unseen)).size:

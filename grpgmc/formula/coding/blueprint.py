@@ -3,29 +3,38 @@
 import ast
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from grpgmc.arrays import Matrix
-from grpgmc.design import Design, Layout
+from grpgmc.design import Columns, Design, Layout
 from grpgmc.errors import listed
 from grpgmc.formula.builtin.summaries import Answer, Learner, Query, learn
-from grpgmc.formula.coding.assembly import assemble, wants_sparse
+from grpgmc.formula.coding.assembly import assemble, assemble_products, wants_sparse
+from grpgmc.formula.coding.bases import SmoothTerm
 from grpgmc.formula.coding.encoder import FormulaEncoder
 from grpgmc.formula.coding.factors import Factor, Learnt, learn_factor, unwrap
 from grpgmc.formula.coding.means import learn_centres, learn_means
+from grpgmc.formula.coding.monotone import Signs, keep_monotone
 from grpgmc.formula.coding.notes import notes_on_dropping, notes_on_leaving_out, notes_on_levels
-from grpgmc.formula.coding.smooths import choose_curves, with_numeric_curves
+from grpgmc.formula.coding.smooths import (
+    Operands,
+    clamped,
+    learn_knots,
+    make_curves,
+    smooth_numbers,
+)
 from grpgmc.formula.coding.strata import Strata
+from grpgmc.formula.coding.surfaces import describe_surfaces, make_surfaces
 from grpgmc.formula.coding.terms import Term, code_terms, find_parents
 from grpgmc.formula.evaluate.chunks import Chunk, Variable
 from grpgmc.formula.evaluate.evaluator import CallerObjects, Evaluator
 from grpgmc.formula.evaluate.probing import depends_on_rows
 from grpgmc.formula.evaluate.programs import transform_calls
-from grpgmc.formula.parse.expressions import Expression
+from grpgmc.formula.parse.expressions import Expression, is_smooth
 from grpgmc.formula.parse.syntax import Formula
 from grpgmc.inputs.rows import KeptRows, RowRules
 from grpgmc.inputs.state import State
@@ -66,9 +75,12 @@ class Blueprint:
         """Give a design its columns and strata, and add the formula's offsets to its own."""
         encoder = self.encoder
         everything = np.ones(len(self.layout.columns), dtype=bool)
-        X = assemble(
-            encoder.terms, encoder.evaluator, chunk, self.is_sparse, everything, encoder.fills
-        )
+        terms = encoder.terms
+        X: Columns
+        if encoder.has_surfaces:
+            X = assemble_products(terms, encoder.evaluator, chunk, everything, encoder.fills)
+        else:
+            X = assemble(terms, encoder.evaluator, chunk, self.is_sparse, everything, encoder.fills)
         offset = encoder.total_offset(chunk, design.offset)
         strata = encoder.strata.codes(encoder.evaluator, chunk) if encoder.strata else None
         return replace(design, layout=self.layout, X=X, offset=offset, strata=strata)
@@ -79,31 +91,37 @@ class Blueprint:
 
 
 def draw_up(
-    formula: Formula, evaluator: Evaluator, source: TrainingRows, rules: RowRules
+    formula: Formula, evaluator: Evaluator, source: TrainingRows, rules: RowRules, signs: Signs
 ) -> Blueprint:
     """Learn the transforms' constants, then the levels, then each term's coding and means."""
     whole = source.whole
     fills = rules.fills
-    formula = with_numeric_curves(formula, source.variables)
+    formula, signed, notes = keep_monotone(formula, signs)
     learn_transforms(formula.expressions(), evaluator, source)
-    formula, curves, notes = choose_curves(formula, evaluator)
     learnt, offsets, responses = _learn_operands(formula, evaluator, source)
-    written = [
-        (":".join(part.label for part in term), tuple(learnt[part.code].factor for part in term))
-        for term in formula.terms
-    ]
+    operands = _learn_knots(formula, learnt, evaluator, source)
+    learnt = {code: own._replace(factor=operands.factors[code]) for code, own in learnt.items()}
     strata = None
     absorbed = set()
     if formula.strata and whole:
         strata = Strata.learn(formula.strata, evaluator, whole)
-        absorbed = strata.absorbed((own.factor for own in learnt.values()), evaluator, whole)
-    terms = code_terms(written, formula.intercept, absorbed)
-    terms = tuple(learn([learn_centres(term, absorbed, evaluator) for term in terms], source.ask))
-    labels = {term.label for term in terms}
-    is_sparse = wants_sparse(terms, whole.count if whole else _ROWS_OF_A_SLICE)
-    by_factor = {id(own.factor): own for own in learnt.values()}
-    means = [learn_means(term, by_factor, evaluator, fills, term.label in curves) for term in terms]
-    terms = tuple(learn(means, source.ask))
+        absorbed = strata.absorbed(operands.factors.values(), evaluator, whole)
+    plain, left_out = _plain_terms(formula, learnt, absorbed, evaluator, source, fills)
+    lines = {
+        formula.terms[place][0].code: t.label for place, t in plain.items() if len(t.factors) == 1
+    }
+    smooth, curves, remarks = make_curves(formula.terms, lines, operands, signed)
+    notes += remarks
+    surfaces: dict[int, SmoothTerm] = {}
+    if whole:
+        surfaces, remarks = make_surfaces(formula.terms, operands, evaluator, whole)
+        notes += remarks
+    placed: dict[int, Term | SmoothTerm] = {**plain, **smooth, **surfaces}
+    terms = tuple(placed[place] for place in sorted(placed))
+    if not terms:
+        raise ValueError(f"the formula {formula.text!r} has no term whose variables vary.")
+    count = whole.count if whole else _ROWS_OF_A_SLICE
+    is_sparse = not surfaces and wants_sparse(terms, count)
 
     encoder = FormulaEncoder(
         source.variables,
@@ -117,12 +135,11 @@ def draw_up(
         responses,
     )
     encoder = _restricted(encoder)
-    references = _references(terms)
+    references = _references(plain.values())
     predictors = dict.fromkeys(name for term in terms for name in term.variables)
     if not source.earlier:
         warn_of_nameless(predictors)
     notes += notes_on_levels(list(learnt.values()), references)
-    left_out = [label for label, _ in written if label not in labels]
     notes += notes_on_leaving_out(formula.left_out, left_out)
     if whole and source.n_dropped:
         notes += notes_on_dropping(whole, predictors)
@@ -134,15 +151,53 @@ def draw_up(
         intercept=formula.intercept,
         encoder=encoder,
         formula=formula.text,
-        parents=find_parents(terms),
+        parents=find_parents(list(plain.values())),
         references=references,
-        curves={label: curve for label, curve in curves.items() if {label, curve.line} <= labels},
-        indicators=tuple(end - 1 for term, end in zip(terms, ends, strict=True) if term.indicator),
+        curves=curves,
+        surfaces=describe_surfaces(terms),
+        indicators=tuple(
+            end - 1
+            for term, end in zip(terms, ends, strict=True)
+            if isinstance(term, Term) and term.indicator
+        ),
         strata=strata.labels() if strata else (),
         n_dropped=source.n_dropped,
         notes=tuple(notes),
     )
     return Blueprint(layout, encoder, is_sparse)
+
+
+def _learn_knots(
+    formula: Formula, learnt: Mapping[str, Learnt], evaluator: Evaluator, source: TrainingRows
+) -> Operands:
+    factors = {code: own.factor for code, own in learnt.items()}
+    numbers = smooth_numbers(formula, factors)
+    learners = [learn_knots(part, factors[part.plain.code], evaluator) for part in numbers]
+    hats = zip(numbers, learn(learners, source.ask), strict=True)
+    return clamped(formula, Operands(factors, {part.key: own for part, own in hats}))
+
+
+def _plain_terms(
+    formula: Formula,
+    learnt: Mapping[str, Learnt],
+    absorbed: Set[int],
+    evaluator: Evaluator,
+    source: TrainingRows,
+    fills: bool,
+) -> tuple[dict[int, Term], list[str]]:
+    """Return the terms without ``s()`` by their places, and the labels of any that strata span."""
+    written = {
+        place: (":".join(p.label for p in term), tuple(learnt[p.code].factor for p in term))
+        for place, term in enumerate(formula.terms)
+        if not is_smooth(term)
+    }
+    coded = code_terms(written, formula.intercept, absorbed)
+    terms = learn([learn_centres(term, absorbed, evaluator) for term in coded.values()], source.ask)
+    wants_sparse(terms, source.whole.count if source.whole else _ROWS_OF_A_SLICE)  # Or refuse.
+    by_factor = {id(own.factor): own for own in learnt.values()}
+    terms = learn([learn_means(term, by_factor, evaluator, fills) for term in terms], source.ask)
+    left_out = [label for place, (label, _) in written.items() if place not in coded]
+    return dict(zip(coded, terms, strict=True)), left_out
 
 
 def _learn_operands(
@@ -220,7 +275,7 @@ def _restricted(encoder: FormulaEncoder) -> FormulaEncoder:
     return replace(encoder, variables=variables, evaluator=evaluator)
 
 
-def _column_names(terms: Sequence[Term], intercept: bool) -> tuple[str, ...]:
+def _column_names(terms: Sequence[Term | SmoothTerm], intercept: bool) -> tuple[str, ...]:
     names = tuple(name for term in terms for name in term.names())
     refuse_intercept_name(names, intercept)
     for labels in (names, [term.label for term in terms]):
@@ -232,7 +287,7 @@ def _column_names(terms: Sequence[Term], intercept: bool) -> tuple[str, ...]:
     return names
 
 
-def _references(terms: Sequence[Term]) -> dict[str, str]:
+def _references(terms: Iterable[Term]) -> dict[str, str]:
     """Return the reference level of each factor that is somewhere coded against one."""
     parts = ((term, part) for term in terms for block in term.blocks for part in block)
     reduced = (term.factors[position] for term, (position, coding) in parts if coding == "reduced")

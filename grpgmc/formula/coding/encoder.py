@@ -1,29 +1,32 @@
 """What a formula has learnt, and how it turns new rows into the same columns."""
 
 import ast
-import importlib
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from grpgmc.arrays import Mask, Matrix, Vector
-from grpgmc.design import NewRows, RawRows, UnseenRule, new_offset
+from grpgmc.design import Columns, NewRows, RawRows, UnseenRule, new_offset
+from grpgmc.errors import listed, warn
 from grpgmc.families.base import ResponseColumns
-from grpgmc.formula.coding.assembly import assemble, wants_sparse
+from grpgmc.formula.coding.assembly import assemble, assemble_products, wants_sparse
+from grpgmc.formula.coding.bases import SmoothTerm
 from grpgmc.formula.coding.factors import Factor
 from grpgmc.formula.coding.strata import Strata
 from grpgmc.formula.coding.terms import Term
 from grpgmc.formula.evaluate.chunks import Chunk, Variable, read_column
 from grpgmc.formula.evaluate.evaluator import Evaluator
 from grpgmc.formula.evaluate.programs import transform_calls
+from grpgmc.formula.parse.expressions import Expression
 from grpgmc.formula.parse.scope import Scope
 from grpgmc.formula.parse.syntax import parse_response
-from grpgmc.inputs.columns import RowValues
-from grpgmc.inputs.state import State
+from grpgmc.inputs.columns import Label, RowValues, clean
 from grpgmc.inputs.table import Frame, Table
 from grpgmc.matrix_design import check_request
+
+_FAR = 0.05  # New rows fall a little outside by chance. Beyond this share of the range, warn.
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class FormulaEncoder:
     """A formula's terms with their levels and constants. It holds no rows."""
 
     variables: Mapping[Hashable, Variable]
-    terms: tuple[Term, ...]
+    terms: tuple[Term | SmoothTerm, ...]
     offsets: tuple[Factor, ...]  # The formula's own offset() terms.
     offset: str | bool  # The fit's `offset` argument: a column's name, or whether it was given.
     weights: str | None  # The name of the column of weights, if the fit was given one.
@@ -56,16 +59,22 @@ class FormulaEncoder:
                 f"offset= would be added to the formula's {self.offsets[0].expression.label}, "
                 "which is computed from the new data. Change that column instead."
             )
-        check_request(needed, sum(term.width for term in self.terms), unseen)
+        check_request(needed, len(self._term_of_column), unseen)
         needed = np.asarray(needed, dtype=bool)
         chosen = np.zeros(len(self.terms), dtype=bool)
         chosen[self._term_of_column[needed]] = True
         terms = [self.terms[place] for place in np.flatnonzero(chosen)]
         chunk = self._read(table, [*self.offsets, *(f for term in terms for f in term.factors)])
-        is_sparse = bool(terms) and wants_sparse(terms, chunk.count)
         columns = needed[chosen[self._term_of_column]]
         self._check_levels(terms, chunk, unseen)
-        X = assemble(terms, self.evaluator, chunk, is_sparse, columns, self.fills)
+        if not isinstance(table, RawRows):
+            self._warn_of_far_rows(terms, chunk)
+        X: Columns
+        if self.has_surfaces:
+            X = assemble_products(terms, self.evaluator, chunk, columns, self.fills)
+        else:
+            is_sparse = wants_sparse(terms, chunk.count)
+            X = assemble(terms, self.evaluator, chunk, is_sparse, columns, self.fills)
         total = self.total_offset(chunk, new_offset(table, offset, self.offset))
         if not (strata and self.strata):
             return NewRows(X, total, table.index)
@@ -99,7 +108,7 @@ class FormulaEncoder:
 
     def factors(self) -> list[Factor]:
         """Return every operand: of the terms, the offsets, the strata and the response."""
-        of_terms = (factor for term in self.terms for factor in term.factors)
+        of_terms = {id(factor): factor for term in self.terms for factor in term.factors}.values()
         of_strata = self.strata.factors if self.strata else ()
         return [*of_terms, *self.offsets, *of_strata, *self.responses]
 
@@ -128,38 +137,88 @@ class FormulaEncoder:
         """Return one term's columns for a frame that need hold only that term's variables."""
         found = self._term(term)
         chunk = self._read(Table(frame, "the new data"), found.factors)
-        self._check_levels([found], chunk, "error")
-        return assemble(
-            [found], self.evaluator, chunk, False, np.ones(found.width, dtype=bool), self.fills
-        )
+        return self._term_columns(found, chunk)
 
-    def to_dict(self) -> State:
-        """The old name of `grpgmc.formula.encoder_to_dict`."""
-        return importlib.import_module("grpgmc.formula").encoder_to_dict(self)
+    def nodes(self, term: str) -> dict[str, tuple[Label, ...]]:
+        """Return the knots or levels of a curve's operand, or of a surface's two, by their labels.
+
+        The term is linear between knots. Other terms have none, nor have the curves of format 2.
+        """
+        found = self._term(term)
+        return {
+            basis.factor.expression.label: basis.knots or basis.factor.levels
+            for basis in (found.bases if isinstance(found, SmoothTerm) else ())
+        }
+
+    def encode_nodes(self, term: str, operands: Sequence[RowValues]) -> Matrix:
+        """Like `encode_term`, but from values of its operands: of log(x) for ``s(log(x))``."""
+        found = self._term(term)
+        pairs = zip(found.factors, operands, strict=True)
+        columns = [clean(values, factor.expression.label) for factor, values in pairs]
+        factors = [
+            replace(factor, expression=Expression.of_column(place, factor.expression.label))
+            for place, factor in enumerate(found.factors)
+        ]
+        if isinstance(found, SmoothTerm):
+            bases = (replace(b, factor=f) for b, f in zip(found.bases, factors, strict=True))
+            found = replace(found, bases=tuple(bases))
+        else:
+            found = replace(found, factors=tuple(factors))
+        chunk = Chunk(len(columns[0].values), dict(enumerate(columns)))
+        return self._term_columns(found, chunk)
+
+    @cached_property
+    def has_surfaces(self) -> bool:
+        return any(isinstance(term, SmoothTerm) and term.is_surface for term in self.terms)
+
+    def _term_columns(self, term: Term | SmoothTerm, chunk: Chunk) -> Matrix:
+        self._check_levels([term], chunk, "error")
+        return assemble([term], self.evaluator, chunk, False, np.ones(term.width, bool), self.fills)
+
+    def _warn_of_far_rows(self, terms: Sequence[Term | SmoothTerm], chunk: Chunk) -> None:
+        ranges = {f.expression.label: (f, f.limits) for t in terms for f in t.factors if f.limits}
+        for basis in (b for term in terms if isinstance(term, SmoothTerm) for b in term.bases):
+            if basis.knots and not basis.period:
+                ends = (basis.knots[0], basis.knots[-1])
+                ranges[basis.factor.expression.label] = (basis.factor, ends)
+        far = []
+        for label, (factor, (low, high)) in ranges.items():
+            x = factor.numbers(self.evaluator.column(factor.expression, chunk))
+            if count := np.count_nonzero(abs(x - x.clip(low, high)) > _FAR * (high - low)):
+                far.append(f"{label} in {count:,} (fitted from {low:g} to {high:g})")
+        if far:
+            warn(
+                f"some new rows lie far outside the training range: {listed(far, write=str)}. "
+                "The effect of s(x) stays level there. For a trend that goes on, write x or "
+                "ns(x, 4)."
+            )
 
     @cached_property
     def _term_of_column(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.terms)), [term.width for term in self.terms])
 
     @cached_property
-    def _by_label(self) -> dict[str, Term]:
+    def _by_label(self) -> dict[str, Term | SmoothTerm]:
         return {term.label: term for term in self.terms}
 
-    def _term(self, label: str) -> Term:
+    def _term(self, label: str) -> Term | SmoothTerm:
         if label not in self._by_label:
             raise ValueError(f"the formula has no term {label!r}.")
         return self._by_label[label]
 
-    def _check_levels(self, terms: Sequence[Term], chunk: Chunk, unseen: UnseenRule) -> None:
+    def _check_levels(
+        self, terms: Sequence[Term | SmoothTerm], chunk: Chunk, unseen: UnseenRule
+    ) -> None:
         """Name every factor that has new levels, unless their terms' means are to be used."""
-        strict = (term for term in terms if unseen == "error" or term.means is None)
+        meanless = [term for term in terms if isinstance(term, Term) and term.means is None]
+        strict = terms if unseen == "error" else meanless
         factors = {f.expression.label: f for term in strict for f in term.factors if f.levels}
         found = [f.unseen(self.evaluator.column(f.expression, chunk)) for f in factors.values()]
         if any(found):
             advice = (
                 "Pass unseen='mean' to give those rows the term's training mean, or recode them."
             )
-            if any(term.means is None for term in terms if any(f.levels for f in term.factors)):
+            if any(factor.levels for term in meanless for factor in term.factors):
                 advice = (
                     "This fit was saved in format 1, without the means that unseen='mean' needs. "
                     "Fit it again, recode those rows, or set them to missing to get NaN."

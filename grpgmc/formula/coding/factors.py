@@ -44,6 +44,12 @@ class Factor:
     contrasts: Mapping[Coding, Contrast] = field(default_factory=dict)
     depends_on_rows: bool = False
     renamed: tuple[str, ...] = ()  # The levels' names, if the formula gives them.
+    limits: tuple[float, float] | None = None  # The range to which a variable of s() is held.
+
+    @property
+    def identity(self) -> tuple[str, bool]:
+        """What ``f`` and ``C(f)`` have in common, and the number ``k`` and ``C(k)`` do not."""
+        return self.expression.code, bool(self.levels)
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -87,17 +93,22 @@ class Factor:
         """Return the numbers as a matrix, or each row's position among the training levels."""
         label = self.expression.label
         if not self.levels:
-            if column.missing().all():
-                return np.full((len(column.values), self.width), np.nan)
-            numbers = as_numbers(column, label).reshape(len(column.values), -1)
-            if numbers.shape[1] != self.width:
-                raise ValueError(f"{label} gives {numbers.shape[1]} columns, not {self.width}.")
-            return numbers
+            return self.numbers(column).clip(*self.limits) if self.limits else self.numbers(column)
         column = _coded(column, label)
         if column.levels == self.levels:
             return column.values
         positions = [self._positions.get(level, UNSEEN) for level in column.levels]
         return np.array([*positions, self._positions.get(None, MISSING)])[column.values]
+
+    def numbers(self, column: Column) -> np.ndarray:
+        """Return a numeric operand's columns, also where they lie beyond its limits."""
+        label = self.expression.label
+        if column.missing().all():
+            return np.full((len(column.values), self.width), np.nan)
+        numbers = as_numbers(column, label).reshape(len(column.values), -1)
+        if numbers.shape[1] != self.width:
+            raise ValueError(f"{label} gives {numbers.shape[1]} columns, not {self.width}.")
+        return numbers
 
     def unseen(self, column: Column) -> str:
         """Describe the levels that had no rows in the fit. The text is empty if there are none."""

@@ -33,15 +33,13 @@ def learn_centres(term: Term, absorbed: Set[int], evaluator: Evaluator) -> Learn
 
 
 def learn_means(
-    term: Term, learnt: Mapping[int, Learnt], evaluator: Evaluator, fills: bool, is_curve: bool
+    term: Term, learnt: Mapping[int, Learnt], evaluator: Evaluator, fills: bool
 ) -> Learner[Term]:
     """Return a term with its means, and with an indicator if it has enough gaps."""
     first = term.factors[0]
     coding = term.blocks[0][0][1]
     if not fills and not any(factor.levels for factor in term.factors):
         return term
-    if is_curve:  # It is centred, and its line has the indicator.
-        return replace(term, means=(0.0,) * term.width)
     if len(term.factors) == 1 and first.levels and not first.contrasts:  # This saves a pass.
         mass = np.array([learnt[id(first)].mass.get(level, 0) for level in first.levels])
         columns = first.indicator_columns(coding)

@@ -1,52 +1,113 @@
-"""Smooth terms: which variables of ``s(x)`` and ``s(.)`` get a curve beside their line."""
+"""Learning the curves of ``s(x)`` and ``s(.)``, and the range to which their variables are held."""
 
-from collections.abc import Collection, Hashable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from grpgmc.design import Smooth
-from grpgmc.formula.evaluate.chunks import Variable
+from grpgmc.formula.builtin import curves
+from grpgmc.formula.builtin.knots import Hats, learn_hats
+from grpgmc.formula.builtin.summaries import Learner
+from grpgmc.formula.builtin.transforms import CURVE
+from grpgmc.formula.coding.bases import Basis, SmoothTerm
+from grpgmc.formula.coding.factors import Factor
 from grpgmc.formula.evaluate.evaluator import Evaluator
+from grpgmc.formula.parse.expressions import Expression, WrittenCurve
 from grpgmc.formula.parse.syntax import Formula
 
 _VALUES_TO_BEND = 3  # Through two values there is only a line.
-_VALUES_FOR_A_CURVE = 7  # In s(.), a column with fewer is a code or a count, and stays straight.
+_VALUES_FOR_A_CURVE = 3  # In s(.), a column with fewer stays straight.
 
 
-def with_numeric_curves(formula: Formula, variables: Mapping[Hashable, Variable]) -> Formula:
-    """Drop the curves that ``s(.)`` gives to columns which are not numbers."""
-    implied = {code: curve.line for code, curve in formula.curves.items() if not curve.is_named}
-    others = {name for name, variable in variables.items() if variable.kind != "number"}
-    return _without(
-        formula, {code for code, line in implied.items() if line.variables[0] in others}
-    )
+@dataclass(frozen=True)
+class Operands:
+    """What the rows show of a formula's operands."""
+
+    factors: Mapping[str, Factor]  # By the code of each that is not in s().
+    hats: Mapping[str, Hats | None]  # Of the numbers in curves and surfaces, by their `key`.
+
+    def basis(self, part: Expression, functions: curves.Functions) -> Basis:
+        """Tie some functions on a number's knots to that number."""
+        hats = self.hats[part.key]
+        assert hats is not None
+        period = part.period if isinstance(part, WrittenCurve) else None
+        return Basis(self.factors[part.plain.code], *functions, tuple(hats.knots.tolist()), period)
 
 
-def choose_curves(
-    formula: Formula, evaluator: Evaluator
-) -> tuple[Formula, dict[str, Smooth], list[str]]:
-    """Keep the learnt curves whose variables have enough values. Return them, and any notes."""
-    labels = {term[0].code: term[0].label for term in formula.terms if len(term) == 1}
-    curves = {}
-    straight = set()
+def smooth_numbers(formula: Formula, factors: Mapping[str, Factor]) -> list[Expression]:
+    """Return the operands that need knots, and refuse those that cannot be smoothed."""
+    numbers = {}
+    for part in {part.code: part for term in formula.smooth_terms() for part in term}.values():
+        factor = factors[part.plain.code]
+        label = part.plain.label
+        if factor.levels:
+            is_flag = all(isinstance(level, bool | None) for level in factor.levels)
+            if isinstance(part, WrittenCurve) and part.is_named and (part.period or not is_flag):
+                raise ValueError(
+                    f"the variable in {part.label} must be numeric, but it is a factor. "
+                    f"Write {label} without s(), or convert it to numbers."
+                )
+        elif factor.width > 1:
+            raise ValueError(
+                f"a curve or a surface takes one column for each variable, but {label} has "
+                f"{factor.width}. Write s() of the variable itself."
+            )
+        else:
+            numbers[part.key] = part
+    return list(numbers.values())
+
+
+def learn_knots(part: Expression, factor: Factor, evaluator: Evaluator) -> Learner[Hats | None]:
+    period = part.period if isinstance(part, WrittenCurve) else None
+    return evaluator.learn_from(learn_hats(period), CURVE, [factor.expression], part.label)
+
+
+def clamped(formula: Formula, operands: Operands) -> Operands:
+    """Hold each variable of ``s()`` to its training range, in whichever term it is."""
+    factors = dict(operands.factors)
+    for curve in formula.curves():
+        if not curve.period and (hats := operands.hats.get(curve.key)):
+            limits = (float(hats.knots[0]), float(hats.knots[-1]))
+            factors[curve.line.code] = replace(factors[curve.line.code], limits=limits)
+    return replace(operands, factors=factors)
+
+
+def make_curves(
+    terms: Sequence[tuple[Expression, ...]],
+    lines: Mapping[str, str],
+    operands: Operands,
+    signs: Mapping[str, int],
+) -> tuple[dict[int, SmoothTerm], dict[str, Smooth], list[str]]:
+    """Return the curves by their places among the terms, what a layout says of them, and notes.
+
+    ``lines`` has the main effects' labels by their code, and ``signs`` each sign by its `key`.
+    """
+    made = {}
+    described = {}
     notes = []
-    for code in filter(formula.curves.__contains__, labels):
-        written = formula.curves[code]
-        line = labels[written.line.code]
-        constants = evaluator.constants[code]
-        roughness = tuple(constants.pop("roughness"))
-        if len(constants["knots"]) >= (
-            _VALUES_TO_BEND if written.is_named else _VALUES_FOR_A_CURVE
-        ):
-            curves[labels[code]] = Smooth(line, roughness)
+    for place, (curve, *others) in enumerate(terms):
+        if others or not isinstance(curve, WrittenCurve):
             continue
-        straight.add(code)
-        del evaluator.constants[code]
-        if written.is_named:
-            notes.append(f"{line} has too few different values for a curve.")
-    return _without(formula, straight), curves, notes
+        if not curve.period and curve.line.code not in lines:  # The strata span it.
+            continue
+        hats = operands.hats.get(curve.key)
+        if hats is None or len(hats.knots) < _least_knots(curve):
+            if curve.is_named:
+                notes.append(f"{curve.line.label} has too few different values for a curve.")
+            continue
+        sign = signs.get(curve.key, 0)
+        unsigned = None
+        if curve.period:
+            functions = curves.number_margin(hats, is_cyclic=True)
+        elif sign:
+            functions, unsigned = curves.monotone_curve(hats)
+        else:
+            functions = curves.free_curve(hats)
+        roughness = tuple(functions.roughness.tolist())
+        made[place] = SmoothTerm(curve.label, (operands.basis(curve, functions),), len(roughness))
+        line = None if curve.period else lines[curve.line.code]
+        described[curve.label] = Smooth(line, roughness, sign, unsigned)
+    return made, described, notes
 
 
-def _without(formula: Formula, codes: Collection[str]) -> Formula:
-    return replace(
-        formula, terms=tuple(term for term in formula.terms if term[0].code not in codes)
-    )
+def _least_knots(curve: WrittenCurve) -> int:
+    return _VALUES_TO_BEND if curve.is_named or curve.period else _VALUES_FOR_A_CURVE

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Sequence, Set
+from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, product
@@ -55,8 +55,8 @@ class Term:
 
 
 def code_terms(
-    written: Sequence[tuple[str, tuple[Factor, ...]]], intercept: bool, absorbed: Set[int]
-) -> tuple[Term, ...]:
+    written: Mapping[int, tuple[str, tuple[Factor, ...]]], intercept: bool, absorbed: Set[int]
+) -> dict[int, Term]:
     """Choose codings by patsy's rule, so that no term repeats what lower orders span.
 
     The baseline hazards span any product of ``absorbed`` factors, which are constant within strata.
@@ -66,7 +66,7 @@ def code_terms(
     if intercept:
         spanned[frozenset()].add(frozenset())
     terms = {}
-    for place, (label, factors) in sorted(enumerate(written), key=lambda pair: len(pair[1][1])):
+    for place, (label, factors) in sorted(written.items(), key=lambda pair: len(pair[1][1])):
         numeric: dict[int, Coding] = {p: "numeric" for p, f in enumerate(factors) if not f.levels}
         others = [position for position in range(len(factors)) if position not in numeric]
         slopes = frozenset(id(factors[position]) for position in numeric)
@@ -82,12 +82,12 @@ def code_terms(
         crossings = tuple(tuple(sorted(block.items())) for block in blocks)
         if crossings:
             terms[place] = Term(label, factors, crossings)
-    if not terms:
+    if written and not terms:
         raise ValueError(
             "every term is constant within the strata, so none has a coefficient. "
             "Add a term that varies within them, or use fewer strata."
         )
-    return tuple(terms[place] for place in sorted(terms))
+    return dict(sorted(terms.items()))
 
 
 def _join_two(blocks: list[dict[int, Coding]]) -> bool:
@@ -103,7 +103,7 @@ def _join_two(blocks: list[dict[int, Coding]]) -> bool:
 
 def find_parents(terms: Sequence[Term]) -> dict[str, tuple[str, ...]]:
     """Map each interaction to its lower-order terms. ``f`` and ``C(f)`` are one factor."""
-    keys = [frozenset((f.expression.code, bool(f.levels)) for f in term.factors) for term in terms]
+    keys = [frozenset(factor.identity for factor in term.factors) for term in terms]
     places = defaultdict(list)
     for place, key in enumerate(keys):
         places[key].append(place)

@@ -199,6 +199,12 @@ class Evaluator:
             except TypeError as error:
                 reason = str(error).partition("() ")[2]
                 raise ValueError(f"{name}() {reason}") from None
+        return (yield from self.learn_from(learner, name, expressions, label))
+
+    def learn_from[Result](
+        self, learner: Learner[Result], name: str, inputs: list[Expression], label: str
+    ) -> Learner[Result]:
+        """Put a transform's queries to its inputs, in the rows that have them all."""
         step = partial(next, learner)
         while True:
             with blaming(label):
@@ -206,7 +212,7 @@ class Evaluator:
                     query = step()
                 except StopIteration as finished:
                     return finished.value
-            summarise = partial(self._summarise, query, name, expressions)
+            summarise = partial(self._summarise, query, name, inputs)
             answer = yield Query(summarise, partial(unless_empty, query.merge))
             step = partial(learner.send, answer)
             if answer is None:

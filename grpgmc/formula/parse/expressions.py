@@ -2,7 +2,7 @@
 
 import ast
 import types
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,8 +41,51 @@ class Expression:
         head = self.code.partition("(")[0]
         return head if head in ("offset", "strata") else ""
 
+    @property
+    def plain(self) -> Expression:
+        """The operand without any ``s()``: what is evaluated."""
+        return self
+
+    @property
+    def key(self) -> str:
+        """What ``x`` and ``s(x)`` have in common."""
+        return self.code
+
     def tree(self) -> ast.expr:
         return ast.parse(self.code, mode="eval").body
+
+
+@dataclass(frozen=True)
+class WrittenCurve(Expression):
+    """An operand in ``s()``. Its code only tells it from others, and is never run."""
+
+    line: Expression
+    period: float | None
+    is_named: bool  # False if it comes from s(.).
+
+    @classmethod
+    def of(cls, line: Expression, period: float | None, is_named: bool = True) -> WrittenCurve:
+        label = f"s({line.label}, period={period:.10g})" if period else f"s({line.label})"
+        return cls(label, f"s({line.code}, {period})", line.variables, line, period, is_named)
+
+    @property
+    def plain(self) -> Expression:
+        return self.line
+
+    @property
+    def key(self) -> str:
+        """With a period it is a variable of its own, so that a season can stand beside a trend."""
+        return self.code if self.period else self.line.code
+
+
+def is_smooth(term: Iterable[Expression]) -> bool:
+    """Say whether a term is a curve or a surface."""
+    return any(isinstance(part, WrittenCurve) for part in term)
+
+
+def is_implied(term: Iterable[Expression]) -> bool:
+    """Say whether a term comes from ``s(.)``."""
+    return any(isinstance(part, WrittenCurve) and not part.is_named for part in term)
 
 
 def column_code(name: Hashable) -> str:

@@ -1,15 +1,16 @@
 """The formula's own operators: from the text of the right side to a list of terms."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from grpgmc.formula.builtin.transforms import CURVE
-from grpgmc.formula.parse.expressions import QUOTED, Expression
+from grpgmc.formula.parse.expressions import QUOTED, Expression, WrittenCurve, is_implied, is_smooth
 
 # These stop a mistyped formula before it fills the memory or the stack.
 MAX_TERMS = 200_000
 MAX_ORDER = 10
 _MAX_DEPTH = 50
+MAX_PAIRS = 25_000  # Those of 224 variables. Each λ looks at every pair in every row.
+_SMOOTH = "s()"  # In the key of a curve or a surface, beside its variables.
 _OPERATOR = re.compile(r"\.\.\.|…|\*\*|%in%|[-+*/:^()~|]")
 _WORD = re.compile(r"`[^`]*`|(?:::|[\w.]|[^\x00-\x7f\s])+")
 BRACKET = re.compile(rf"{QUOTED}|[()\[\]{{}}~,]")
@@ -71,6 +72,7 @@ class Parser:
         terms = self.sum() if self.tokens[-1] else {}
         if self.tokens[-1]:
             raise _unexpected(self.tokens[-1])
+        _limit_pairs(terms)
         return list(terms.values())
 
     def accept(self, *operators: str) -> str:
@@ -84,11 +86,7 @@ class Parser:
             if sign == "+":
                 sign = self.accept("-") or sign
             self.subtracting = outer != (sign == "-")
-            for key, term in self.product().items():
-                if sign == "+":
-                    terms.setdefault(key, term)
-                else:
-                    terms.pop(key, None)
+            (_add if sign == "+" else _remove)(terms, self.product())
             sign = self.accept("+", "-")
         self.subtracting = outer
         return terms
@@ -144,8 +142,30 @@ class Parser:
             raise _unexpected(self.tokens[-1])
         parts = self.operand(self.tokens.pop())
         if self.subtracting:  # "- s(x)" takes away the curve, and leaves the line.
-            parts = [part for part in parts if part.code.startswith(f"{CURVE}(")] or parts
-        return {frozenset([part.code]): (part,) for part in parts}
+            parts = [part for part in parts if isinstance(part, WrittenCurve)] or parts
+        return {_key([part]): (part,) for part in parts}
+
+
+def _key(term: Iterable[Expression]) -> frozenset[str]:
+    return frozenset([part.key for part in term] + [_SMOOTH] * is_smooth(term))
+
+
+def _add(terms: Terms, others: Terms) -> None:
+    """Add terms. One that is written out takes the place of the same from ``s(.)``."""
+    for key, term in others.items():
+        if key not in terms or (is_implied(terms[key]) and not is_implied(term)):
+            terms[key] = term
+
+
+def _remove(terms: Terms, others: Terms) -> None:
+    """Remove terms with their curves or surfaces, and a variable from all that ``s(.)`` gave."""
+    for key in others:
+        terms.pop(key, None)
+        terms.pop(key | {_SMOOTH}, None)
+    variables = {code for key in others if len(key) == 1 for code in key}
+    for key in [key for key in terms if _SMOOTH in key and key & variables]:
+        if is_implied(part for part in terms[key] if part.key in variables):
+            del terms[key]
 
 
 def _unexpected(token: str) -> ValueError:
@@ -169,30 +189,60 @@ def _union(*sets: Terms) -> Terms:
     """Join sets of terms, with lower orders first as in R."""
     terms: Terms = {}
     for other in sets:
-        for key, term in other.items():
-            terms.setdefault(key, term)
-    return dict(sorted(terms.items(), key=lambda item: len(item[0])))
+        _add(terms, other)
+    return dict(sorted(terms.items(), key=lambda item: len(item[1])))
 
 
 def _joined(terms: Terms) -> Terms:
     """Return the one interaction of everything in ``terms``."""
-    parts = {part.code: part for term in terms.values() for part in term}
-    return {frozenset(parts): tuple(parts.values())} if parts else {}
+    parts = {part.key: part for term in _whole(terms).values() for part in term}
+    return {_key(parts.values()): tuple(parts.values())} if parts else {}
+
+
+def _whole(terms: Terms) -> Terms:
+    """Let ``s(x)`` stand for its line too, as it does in an interaction."""
+    lines = {key - {_SMOOTH} for key, term in terms.items() if _SMOOTH in key and len(term) == 1}
+    return {key: term for key, term in terms.items() if key not in lines}
+
+
+def _limit_pairs(terms: Terms) -> None:
+    if sum(_SMOOTH in key and len(term) > 1 for key, term in terms.items()) > MAX_PAIRS:
+        raise ValueError(
+            f"the formula has more than {MAX_PAIRS:,} pairs, which is the limit. Fit s(.) first, "
+            "and cross the variables that it selects, as in 's(.) + (s(a) + s(b) + f)^2'."
+        )
 
 
 def _cross(left: Terms, right: Terms) -> Terms:
     if not left or not right:
         raise ValueError("':', '*' and '/' need a variable on each side. For arithmetic, use I().")
     terms: Terms = {}
-    for left_key, first in left.items():
-        for right_key, second in right.items():
+    seconds = _whole(right)
+    for left_key, first in _whole(left).items():
+        for right_key, second in seconds.items():
             if (key := left_key | right_key) not in terms:
-                terms[key] = first + tuple(part for part in second if part.code not in left_key)
-                if len(key) > MAX_ORDER:
-                    raise ValueError(f"an interaction may join at most {MAX_ORDER} variables.")
+                terms[key] = _product(first, second)
+        if _SMOOTH in left_key | right_key and len(terms) > MAX_PAIRS:
+            _limit_pairs(terms)
         if len(terms) > MAX_TERMS:
             raise ValueError(
                 f"crossing {len(left):,} terms with {len(right):,} makes the design too large: "
                 f"the limit is {MAX_TERMS:,} interactions. Cross fewer variables."
             )
     return terms
+
+
+def _product(first: WrittenTerm, second: WrittenTerm) -> WrittenTerm:
+    parts = {part.key: part for part in first}
+    for part in second:
+        if part.key not in parts or isinstance(part, WrittenCurve):
+            parts[part.key] = part
+    if len(parts) > 2 and is_smooth(parts.values()):
+        label = ":".join(part.label for part in parts.values())
+        raise ValueError(
+            f"{label} joins {len(parts)} variables, but an interaction with s() in it is a surface "
+            "of two. Write pairs, as in (s(a) + s(b) + f)^2, or cross the variables without s()."
+        )
+    if len(parts) > MAX_ORDER:
+        raise ValueError(f"an interaction may join at most {MAX_ORDER} variables.")
+    return tuple(parts.values())

@@ -1,12 +1,13 @@
 """A formula's parts: its response, terms, curves, offsets and strata."""
 
+import ast
+import math
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from grpgmc.formula.builtin.transforms import CURVE
-from grpgmc.formula.parse.expressions import Expression
+from grpgmc.formula.parse.expressions import Expression, WrittenCurve, is_smooth
 from grpgmc.formula.parse.operators import BRACKET, Parser, WrittenTerm, end_of_brackets, tokens
 from grpgmc.formula.parse.scope import Scope
 
@@ -26,14 +27,6 @@ class LeftSide:
 
 
 @dataclass(frozen=True)
-class WrittenCurve:
-    """The curve of a smooth term."""
-
-    line: Expression
-    is_named: bool  # False if it comes from s(.) alone.
-
-
-@dataclass(frozen=True)
 class Formula:
     """A parsed formula, with its terms in the order written."""
 
@@ -43,12 +36,19 @@ class Formula:
     offsets: tuple[Expression, ...]
     strata: tuple[Expression, ...]
     intercept: bool
-    curves: Mapping[str, WrittenCurve]  # By the code of each.
     left_out: tuple[Hashable, ...]  # The columns of a saved index, which "." has skipped.
 
     def predictors(self) -> list[Expression]:
-        """Return each distinct expression that a term uses."""
-        return list({part.code: part for term in self.terms for part in term}.values())
+        """Return each distinct expression that a term uses, without its ``s()``."""
+        return list({part.plain.code: part.plain for term in self.terms for part in term}.values())
+
+    def smooth_terms(self) -> list[WrittenTerm]:
+        return list(filter(is_smooth, self.terms))
+
+    def curves(self) -> list[WrittenCurve]:
+        """Return each distinct operand in ``s()``, whether alone or in a surface."""
+        parts = {part.code: part for term in self.terms for part in term}
+        return [part for part in parts.values() if isinstance(part, WrittenCurve)]
 
     def expressions(self) -> list[Expression]:
         return [*self.response.columns, *self.predictors(), *self.offsets, *self.strata]
@@ -68,16 +68,7 @@ def parse(text: str, scope: Scope, reserved: Iterable[str] = ()) -> Formula:
     operands = _Operands(scope, {*reserved, *(v for y in response.columns for v in y.variables)})
     everything, intercept = operands.parse(text[tildes[0] + 1 :])
     roles: dict[str, list[WrittenTerm]] = {"": [], "offset": [], "strata": []}
-    lines = {term[0].code for term in everything if len(term) == 1}
     for term in everything:
-        curves = [operands.curves[part.code] for part in term if part.code in operands.curves]
-        if curves and len(term) > 1:
-            raise ValueError(
-                f"s({curves[0].line.label}) cannot be part of an interaction. "
-                f"Cross the line {curves[0].line.label}, or a spline such as ns(x, 3)."
-            )
-        if curves and curves[0].line.code not in lines:  # As in "s(.) - id".
-            continue
         role = max(part.role for part in term)
         if role and len(term) > 1:
             raise ValueError(
@@ -95,7 +86,6 @@ def parse(text: str, scope: Scope, reserved: Iterable[str] = ()) -> Formula:
         offsets,
         tuple(strata.values()),
         intercept,
-        operands.curves,
         tuple(scope.left_out),
     )
     # The time of entry is no outcome: it is often the age, which may well be a predictor.
@@ -156,12 +146,13 @@ class _Operands:
         self.scope = scope
         self.taken = taken
         self.strata: dict[str, list[Expression]] = {}  # The arguments of each strata().
-        self.curves: dict[str, WrittenCurve] = {}
+        self.cyclic: dict[str, list[WrittenCurve]] = {}  # By the code of their variable.
 
     def parse(self, text: str) -> tuple[list[WrittenTerm], bool]:
         """Return the terms, and whether there is an intercept."""
-        for token in tokens(text):  # First, because "." leaves out their columns.
-            if _call(token, self.scope)[0] == "strata":
+        for token in tokens(text):  # First, because "." leaves out their columns, or wraps them.
+            name, arguments = _call(token, self.scope)
+            if name == "strata" or (name == "s" and len(arguments) > 1):
                 self(token)
         parser = Parser(text, self)
         return parser.parse(), parser.intercept
@@ -184,16 +175,49 @@ class _Operands:
 
     def _smooth(self, text: str, arguments: list[str]) -> list[Expression]:
         """Return the line and the curve of each variable. The data decides which curves stay."""
-        if len(arguments) != 1 or _KEYWORD.match(arguments[0]):
+        options = [_KEYWORD.match(argument) for argument in arguments]
+        names = [option and option[1] for option in options]
+        if names not in ([None], [None, "period"]) or (arguments[0] == "." and len(names) > 1):
             raise ValueError(
-                f"cannot read {text}. Write s(x) or s(.), with no options: the penalty chooses "
-                "how much a curve bends. For a spline of a set size, write ns(x, 4)."
+                f"cannot read {text}. Write s(x), s(.) or s(x, period=24), with no other options: "
+                "the penalty chooses how much a curve bends. For a spline of a set size, write "
+                "ns(x, 4)."
             )
-        is_named = arguments != ["."]
-        parts = []
-        for line in [self.scope.expression(arguments[0])] if is_named else self("."):
-            curve = Expression(f"s({line.label})", f"{CURVE}({line.code})", line.variables)
-            if is_named or curve.code not in self.curves:
-                self.curves[curve.code] = WrittenCurve(line, is_named)
-            parts += [line, curve]
-        return parts
+        if arguments == ["."]:
+            return [part for line in self(".") for part in self._implied(line)]
+        line = self.scope.expression(arguments[0])
+        if not options[-1]:
+            return [line, WrittenCurve.of(line, None)]
+        curve = WrittenCurve.of(line, _period(self.scope.expression(options[-1][2]), text))
+        self.cyclic.setdefault(line.code, []).append(curve)
+        return [curve]
+
+    def _implied(self, line: Expression) -> list[Expression]:
+        """Return what ``s(.)`` makes of a column. It takes up a period that is given elsewhere."""
+        if cyclic := self.cyclic.get(line.code):
+            return [replace(curve, is_named=False) for curve in cyclic]
+        return [line, WrittenCurve.of(line, None, is_named=False)]
+
+
+def _period(given: Expression, text: str) -> float:
+    """Work out a period, which may be arithmetic such as ``2 * pi``."""
+    try:
+        period = _constant(given.tree())
+    except ValueError, TypeError, ArithmeticError:
+        period = math.nan
+    if not 0 < period < math.inf:
+        raise ValueError(f"the period in {text} must be a positive number, as in period=24.")
+    return period
+
+
+def _constant(node: ast.expr) -> float:
+    match node:
+        case ast.BinOp(left, ast.Mult(), right):
+            return _constant(left) * _constant(right)
+        case ast.BinOp(left, ast.Div(), right):
+            return _constant(left) / _constant(right)
+        case ast.Attribute(_, "pi"):
+            return math.pi
+        case ast.Constant(int() | float() as number) if not isinstance(number, bool):
+            return float(number)
+    raise ValueError(ast.unparse(node))

@@ -14,6 +14,7 @@ import numpy as np
 from grpgmc.design import Encoder
 from grpgmc.formula.builtin.transforms import TRANSFORMS
 from grpgmc.formula.coding.assembly import wants_sparse
+from grpgmc.formula.coding.bases import SmoothTerm
 from grpgmc.formula.coding.encoder import FormulaEncoder
 from grpgmc.formula.coding.factors import Factor
 from grpgmc.formula.evaluate.evaluator import CallerObjects, Evaluator
@@ -25,6 +26,7 @@ from grpgmc.inputs.state import State, expect, require
 from grpgmc.matrix_design import MatrixEncoder
 
 _DAMAGE = (ValueError, TypeError, AttributeError, LookupError, SyntaxError, ArithmeticError)
+_MOST_COLUMNS = 20_000_000  # A damaged file must not fill the memory with their names.
 
 
 def encoder_to_dict(encoder: Encoder) -> State:
@@ -34,13 +36,22 @@ def encoder_to_dict(encoder: Encoder) -> State:
     assert isinstance(encoder, FormulaEncoder)
     factors = {id(factor): factor for term in encoder.terms for factor in term.factors}
     places = {key: place for place, key in enumerate(factors)}
+    smooth = [term for term in encoder.terms if isinstance(term, SmoothTerm)]
+    bases = dict.fromkeys(basis for term in smooth for basis in term.bases)
+    basis_places = {basis: place for place, basis in enumerate(bases)}
     state = {
         "kind": "formula",
         "version": 2,
         "variables": [parts.write_variable(*pair) for pair in encoder.variables.items()],
         "constants": copy.deepcopy(encoder.evaluator.constants),
         "factors": list(map(parts.write_factor, factors.values())),
-        "terms": [parts.write_term(term, places) for term in encoder.terms],
+        "bases": [parts.write_basis(basis, places) for basis in bases],
+        "terms": [
+            parts.write_smooth_term(term, basis_places)
+            if isinstance(term, SmoothTerm)
+            else parts.write_term(term, places)
+            for term in encoder.terms
+        ],
         "offsets": list(map(parts.write_factor, encoder.offsets)),
         "responses": list(map(parts.write_factor, encoder.responses)),
         "offset": encoder.offset,
@@ -70,10 +81,16 @@ def encoder_from_dict(state: State, env: Env | None = None, response: str = "") 
 
 def _formula_encoder(state: State, env: Env, left_side: str) -> FormulaEncoder:
     factors = list(map(parts.read_factor, expect(state["factors"], list)))
+    bases = [parts.read_basis(item, factors) for item in expect(state.get("bases", []), list)]
     constants = json.loads(json.dumps(expect(state["constants"], dict), allow_nan=False))
     encoder = FormulaEncoder(
         variables=dict(map(parts.read_variable, expect(state["variables"], list))),
-        terms=tuple(parts.read_term(item, factors) for item in expect(state["terms"], list)),
+        terms=tuple(
+            parts.read_smooth_term(item, bases)
+            if "bases" in item
+            else parts.read_term(item, factors)
+            for item in expect(state["terms"], list)
+        ),
         offsets=tuple(map(parts.read_factor, expect(state["offsets"], list))),
         offset=expect(state["offset"], str, bool),
         weights=expect(state.get("weights"), str, NoneType),
@@ -94,8 +111,10 @@ def _formula_encoder(state: State, env: Env, left_side: str) -> FormulaEncoder:
 
 
 def _check(encoder: FormulaEncoder) -> None:
-    terms = encoder.terms
-    require(terms, "there are no terms")
+    require(encoder.terms, "there are no terms")
+    width = sum(term.width for term in encoder.terms)
+    require(width <= _MOST_COLUMNS, "there are too many columns")
+    terms = [term for term in encoder.terms if not isinstance(term, SmoothTerm)]
     wants_sparse(terms, 1)
     require(
         all(not f.levels and f.width == 1 for f in encoder.offsets), "an offset is not one number"

@@ -1,11 +1,13 @@
 """An encoder's parts as JSON, written and read side by side."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import get_args
 
 import numpy as np
 
+from grpgmc.formula.coding.bases import Basis, SmoothTerm
 from grpgmc.formula.coding.factors import Factor
 from grpgmc.formula.coding.levels import Coding, Contrast
 from grpgmc.formula.coding.strata import Strata
@@ -23,6 +25,8 @@ from grpgmc.inputs.state import (
     numbers_from_json,
     require,
 )
+
+_MOST_NODES = 1000  # Far more than a fit has. A damaged file must not ask for a huge grid.
 
 
 def write_strata(strata: Strata) -> State:
@@ -63,7 +67,8 @@ def write_factor(factor: Factor) -> State:
     record: State = {"label": factor.expression.label, "code": factor.expression.code}
     record["depends_on_rows"] = factor.depends_on_rows
     if not factor.levels:
-        return record | {"width": factor.width}
+        limits = {"limits": list(factor.limits)} if factor.limits else {}
+        return record | {"width": factor.width} | limits
     record["levels"] = [None if key is None else label_to_json(key) for key in factor.levels]
     if factor.renamed:
         record["labels"] = list(factor.renamed)
@@ -83,7 +88,12 @@ def read_factor(record: State) -> Factor:
     depends = expect(record["depends_on_rows"], bool)
     if "levels" not in record:
         require(expect(record["width"], int) > 0, f"{label} has no columns")
-        return Factor(expression, record["width"], depends_on_rows=depends)
+        factor = Factor(expression, record["width"], depends_on_rows=depends)
+        if "limits" not in record:
+            return factor
+        low, high = numbers_from_json(record["limits"], 2)
+        require(low <= high, f"{label} has no range")
+        return replace(factor, limits=(low, high))
     saved = expect(record["levels"], list)
     levels = (*labels_from_json(saved[:-1]), None) if saved[-1] is None else labels_from_json(saved)
     renamed = tuple(expect(name, str) for name in expect(record.get("labels", []), list))
@@ -121,9 +131,7 @@ def write_term(term: Term, places: Mapping[int, int]) -> State:
 
 def read_term(record: State, known: Sequence[Factor]) -> Term:
     label = expect(record["label"], str)
-    places = [expect(place, int) for place in expect(record["factors"], list)]
-    require(all(0 <= place < len(known) for place in places), f"{label} has an unknown factor")
-    factors = tuple(known[place] for place in places)
+    factors = _looked_up(record["factors"], known, f"{label} has an unknown factor")
     blocks = []
     for codings in expect(record["blocks"], list):
         for factor, coding in zip(factors, expect(codings, list), strict=True):
@@ -138,6 +146,54 @@ def read_term(record: State, known: Sequence[Factor]) -> Term:
         return term
     means = numbers_from_json(record["means"], term.width)
     return replace(term, means=means, indicator=expect(record["indicator"], bool))
+
+
+def write_basis(basis: Basis, places: Mapping[int, int]) -> State:
+    record: State = {
+        "factor": places[id(basis.factor)],
+        "table": basis.table.tolist(),
+        "roughness": basis.roughness.tolist(),
+    }
+    if basis.factor.levels:
+        return record | {"level_nodes": list(basis.level_nodes)}
+    return record | {"knots": list(basis.knots), "period": basis.period}
+
+
+def read_basis(record: State, known: Sequence[Factor]) -> Basis:
+    (factor,) = _looked_up([record["factor"]], known, "a curve has an unknown factor")
+    misfit = f"the functions of {factor.expression.label} do not fit it"
+    count = len(expect(record["table"][0], list))
+    table = np.array([numbers_from_json(row, count) for row in expect(record["table"], list)])
+    roughness = np.array(numbers_from_json(record["roughness"], len(table)))
+    require(1 < count <= _MOST_NODES and len(table) < count and np.all(roughness > 0), misfit)
+    if factor.levels:
+        nodes = tuple(expect(node, int) for node in expect(record["level_nodes"], list))
+        require(len(nodes) == len(factor.levels) and -1 <= min(nodes) <= max(nodes) < count, misfit)
+        return Basis(factor, table, roughness, level_nodes=nodes)
+    knots = numbers_from_json(record["knots"], count)
+    period = None if record["period"] is None else numbers_from_json([record["period"]], 1)[0]
+    is_rising = np.all(np.diff(knots) > 0)
+    require(factor.width == 1 and is_rising and (period is None or period > 0), misfit)
+    return Basis(factor, table, roughness, knots, period)
+
+
+def write_smooth_term(term: SmoothTerm, places: Mapping[Basis, int]) -> State:
+    return {"label": term.label, "bases": [places[b] for b in term.bases], "width": term.width}
+
+
+def read_smooth_term(record: State, known: Sequence[Basis]) -> SmoothTerm:
+    label = expect(record["label"], str)
+    bases = _looked_up(record["bases"], known, f"{label} has unknown functions")
+    most = math.prod(len(basis.table) for basis in bases)
+    fits = len(bases) == len(set(bases)) in (1, 2) and 0 < expect(record["width"], int) <= most
+    require(fits, f"{label} does not fit its functions")
+    return SmoothTerm(label, bases, record["width"])
+
+
+def _looked_up[Part](saved: JsonValue, known: Sequence[Part], otherwise: str) -> tuple[Part, ...]:
+    places = [expect(place, int) for place in expect(saved, list)]
+    require(all(0 <= place < len(known) for place in places), otherwise)
+    return tuple(known[place] for place in places)
 
 
 def _per_factor(saved: JsonValue, factors: Sequence[Factor]) -> tuple[tuple[float, ...], ...]:
