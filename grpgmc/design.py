@@ -17,7 +17,7 @@ from grpgmc.inputs.table import Frame, RowIndex, Table, check_index, is_table
 from grpgmc.matrix.products import ProductMatrix
 
 type UnseenRule = Literal["error", "mean"]
-type Columns = Matrix | sparse.csc_array | ProductMatrix  # The last if a formula has a surface.
+type DesignColumns = Matrix | sparse.csc_array | ProductMatrix  # The last with a surface.
 
 MISSING_LABEL = "(missing)"  # The level that a factor's missing values become.
 _CHECKED_CELLS = 1 << 20  # At a time: a strided matrix is copied in blocks of this size.
@@ -27,7 +27,7 @@ _CHECKED_CELLS = 1 << 20  # At a time: a strided matrix is copied in blocks of t
 class NewRows:
     """Rows to predict. ``X`` has NaN where a needed value is missing."""
 
-    X: Columns
+    X: DesignColumns
     offset: Vector | None
     index: pd.Index | None
     strata: Indices | None = None  # Positions in the layout's strata, or −1 where missing.
@@ -136,7 +136,7 @@ class Design:
     """The complete rows of positive weight, as finite float64 numbers."""
 
     layout: Layout
-    X: Columns
+    X: DesignColumns
     y: Matrix  # As its family reads it: a vector, or a row per row.
     weights: Vector | None
     offset: Vector | None
@@ -190,7 +190,8 @@ class Design:
 
     def checked(self) -> Design:
         """Return the design, unless the user has since written to the memory that it shares."""
-        if self.checksum is not None and checksum(self.X) != self.checksum:
+        is_shared = self.checksum is not None
+        if is_shared and isinstance(self.X, np.ndarray) and checksum(self.X) != self.checksum:
             raise ValueError(
                 "X has changed since the fit was set up, and was too large to be copied. "
                 "Fit again, or pass a copy of X that you leave as it is."

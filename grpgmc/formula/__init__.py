@@ -9,8 +9,9 @@
 
 `build` leads a frame in memory through the first three, and `partitions` a Dask DataFrame.
 
-`builtin` is the vocabulary that all four share. A new kind of term is a file there, with a
-function that learns its constants and one that computes its columns, and a line in `TRANSFORMS`.
+`builtin` is the vocabulary that all four share. A new function such as ``poly`` is a file there,
+which learns its constants and computes its columns, and a line in `TRANSFORMS`. Curves and surfaces
+are terms of their own kind, `coding.bases.SmoothTerm`, whose columns need not be formed.
 Only this package imports patsy.
 """
 

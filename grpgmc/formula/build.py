@@ -11,7 +11,6 @@ from grpgmc.design import Design, Partitions, RawRows
 from grpgmc.families.base import Family
 from grpgmc.formula.coding.blueprint import TrainingRows, draw_up, learn_transforms
 from grpgmc.formula.coding.encoder import FormulaEncoder
-from grpgmc.formula.coding.monotone import Signs
 from grpgmc.formula.evaluate.chunks import Chunk
 from grpgmc.formula.evaluate.comparisons import occurring, refuse_absent
 from grpgmc.formula.evaluate.evaluator import CallerObjects, Evaluator
@@ -24,6 +23,7 @@ from grpgmc.formula.partitions import header, is_dask, partitioned_design, refus
 from grpgmc.inputs.columns import RowValues
 from grpgmc.inputs.rows import MissingRule, RowOptions, RowRules
 from grpgmc.inputs.table import Frame, Table
+from grpgmc.options import Signs
 from grpgmc.response import RESPONSE_FIELDS, with_response
 
 
@@ -39,7 +39,7 @@ def formula_design(
     missing: MissingRule | None = None,
     env: Env | None = None,
     reserved: Iterable[str] = (),
-    signs: Signs = None,
+    signs: Signs | None = None,
 ) -> Design | Partitions:
     """Build the design of a formula. ``.`` leaves out the ``reserved`` columns.
 
@@ -98,7 +98,7 @@ def _family(formula: Formula, given: str | Family | None) -> Family:
     return family
 
 
-def _design_in_memory(reader: Reader, table: Table, signs: Signs) -> Design:
+def _design_in_memory(reader: Reader, table: Table, signs: Signs | None) -> Design:
     formula = reader.formula
     evaluator = reader.evaluator
     options = reader.options
@@ -123,7 +123,9 @@ def _design_in_memory(reader: Reader, table: Table, signs: Signs) -> Design:
     )
 
 
-def _learnt_again(formula: Formula, objects: CallerObjects, signs: Signs, design: Design) -> Design:
+def _learnt_again(
+    formula: Formula, objects: CallerObjects, signs: Signs | None, design: Design
+) -> Design:
     """Make a design's columns afresh from its raw rows. Only the response's constants stay."""
     earlier = design.layout.encoder
     assert isinstance(earlier, FormulaEncoder)
@@ -141,6 +143,9 @@ def _learnt_again(formula: Formula, objects: CallerObjects, signs: Signs, design
     rows = TrainingRows.of(chunk, earlier=earlier)
     blueprint = draw_up(formula, evaluator, rows, rules, signs)
     kept = {name: getattr(design.layout, name) for name in ("intercept", *RESPONSE_FIELDS)}
+    for name in ("columns", "terms"):  # With many surfaces, each fold's own would take 50 MB.
+        if getattr(blueprint.layout, name) == getattr(design.layout, name):
+            kept[name] = getattr(design.layout, name)
     return replace(
         blueprint.filled_in(design, chunk),
         layout=replace(blueprint.layout, **kept),

@@ -14,7 +14,6 @@ from grpgmc.families.base import Family
 from grpgmc.formula.builtin.summaries import Answer, Query
 from grpgmc.formula.coding.blueprint import Blueprint, TrainingRows, draw_up
 from grpgmc.formula.coding.encoder import row_dependence_error
-from grpgmc.formula.coding.monotone import Signs
 from grpgmc.formula.evaluate.chunks import Chunk, Variable
 from grpgmc.formula.evaluate.comparisons import Occurring, occurring, refuse_absent
 from grpgmc.formula.evaluate.probing import depends_on_rows
@@ -23,6 +22,7 @@ from grpgmc.formula.parse.syntax import Formula
 from grpgmc.inputs.columns import Label, in_order
 from grpgmc.inputs.rows import Census, KeptRows, RowOptions
 from grpgmc.inputs.table import Frame, Table
+from grpgmc.options import Signs
 from grpgmc.response import with_response
 
 type Partition = Any  # A delayed DataFrame.
@@ -206,7 +206,7 @@ class _Designs:
 
 
 def partitioned_design(
-    reader: Reader, data: Frame, reserved: Sequence[str], signs: Signs
+    reader: Reader, data: Frame, reserved: Sequence[str], signs: Signs | None
 ) -> DaskPartitions:
     """Learn a formula from all partitions, reading only the columns that it uses."""
     names = reader.formula.variables()

@@ -159,7 +159,7 @@ def _with_given(column: Column, given: Column) -> Column:
 def plain(label: Label) -> Label:
     """Return a label in one standard form, or None if it stands for a missing value."""
     if isinstance(label, str):
-        return unicodedata.normalize("NFC", label.strip()) or None
+        return unicodedata.normalize("NFC", _unpadded(label)) or None
     if isinstance(label, datetime.date | np.datetime64):
         return pd.Timestamp(label)
     if isinstance(label, datetime.timedelta | np.timedelta64):
@@ -171,6 +171,14 @@ def plain(label: Label) -> Label:
     if isinstance(label, float) and label.is_integer() and abs(label) < 2**63:
         return int(label)
     return label
+
+
+def _unpadded(text: str) -> str:
+    """Remove surrounding spaces, and the NULs that pad a field of fixed width."""
+    if "\0" not in text:
+        return text.strip()
+    spaced = text.replace("\0", " ")
+    return text[len(spaced) - len(spaced.lstrip()) : len(spaced.rstrip())]
 
 
 def show(label: Label) -> str:

@@ -222,3 +222,13 @@ def test_one_error_names_every_unseen_level(frame, encode):
         ValueError, match=r"f has .*'p', 'q', in 2 of .*\nC\(k\) has .*: 9, in 1 of"
     ):
         encode(design, new)
+
+
+@pytest.mark.parametrize("dtype", ["str", "category"])
+def test_a_saved_level_that_ends_in_a_nul_stays_apart(dtype):
+    data = pd.DataFrame({"y": 0.0, "f": pd.Series(["a", "a#", "b"] * 4, dtype=dtype)})
+    text = json.dumps(encoder_to_dict(formula_design("y ~ f", data).layout.encoder))
+    encoder = encoder_from_dict(json.loads(text.replace("#", "\\u0000")))
+    for own in (encoder, encoder_from_dict(encoder_to_dict(encoder))):
+        X = own.encode({"f": ["a", "a\0", " b", None]}, np.ones(2, dtype=bool)).X
+        assert_array_equal(X, [[0, 0], [1, 0], [0, 1], [np.nan, np.nan]])

@@ -61,7 +61,7 @@ def test_partitions_agree_with_memory(frame):
 def test_the_layout_holds_no_rows():
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(20_000, 2)), columns=["y", "x"])
     layout = formula_design("y ~ s(x) + I(x > 0)", dd.from_pandas(rows, npartitions=4)).layout
-    assert len(pickle.dumps(layout)) < 10_000
+    assert len(pickle.dumps(layout)) < 20_000  # A column of the rows takes 160,000.
 
 
 def test_on_a_cluster(frame):

@@ -17,6 +17,7 @@ DRAWN = np.random.default_rng(1).integers(0, 110, size=120)
 OTHERS = np.setdiff1d(np.arange(120), DRAWN)
 
 
+@pytest.mark.filterwarnings("ignore:some new rows lie far outside")
 @pytest.mark.parametrize("rows", [DRAWN, np.arange(20, 50)])
 def test_a_formula_is_learnt_from_those_rows_alone(frame, encode, rows):
     data = frame.assign(

@@ -15,6 +15,7 @@ from numpy.testing import assert_array_equal
 from grpgmc import DataWarning
 from grpgmc.design import row_values
 from grpgmc.formula import formula_design
+from grpgmc.inputs.columns import clean
 from grpgmc.matrix_design import matrix_design
 
 ROWS = np.arange(12)
@@ -149,3 +150,9 @@ def test_sparse_labels(values):
     dense = CLEAN.assign(v=values * 4)
     thin = CLEAN.assign(v=pd.arrays.SparseArray(dense.v.to_numpy()))
     assert_array_equal(*(formula_design("y ~ v", d, missing="fill").X for d in (dense, thin)))
+
+
+def test_the_nuls_that_pad_a_field_are_no_part_of_its_level():
+    column = clean(["a", "a\0\0", "a \0 ", "\0", "a\0b"], "f")
+    assert column.levels == ("a", "a\0b")
+    assert column.values.tolist() == [0, 0, 0, -1, 1]

@@ -17,7 +17,8 @@ from grpgmc.formula.builtin.summaries import (
 )
 
 _KNOTS = 32  # Enough for a step or a kink. The penalty, not their number, keeps a curve smooth.
-_ROUNDING = 1e-14  # Values that differ by this share of their size are one value.
+_ROUNDING = 1e-14  # Values that differ by this share of their size are one value,
+_SLIGHT = 1e-10  # if that is also no more than this share of their range.
 _PHASE_DIGITS = 10  # Wrapping a large value loses its last digits, so only these count.
 
 
@@ -104,7 +105,8 @@ def _evenly(total: int, count: int) -> np.ndarray:
 
 def _rounding(values: Vector) -> Vector:
     """Return the error that arithmetic may have left in each value. Near 0 it is the others'."""
-    return _ROUNDING * np.maximum(abs(values), np.quantile(abs(values), 0.75))
+    sizes = np.maximum(abs(values), np.quantile(abs(values), 0.75))
+    return np.minimum(_ROUNDING * sizes, _SLIGHT * np.ptp(values))
 
 
 def _untied(values: Vector) -> Vector:

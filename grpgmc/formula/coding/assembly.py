@@ -1,5 +1,6 @@
 """Writing terms' columns into one dense or sparse matrix."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -9,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from grpgmc.arrays import Mask, Matrix, Vector
-from grpgmc.formula.coding.bases import Basis, SmoothTerm
+from grpgmc.formula.coding.bases import NodeBasis, SmoothTerm
 from grpgmc.formula.coding.factors import MISSING, UNSEEN
 from grpgmc.formula.coding.terms import Crossing, Term
 from grpgmc.formula.evaluate.chunks import Chunk
@@ -67,7 +68,7 @@ def assemble_products(
     is_sparse = wants_sparse(others, chunk.count)
     plain = assemble(others, evaluator, chunk, is_sparse, needed[is_plain.repeat(widths)], fills)
     targets = np.cumsum(needed) - 1
-    bases: dict[Basis, int] = {}
+    bases: dict[NodeBasis, int] = {}
     products = []
     for term, end in zip(terms, np.cumsum(widths).tolist(), strict=True):
         if isinstance(term, SmoothTerm):
@@ -166,9 +167,7 @@ def _all_entries(
         own = targets[start : start + term.width]
         start = start + term.width
         if isinstance(term, SmoothTerm):
-            formed = assemble_products([term], evaluator, chunk, own >= 0, fills).toarray()
-            for column, entries in zip(own[own >= 0], formed.T, strict=True):
-                yield None, column, entries
+            yield from _smooth_entries(term, evaluator, chunk, own, fills)
             continue
         values, gaps, absent, unseen = _read(term, evaluator, chunk)
         yield from _entries(term, values, ~(absent | unseen), own)
@@ -183,6 +182,17 @@ def _all_entries(
                 yield rows, column, np.nan
         elif term.indicator and own[-1] >= 0:
             yield np.flatnonzero(gaps), own[-1], 1.0
+
+
+def _smooth_entries(
+    term: SmoothTerm, evaluator: Evaluator, chunk: Chunk, targets: np.ndarray, fills: bool
+) -> Iterator[Entries]:
+    margins = [
+        basis.at(evaluator.column(basis.factor.expression, chunk), fills, functions)
+        for basis, functions in zip(term.bases, term.functions[targets >= 0].T, strict=False)
+    ]
+    for column, *values in zip(targets[targets >= 0], *margins, strict=True):
+        yield None, column, math.prod(values)
 
 
 def _entries(

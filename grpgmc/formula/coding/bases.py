@@ -1,6 +1,6 @@
 """Curves and surfaces as terms: products of functions that are linear between nodes."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,12 +9,13 @@ import numpy as np
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.formula.builtin.knots import places_among
 from grpgmc.formula.coding.factors import MISSING, Factor
+from grpgmc.formula.parse.expressions import WrittenCurve
 from grpgmc.inputs.columns import Column
 from grpgmc.matrix.products import Margin
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class NodeBasis:
     """Some functions of one operand, whose nodes are knots or levels. Surfaces share these."""
 
     factor: Factor
@@ -23,6 +24,20 @@ class Basis:
     knots: tuple[float, ...] = ()
     period: float | None = None
     level_nodes: tuple[int, ...] = ()  # Each level's node. It is −1 for the level of gaps.
+
+    @cached_property
+    def label(self) -> str:
+        """The operand's, or with a period its curve's."""
+        operand = self.factor.expression
+        return WrittenCurve.of(operand, self.period).label if self.period else operand.label
+
+    def at(self, column: Column, fills: bool, functions: Indices) -> Iterator[Vector]:
+        """Yield some of the functions on some rows."""
+        places, table = self.margin(column, fills)
+        below = np.nan_to_num(places).astype(np.intp).clip(max=table.shape[1] - 2)
+        share = places - below
+        for values in table[functions]:
+            yield (1 - share) * values[below] + share * values[below + 1]
 
     def margin(self, column: Column, fills: bool) -> Margin:
         """Place some rows. Unseen levels, and gaps that are filled, get a last node of zeros."""
@@ -48,7 +63,7 @@ class SmoothTerm:
     """A curve, which has one basis, or a surface, which has the smoothest products of two."""
 
     label: str
-    bases: tuple[Basis, ...]
+    bases: tuple[NodeBasis, ...]
     width: int
 
     @property

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from grpgmc.arrays import Matrix
-from grpgmc.design import Columns, Design, Layout
+from grpgmc.design import Design, DesignColumns, Layout
 from grpgmc.errors import listed
 from grpgmc.formula.builtin.summaries import Answer, Learner, Query, learn
 from grpgmc.formula.coding.assembly import assemble, assemble_products, wants_sparse
@@ -18,10 +18,10 @@ from grpgmc.formula.coding.bases import SmoothTerm
 from grpgmc.formula.coding.encoder import FormulaEncoder
 from grpgmc.formula.coding.factors import Factor, Learnt, learn_factor, unwrap
 from grpgmc.formula.coding.means import learn_centres, learn_means
-from grpgmc.formula.coding.monotone import Signs, keep_monotone
+from grpgmc.formula.coding.monotone import keep_monotone
 from grpgmc.formula.coding.notes import notes_on_dropping, notes_on_leaving_out, notes_on_levels
 from grpgmc.formula.coding.smooths import (
-    Operands,
+    LearntOperands,
     clamped,
     learn_knots,
     make_curves,
@@ -34,12 +34,13 @@ from grpgmc.formula.evaluate.chunks import Chunk, Variable
 from grpgmc.formula.evaluate.evaluator import CallerObjects, Evaluator
 from grpgmc.formula.evaluate.probing import depends_on_rows
 from grpgmc.formula.evaluate.programs import transform_calls
-from grpgmc.formula.parse.expressions import Expression, is_smooth
+from grpgmc.formula.parse.expressions import Expression, is_smooth, term_label
 from grpgmc.formula.parse.syntax import Formula
 from grpgmc.inputs.rows import KeptRows, RowRules
 from grpgmc.inputs.state import State
 from grpgmc.inputs.table import Frame, warn_of_nameless
 from grpgmc.matrix_design import refuse_intercept_name
+from grpgmc.options import Signs
 
 _ROWS_OF_A_SLICE = 1000  # Partitions are read in slices, which need never be longer.
 
@@ -76,7 +77,7 @@ class Blueprint:
         encoder = self.encoder
         everything = np.ones(len(self.layout.columns), dtype=bool)
         terms = encoder.terms
-        X: Columns
+        X: DesignColumns
         if encoder.has_surfaces:
             X = assemble_products(terms, encoder.evaluator, chunk, everything, encoder.fills)
         else:
@@ -91,12 +92,16 @@ class Blueprint:
 
 
 def draw_up(
-    formula: Formula, evaluator: Evaluator, source: TrainingRows, rules: RowRules, signs: Signs
+    formula: Formula,
+    evaluator: Evaluator,
+    source: TrainingRows,
+    rules: RowRules,
+    signs: Signs | None,
 ) -> Blueprint:
     """Learn the transforms' constants, then the levels, then each term's coding and means."""
     whole = source.whole
     fills = rules.fills
-    formula, signed, notes = keep_monotone(formula, signs)
+    formula, signed, notes = keep_monotone(formula, signs, source.variables)
     learn_transforms(formula.expressions(), evaluator, source)
     learnt, offsets, responses = _learn_operands(formula, evaluator, source)
     operands = _learn_knots(formula, learnt, evaluator, source)
@@ -106,18 +111,21 @@ def draw_up(
     if formula.strata and whole:
         strata = Strata.learn(formula.strata, evaluator, whole)
         absorbed = strata.absorbed(operands.factors.values(), evaluator, whole)
-    plain, left_out = _plain_terms(formula, learnt, absorbed, evaluator, source, fills)
-    lines = {
-        formula.terms[place][0].code: t.label for place, t in plain.items() if len(t.factors) == 1
-    }
-    smooth, curves, remarks = make_curves(formula.terms, lines, operands, signed)
-    notes += remarks
-    surfaces: dict[int, SmoothTerm] = {}
-    if whole:
-        surfaces, remarks = make_surfaces(formula.terms, operands, evaluator, whole)
-        notes += remarks
+    plain = _plain_terms(formula, learnt, absorbed, evaluator, source, fills)
+    spanned = _spanned(formula, plain, operands, absorbed)
+    written = {place: term for place, term in enumerate(formula.terms) if place not in spanned}
+    smooth, curves, of_curves = make_curves(written, operands, signed)
+    surfaces, of_surfaces = (
+        make_surfaces(written, operands, evaluator, whole) if whole else ({}, [])
+    )
+    notes += of_curves + of_surfaces
     placed: dict[int, Term | SmoothTerm] = {**plain, **smooth, **surfaces}
     terms = tuple(placed[place] for place in sorted(placed))
+    if not terms and spanned:
+        raise ValueError(
+            "every term is constant within the strata, so none has a coefficient. "
+            "Add a term that varies within them, or use fewer strata."
+        )
     if not terms:
         raise ValueError(f"the formula {formula.text!r} has no term whose variables vary.")
     count = whole.count if whole else _ROWS_OF_A_SLICE
@@ -140,7 +148,7 @@ def draw_up(
     if not source.earlier:
         warn_of_nameless(predictors)
     notes += notes_on_levels(list(learnt.values()), references)
-    notes += notes_on_leaving_out(formula.left_out, left_out)
+    notes += notes_on_leaving_out(formula.left_out, list(dict.fromkeys(spanned.values())))
     if whole and source.n_dropped:
         notes += notes_on_dropping(whole, predictors)
     ends = np.cumsum([term.width for term in terms]).tolist()
@@ -169,12 +177,12 @@ def draw_up(
 
 def _learn_knots(
     formula: Formula, learnt: Mapping[str, Learnt], evaluator: Evaluator, source: TrainingRows
-) -> Operands:
+) -> LearntOperands:
     factors = {code: own.factor for code, own in learnt.items()}
     numbers = smooth_numbers(formula, factors)
     learners = [learn_knots(part, factors[part.plain.code], evaluator) for part in numbers]
     hats = zip(numbers, learn(learners, source.ask), strict=True)
-    return clamped(formula, Operands(factors, {part.key: own for part, own in hats}))
+    return clamped(formula, LearntOperands(factors, {part.key: own for part, own in hats}))
 
 
 def _plain_terms(
@@ -184,10 +192,10 @@ def _plain_terms(
     evaluator: Evaluator,
     source: TrainingRows,
     fills: bool,
-) -> tuple[dict[int, Term], list[str]]:
-    """Return the terms without ``s()`` by their places, and the labels of any that strata span."""
+) -> dict[int, Term]:
+    """Return the terms without ``s()``, by their places in the formula."""
     written = {
-        place: (":".join(p.label for p in term), tuple(learnt[p.code].factor for p in term))
+        place: (term_label(term), tuple(learnt[p.code].factor for p in term))
         for place, term in enumerate(formula.terms)
         if not is_smooth(term)
     }
@@ -196,8 +204,20 @@ def _plain_terms(
     wants_sparse(terms, source.whole.count if source.whole else _ROWS_OF_A_SLICE)  # Or refuse.
     by_factor = {id(own.factor): own for own in learnt.values()}
     terms = learn([learn_means(term, by_factor, evaluator, fills) for term in terms], source.ask)
-    left_out = [label for place, (label, _) in written.items() if place not in coded]
-    return dict(zip(coded, terms, strict=True)), left_out
+    return dict(zip(coded, terms, strict=True))
+
+
+def _spanned(
+    formula: Formula, plain: Mapping[int, Term], operands: LearntOperands, absorbed: Set[int]
+) -> dict[int, str]:
+    """Return the labels of the terms that strata or other terms span, by their places."""
+    spanned = {}
+    for place, term in enumerate(formula.terms):
+        factors = [operands.factors[part.plain.code] for part in term]
+        is_constant = all(id(factor) in absorbed for factor in factors)
+        if is_constant if is_smooth(term) else place not in plain:
+            spanned[place] = term_label(operands.shown(term))
+    return spanned
 
 
 def _learn_operands(

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from grpgmc.arrays import Mask, Matrix, Vector
-from grpgmc.design import Columns, NewRows, RawRows, UnseenRule, new_offset
+from grpgmc.design import DesignColumns, NewRows, RawRows, UnseenRule, new_offset
 from grpgmc.errors import listed, warn
 from grpgmc.families.base import ResponseColumns
 from grpgmc.formula.coding.assembly import assemble, assemble_products, wants_sparse
@@ -69,7 +70,7 @@ class FormulaEncoder:
         self._check_levels(terms, chunk, unseen)
         if not isinstance(table, RawRows):
             self._warn_of_far_rows(terms, chunk)
-        X: Columns
+        X: DesignColumns
         if self.has_surfaces:
             X = assemble_products(terms, self.evaluator, chunk, columns, self.fills)
         else:
@@ -145,16 +146,19 @@ class FormulaEncoder:
         The term is linear between knots. Other terms have none, nor have the curves of format 2.
         """
         found = self._term(term)
-        return {
-            basis.factor.expression.label: basis.knots or basis.factor.levels
-            for basis in (found.bases if isinstance(found, SmoothTerm) else ())
-        }
+        bases = found.bases if isinstance(found, SmoothTerm) else ()
+        labels = [basis.factor.expression.label for basis in bases]
+        if len(set(labels)) < len(labels):  # Two periods of one variable.
+            labels = [basis.label for basis in bases]
+        return {name: b.knots or b.factor.levels for name, b in zip(labels, bases, strict=True)}
 
     def encode_nodes(self, term: str, operands: Sequence[RowValues]) -> Matrix:
         """Like `encode_term`, but from values of its operands: of log(x) for ``s(log(x))``."""
         found = self._term(term)
         pairs = zip(found.factors, operands, strict=True)
-        columns = [clean(values, factor.expression.label) for factor, values in pairs]
+        columns = [
+            clean(pd.Categorical(x) if f.levels else x, f.expression.label) for f, x in pairs
+        ]
         factors = [
             replace(factor, expression=Expression.of_column(place, factor.expression.label))
             for place, factor in enumerate(found.factors)
@@ -185,7 +189,7 @@ class FormulaEncoder:
         for label, (factor, (low, high)) in ranges.items():
             x = factor.numbers(self.evaluator.column(factor.expression, chunk))
             if count := np.count_nonzero(abs(x - x.clip(low, high)) > _FAR * (high - low)):
-                far.append(f"{label} in {count:,} (fitted from {low:g} to {high:g})")
+                far.append(f"{label} in {count:,} of them (fitted from {low:g} to {high:g})")
         if far:
             warn(
                 f"some new rows lie far outside the training range: {listed(far, write=str)}. "

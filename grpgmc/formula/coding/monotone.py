@@ -1,20 +1,27 @@
 """What the ``signs`` option means for curves and surfaces: a monotone effect must stay so."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from grpgmc.errors import listed
-from grpgmc.formula.parse.expressions import Expression, WrittenCurve, is_implied, is_smooth
+from grpgmc.formula.evaluate.chunks import Variable
+from grpgmc.formula.parse.expressions import (
+    Expression,
+    WrittenCurve,
+    is_implied,
+    is_smooth,
+    term_label,
+)
 from grpgmc.formula.parse.syntax import Formula
+from grpgmc.options import Signs
 
-type Signs = Any  # The option as the user gave it. The model checks it against the columns.
 
-
-def keep_monotone(formula: Formula, signs: Signs) -> tuple[Formula, dict[str, int], list[str]]:
+def keep_monotone(
+    formula: Formula, signs: Signs | None, variables: Mapping[Hashable, Variable]
+) -> tuple[Formula, dict[str, int], list[str]]:
     """Leave the signed variables' pairs out of ``s(.)^2``, and refuse what else would bend them.
 
     Also return each signed operand's sign, by its `key`, and any notes.
@@ -31,9 +38,14 @@ def keep_monotone(formula: Formula, signs: Signs) -> tuple[Formula, dict[str, in
                 f"{curve.label} ends where it starts, so it cannot take a sign. "
                 "Give signs as a dict that leaves it out."
             )
-    curved = {name: curve for curve in monotone for name in curve.variables}
+    curved = {
+        name: curve
+        for curve in monotone
+        for name in curve.variables
+        if variables[name].kind == "number" or not curve.line.is_column  # s(.) has factors too.
+    }
     terms = []
-    unpaired = {}
+    unpaired: dict[str, None] = {}
     for term in formula.terms:
         is_surface = len(term) > 1 and is_smooth(term)
         guarded = owners if is_surface else curved
@@ -48,15 +60,15 @@ def keep_monotone(formula: Formula, signs: Signs) -> tuple[Formula, dict[str, in
             label = touched[0].plain.label
             raise ValueError(
                 f"signs makes the effect of {label} monotone, which the term "
-                f"{':'.join(part.label for part in term)} would undo. Remove the term or the sign."
+                f"{term_label(term)} would undo. Remove the term or the sign."
             )
     note = f"In no pair, so as to keep the sign: {listed(unpaired, 10, str)}."
     return replace(formula, terms=tuple(terms)), signed, [note] if unpaired else []
 
 
-def _sign_of(part: Expression, signs: Signs) -> int:
+def _sign_of(part: Expression, signs: Signs | None) -> int:
     """Return the sign that is given to a main effect, its curve or one of its columns, or 0."""
-    given = [signs]
+    given: list[object] = [signs]
     if isinstance(signs, Mapping | pd.Series):
         labels = {_squeezed(part.label), _squeezed(part.plain.label)}
         column = _squeezed(part.plain.label) + "["

@@ -1,6 +1,6 @@
 """Learning the curves of ``s(x)`` and ``s(.)``, and the range to which their variables are held."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from grpgmc.design import Smooth
@@ -8,10 +8,11 @@ from grpgmc.formula.builtin import curves
 from grpgmc.formula.builtin.knots import Hats, learn_hats
 from grpgmc.formula.builtin.summaries import Learner
 from grpgmc.formula.builtin.transforms import CURVE
-from grpgmc.formula.coding.bases import Basis, SmoothTerm
+from grpgmc.formula.coding.bases import NodeBasis, SmoothTerm
 from grpgmc.formula.coding.factors import Factor
 from grpgmc.formula.evaluate.evaluator import Evaluator
-from grpgmc.formula.parse.expressions import Expression, WrittenCurve
+from grpgmc.formula.parse.expressions import Expression, WrittenCurve, period_of
+from grpgmc.formula.parse.operators import WrittenTerm
 from grpgmc.formula.parse.syntax import Formula
 
 _VALUES_TO_BEND = 3  # Through two values there is only a line.
@@ -19,18 +20,23 @@ _VALUES_FOR_A_CURVE = 3  # In s(.), a column with fewer stays straight.
 
 
 @dataclass(frozen=True)
-class Operands:
+class LearntOperands:
     """What the rows show of a formula's operands."""
 
     factors: Mapping[str, Factor]  # By the code of each that is not in s().
     hats: Mapping[str, Hats | None]  # Of the numbers in curves and surfaces, by their `key`.
 
-    def basis(self, part: Expression, functions: curves.Functions) -> Basis:
+    def shown(self, term: WrittenTerm) -> WrittenTerm:
+        """Return a term as its label has it, without the ``s()`` that ``s(.)`` gives a factor."""
+        return tuple(part.plain if self.factors[part.plain.code].levels else part for part in term)
+
+    def basis(self, part: Expression, functions: curves.Functions) -> NodeBasis:
         """Tie some functions on a number's knots to that number."""
         hats = self.hats[part.key]
         assert hats is not None
-        period = part.period if isinstance(part, WrittenCurve) else None
-        return Basis(self.factors[part.plain.code], *functions, tuple(hats.knots.tolist()), period)
+        return NodeBasis(
+            self.factors[part.plain.code], *functions, tuple(hats.knots.tolist()), period_of(part)
+        )
 
 
 def smooth_numbers(formula: Formula, factors: Mapping[str, Factor]) -> list[Expression]:
@@ -57,11 +63,10 @@ def smooth_numbers(formula: Formula, factors: Mapping[str, Factor]) -> list[Expr
 
 
 def learn_knots(part: Expression, factor: Factor, evaluator: Evaluator) -> Learner[Hats | None]:
-    period = part.period if isinstance(part, WrittenCurve) else None
-    return evaluator.learn_from(learn_hats(period), CURVE, [factor.expression], part.label)
+    return evaluator.learn_from(learn_hats(period_of(part)), CURVE, [factor.expression], part.label)
 
 
-def clamped(formula: Formula, operands: Operands) -> Operands:
+def clamped(formula: Formula, operands: LearntOperands) -> LearntOperands:
     """Hold each variable of ``s()`` to its training range, in whichever term it is."""
     factors = dict(operands.factors)
     for curve in formula.curves():
@@ -72,22 +77,15 @@ def clamped(formula: Formula, operands: Operands) -> Operands:
 
 
 def make_curves(
-    terms: Sequence[tuple[Expression, ...]],
-    lines: Mapping[str, str],
-    operands: Operands,
-    signs: Mapping[str, int],
+    terms: Mapping[int, WrittenTerm], operands: LearntOperands, signs: Mapping[str, int]
 ) -> tuple[dict[int, SmoothTerm], dict[str, Smooth], list[str]]:
-    """Return the curves by their places among the terms, what a layout says of them, and notes.
-
-    ``lines`` has the main effects' labels by their code, and ``signs`` each sign by its `key`.
-    """
+    """Return the curves by their places in the formula, what a layout says of them, and notes."""
+    labels = {term[0].code: term[0].label for term in terms.values() if len(term) == 1}
     made = {}
     described = {}
     notes = []
-    for place, (curve, *others) in enumerate(terms):
+    for place, (curve, *others) in terms.items():
         if others or not isinstance(curve, WrittenCurve):
-            continue
-        if not curve.period and curve.line.code not in lines:  # The strata span it.
             continue
         hats = operands.hats.get(curve.key)
         if hats is None or len(hats.knots) < _least_knots(curve):
@@ -104,7 +102,7 @@ def make_curves(
             functions = curves.free_curve(hats)
         roughness = tuple(functions.roughness.tolist())
         made[place] = SmoothTerm(curve.label, (operands.basis(curve, functions),), len(roughness))
-        line = None if curve.period else lines[curve.line.code]
+        line = None if curve.period else labels[curve.line.code]
         described[curve.label] = Smooth(line, roughness, sign, unsigned)
     return made, described, notes
 

@@ -82,11 +82,6 @@ def code_terms(
         crossings = tuple(tuple(sorted(block.items())) for block in blocks)
         if crossings:
             terms[place] = Term(label, factors, crossings)
-    if written and not terms:
-        raise ValueError(
-            "every term is constant within the strata, so none has a coefficient. "
-            "Add a term that varies within them, or use fewer strata."
-        )
     return dict(sorted(terms.items()))
 
 

@@ -78,6 +78,14 @@ class WrittenCurve(Expression):
         return self.code if self.period else self.line.code
 
 
+def period_of(part: Expression) -> float | None:
+    return part.period if isinstance(part, WrittenCurve) else None
+
+
+def term_label(term: Iterable[Expression]) -> str:
+    return ":".join(part.label for part in term)
+
+
 def is_smooth(term: Iterable[Expression]) -> bool:
     """Say whether a term is a curve or a surface."""
     return any(isinstance(part, WrittenCurve) for part in term)

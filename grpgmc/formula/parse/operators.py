@@ -3,7 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from grpgmc.formula.parse.expressions import QUOTED, Expression, WrittenCurve, is_implied, is_smooth
+from grpgmc.formula.parse.expressions import (
+    QUOTED,
+    Expression,
+    WrittenCurve,
+    is_implied,
+    is_smooth,
+    term_label,
+)
 
 # These stop a mistyped formula before it fills the memory or the stack.
 MAX_TERMS = 200_000
@@ -218,11 +225,14 @@ def _cross(left: Terms, right: Terms) -> Terms:
         raise ValueError("':', '*' and '/' need a variable on each side. For arithmetic, use I().")
     terms: Terms = {}
     seconds = _whole(right)
+    has_surfaces = any(_SMOOTH in key for key in (*left, *right))
     for left_key, first in _whole(left).items():
         for right_key, second in seconds.items():
-            if (key := left_key | right_key) not in terms:
+            key = left_key | right_key
+            is_curve = _SMOOTH in key and len(key) == 2  # A variable makes no pair with itself.
+            if key not in terms and not is_curve:
                 terms[key] = _product(first, second)
-        if _SMOOTH in left_key | right_key and len(terms) > MAX_PAIRS:
+        if has_surfaces and len(terms) > MAX_PAIRS:
             _limit_pairs(terms)
         if len(terms) > MAX_TERMS:
             raise ValueError(
@@ -238,7 +248,7 @@ def _product(first: WrittenTerm, second: WrittenTerm) -> WrittenTerm:
         if part.key not in parts or isinstance(part, WrittenCurve):
             parts[part.key] = part
     if len(parts) > 2 and is_smooth(parts.values()):
-        label = ":".join(part.label for part in parts.values())
+        label = term_label(parts.values())
         raise ValueError(
             f"{label} joins {len(parts)} variables, but an interaction with s() in it is a surface "
             "of two. Write pairs, as in (s(a) + s(b) + f)^2, or cross the variables without s()."

@@ -14,14 +14,14 @@ import numpy as np
 from grpgmc.design import Encoder
 from grpgmc.formula.builtin.transforms import TRANSFORMS
 from grpgmc.formula.coding.assembly import wants_sparse
-from grpgmc.formula.coding.bases import SmoothTerm
+from grpgmc.formula.coding.bases import NodeBasis, SmoothTerm
 from grpgmc.formula.coding.encoder import FormulaEncoder
 from grpgmc.formula.coding.factors import Factor
 from grpgmc.formula.evaluate.evaluator import CallerObjects, Evaluator
 from grpgmc.formula.evaluate.programs import transform_calls
 from grpgmc.formula.parse.expressions import Env, called, imported
 from grpgmc.formula.save import parts
-from grpgmc.formula.save.format_one import migrated
+from grpgmc.formula.save.format_one import migrated, with_padded_levels
 from grpgmc.inputs.state import State, expect, require
 from grpgmc.matrix_design import MatrixEncoder
 
@@ -36,8 +36,7 @@ def encoder_to_dict(encoder: Encoder) -> State:
     assert isinstance(encoder, FormulaEncoder)
     factors = {id(factor): factor for term in encoder.terms for factor in term.factors}
     places = {key: place for place, key in enumerate(factors)}
-    smooth = [term for term in encoder.terms if isinstance(term, SmoothTerm)]
-    bases = dict.fromkeys(basis for term in smooth for basis in term.bases)
+    bases = _functions_in_use(encoder)
     basis_places = {basis: place for place, basis in enumerate(bases)}
     state = {
         "kind": "formula",
@@ -45,7 +44,7 @@ def encoder_to_dict(encoder: Encoder) -> State:
         "variables": [parts.write_variable(*pair) for pair in encoder.variables.items()],
         "constants": copy.deepcopy(encoder.evaluator.constants),
         "factors": list(map(parts.write_factor, factors.values())),
-        "bases": [parts.write_basis(basis, places) for basis in bases],
+        "bases": [parts.write_basis(basis, count, places) for basis, count in bases.items()],
         "terms": [
             parts.write_smooth_term(term, basis_places)
             if isinstance(term, SmoothTerm)
@@ -61,6 +60,16 @@ def encoder_to_dict(encoder: Encoder) -> State:
     return state | ({"strata": parts.write_strata(encoder.strata)} if encoder.strata else {})
 
 
+def _functions_in_use(encoder: FormulaEncoder) -> dict[NodeBasis, int]:
+    """Count each basis's functions up to the roughest that a term has. A file needs no others."""
+    counts: dict[NodeBasis, int] = {}
+    for term in encoder.terms:
+        if isinstance(term, SmoothTerm):
+            for basis, last in zip(term.bases, term.functions.max(axis=0).tolist(), strict=False):
+                counts[basis] = max(counts.get(basis, 0), last + 1)
+    return counts
+
+
 def encoder_from_dict(state: State, env: Env | None = None, response: str = "") -> Encoder:
     """Rebuild either kind of encoder. ``env`` holds the user's functions that its formula calls.
 
@@ -73,7 +82,7 @@ def encoder_from_dict(state: State, env: Env | None = None, response: str = "") 
         if expect(state.get("version", 1), int) == 1:
             state = migrated(state)
         require(state["version"] == 2, f"unknown version {state['version']}")
-        return _formula_encoder(state, env or {}, response)
+        return _formula_encoder(with_padded_levels(state), env or {}, response)
     except (*_DAMAGE, RecursionError, MemoryError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else error
         raise ValueError(f"the saved description of the columns is damaged: {reason}.") from None

@@ -2,6 +2,7 @@
 
 Its coefficients were fitted to numpy's functions where formulas now have R's, on complete rows,
 with every number a float64, and with text stripped but neither normalised nor respelt.
+Format 2 differs from today only in keeping the NULs around a text.
 """
 
 import ast
@@ -30,14 +31,29 @@ def migrated(state: State) -> State:
             variable["levels"] = list({repr(level): level for level in levels}.values())
     for factor in [*state["factors"], *state["offsets"]]:
         factor["code"] = rewrite(factor["code"])
-        for place, level in enumerate(factor.get("levels", ())):
-            if isinstance(level, str) and level != plain(level):  # Today it would be normalised.
-                code = factor["code"]
-                factor["code"] = f"np.where({code} == {level!r}, {ascii(level)!r}, {code})"
-                factor["levels"][place] = ascii(level)
+        _keep_apart(factor, "{}")
         factor["code"] = f"{COMPLETE}({factor['code']})"
     constants = {rewrite(code): own for code, own in state["constants"].items()}
     return state | {"version": 2, "constants": constants}
+
+
+def with_padded_levels(state: State) -> State:
+    """Keep the levels of format 2 that differ from others only by the NULs around them."""
+    factors = copy.deepcopy(state["factors"])
+    for factor in factors:
+        if called(_parsed(factor["code"])) == "Q":
+            _keep_apart(factor, "{}.str.strip()")
+    return state | {"factors": factors}
+
+
+def _keep_apart(factor: State, as_given: str) -> None:
+    """Rename the levels that today would be cleaned into others, and let the code do the same."""
+    text = code = as_given.format(factor["code"])
+    for place, level in enumerate(factor.get("levels", ())):
+        if isinstance(level, str) and level != plain(level):
+            code = f"np.where({text} == {level!r}, {ascii(level)!r}, {code})"
+            factor["code"] = code
+            factor["levels"][place] = ascii(level)
 
 
 class _Migration(ast.NodeTransformer):

@@ -7,7 +7,7 @@ from typing import get_args
 
 import numpy as np
 
-from grpgmc.formula.coding.bases import Basis, SmoothTerm
+from grpgmc.formula.coding.bases import NodeBasis, SmoothTerm
 from grpgmc.formula.coding.factors import Factor
 from grpgmc.formula.coding.levels import Coding, Contrast
 from grpgmc.formula.coding.strata import Strata
@@ -148,18 +148,18 @@ def read_term(record: State, known: Sequence[Factor]) -> Term:
     return replace(term, means=means, indicator=expect(record["indicator"], bool))
 
 
-def write_basis(basis: Basis, places: Mapping[int, int]) -> State:
+def write_basis(basis: NodeBasis, count: int, places: Mapping[int, int]) -> State:
     record: State = {
         "factor": places[id(basis.factor)],
-        "table": basis.table.tolist(),
-        "roughness": basis.roughness.tolist(),
+        "table": basis.table[:count].tolist(),
+        "roughness": basis.roughness[:count].tolist(),
     }
     if basis.factor.levels:
         return record | {"level_nodes": list(basis.level_nodes)}
     return record | {"knots": list(basis.knots), "period": basis.period}
 
 
-def read_basis(record: State, known: Sequence[Factor]) -> Basis:
+def read_basis(record: State, known: Sequence[Factor]) -> NodeBasis:
     (factor,) = _looked_up([record["factor"]], known, "a curve has an unknown factor")
     misfit = f"the functions of {factor.expression.label} do not fit it"
     count = len(expect(record["table"][0], list))
@@ -169,19 +169,19 @@ def read_basis(record: State, known: Sequence[Factor]) -> Basis:
     if factor.levels:
         nodes = tuple(expect(node, int) for node in expect(record["level_nodes"], list))
         require(len(nodes) == len(factor.levels) and -1 <= min(nodes) <= max(nodes) < count, misfit)
-        return Basis(factor, table, roughness, level_nodes=nodes)
+        return NodeBasis(factor, table, roughness, level_nodes=nodes)
     knots = numbers_from_json(record["knots"], count)
     period = None if record["period"] is None else numbers_from_json([record["period"]], 1)[0]
     is_rising = np.all(np.diff(knots) > 0)
     require(factor.width == 1 and is_rising and (period is None or period > 0), misfit)
-    return Basis(factor, table, roughness, knots, period)
+    return NodeBasis(factor, table, roughness, knots, period)
 
 
-def write_smooth_term(term: SmoothTerm, places: Mapping[Basis, int]) -> State:
+def write_smooth_term(term: SmoothTerm, places: Mapping[NodeBasis, int]) -> State:
     return {"label": term.label, "bases": [places[b] for b in term.bases], "width": term.width}
 
 
-def read_smooth_term(record: State, known: Sequence[Basis]) -> SmoothTerm:
+def read_smooth_term(record: State, known: Sequence[NodeBasis]) -> SmoothTerm:
     label = expect(record["label"], str)
     bases = _looked_up(record["bases"], known, f"{label} has unknown functions")
     most = math.prod(len(basis.table) for basis in bases)
