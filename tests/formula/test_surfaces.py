@@ -232,3 +232,11 @@ def test_columns_are_never_formed_and_a_prediction_reads_only_what_it_needs(enco
     found = encode(design, data[["b", "e"]].head(1), ["s(b):s(e)"]).X
     chosen = np.array(design.layout.terms) == "s(b):s(e)"
     assert_array_equal(found.toarray(), design.X[:1, chosen].toarray())
+
+
+@pytest.mark.parametrize(("levels", "width"), [(5, 16), (6, 25), (10, 15)])
+def test_equally_rough_products_stay_together_within_reason(monkeypatch, levels, width):
+    monkeypatch.setattr(surfaces, "product_count", lambda pairs: 15)
+    f, g = np.divmod(np.arange(levels**2), levels)
+    data = pd.DataFrame({"y": 0.0, "f": pd.Categorical(f), "g": pd.Categorical(g)})
+    assert formula_design("y ~ s(.)^2", data).layout.terms.count("f:g") == width

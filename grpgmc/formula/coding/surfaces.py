@@ -21,6 +21,7 @@ from grpgmc.formula.parse.operators import WrittenTerm
 
 _MAX_NODES = 64  # Of a factor. A surface is held as a grid of its two variables' nodes.
 _TIED = 1e-8  # Products whose roughness differs by this share differ by rounding alone.
+_STRETCH = 4  # A tie may widen a surface this many times: enough for 29 equal levels by 29.
 
 
 def product_count(pairs: int) -> int:
@@ -71,13 +72,14 @@ def make_surfaces(
 def _width(first: Vector, second: Vector, most: int) -> int:
     """Count the products to keep, without parting some that are equally rough.
 
-    Levels of equal size have such functions, and only their names would decide among them.
+    Levels of equal size have such functions, and only rounding would decide among them.
     """
     costs = np.sort(np.outer(first, second), axis=None)
     if len(costs) <= most:
         return len(costs)
     fewer, more = costs.searchsorted(costs[most - 1] * np.array([1 - _TIED, 1 + _TIED])).tolist()
-    return fewer if fewer > 0 and most - fewer < more - most else more
+    nearer = fewer if fewer > 0 and most - fewer < more - most else more
+    return nearer if nearer <= _STRETCH * most else most
 
 
 def _factor_margin(factor: Factor, evaluator: Evaluator, chunk: Chunk) -> NodeBasis | None:
