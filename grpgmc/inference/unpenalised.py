@@ -264,7 +264,7 @@ class FirthFit(LikelihoodFit):
     def test(self, directions: Matrix) -> Outcome:
         held = self.expanded(directions)
         effect = held @ self.coef.ravel()
-        chi2 = effect @ np.linalg.solve(self.solve(held) @ held.T, effect)
+        chi2 = float(effect @ np.linalg.solve(self.solve(held) @ held.T, effect))
         chi2 *= self.loss.total / self.dispersion
         return Outcome(len(held), chi2, stats.chi2.sf(chi2, len(held)))
 
