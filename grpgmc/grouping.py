@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,11 @@ from grpgmc.arrays import Indices, Mask, Vector
 from grpgmc.design import MISSING_LABEL, Layout
 
 type Given = Any  # An option or a label as the user passed it, before it is checked.
+
+import os
+
+SURFACE_WEIGHT = float(os.environ.get("SW", 1.5))
+SURFACE_RIDGE = float(os.environ.get("SR", 2))
 
 
 @dataclass(frozen=True)
@@ -72,11 +77,13 @@ class Shrinkage:
 
     grouping: Grouping
     # For each group:
+    factors: Vector  # Of its default weight, which is the root of its total variance.
     ridges: Vector  # Relative to λ, or NaN for the fit's.
     within: Vector  # The share of its penalty that falls on single columns.
     # For each column:
     scales: Vector  # The group's norm is √(Σ scale·β²). NaN stands for the column's variance.
     signs: Vector  # 1, −1 or 0.
+    is_smooth: Mask  # Whether it belongs to a curve or a surface.
 
     @classmethod
     def of(
@@ -85,17 +92,30 @@ class Shrinkage:
         """Apply a model's options to every group, and then what each kind of term asks for."""
         count = len(grouping.labels)
         scales = np.full(len(layout.columns), math.nan if standardize else 1.0)
-        for term, curve in layout.curves.items():
-            first = layout.terms.index(term)
-            scales[first : first + len(curve.roughness)] = curve.roughness
-        return cls(grouping, np.full(count, math.nan), np.full(count, within), scales, signs)
+        is_smooth = np.zeros(len(scales), dtype=bool)
+        factors = np.ones(count)
+        ridges = np.full(count, math.nan)
+        smooths = {**layout.curves, **layout.surfaces}
+        ends = {term: i + 1 for i, term in enumerate(layout.terms)} if smooths else {}
+        for term, smooth in smooths.items():
+            own = slice(ends[term] - len(smooth.roughness), ends[term])
+            scales[own] = smooth.roughness
+            is_smooth[own] = True
+            if term in layout.surfaces:
+                factors[grouping.codes[own]] = SURFACE_WEIGHT
+                ridges[grouping.codes[own]] = SURFACE_RIDGE
+        return cls(grouping, factors, ridges, np.full(count, within), scales, signs, is_smooth)
 
     def by_column(self) -> Shrinkage:
         """Return the same with every column in a group of its own."""
         codes = self.grouping.codes
-        alone = np.arange(len(codes))
-        grouping = Grouping(tuple(alone.tolist()), alone, self.grouping.weights[codes])
-        return Shrinkage(grouping, self.ridges[codes], self.within[codes], self.scales, self.signs)
+        return replace(
+            self,
+            grouping=self.grouping.by_column(),
+            factors=self.factors[codes],
+            ridges=self.ridges[codes],
+            within=self.within[codes],
+        )
 
 
 def group_columns(

@@ -1,6 +1,7 @@
 """The one copy of X that a fit makes, and the samples of its rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,19 +9,31 @@ from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.matrix.dense_rows import DenseRows
-from grpgmc.matrix.rows import Rows
+from grpgmc.matrix.product_rows import ProductColumns, ProductRows
+from grpgmc.matrix.products import ProductMatrix
+from grpgmc.matrix.rows import Held, Rows
 from grpgmc.matrix.sparse import SparseColumns
 from grpgmc.matrix.sparse_rows import SparseRows
 
 
 def centred(
-    X: Matrix | sparse.sparray, weights: Vector, intercept: bool, order: Indices | None = None
-) -> tuple[Matrix | sparse.csr_array, Vector]:
+    X: Matrix | sparse.sparray | ProductMatrix,
+    weights: Vector,
+    intercept: bool,
+    order: Indices | None = None,
+) -> tuple[Held, Vector]:
     """Return a copy of Xᵀ with a shift taken from each column and its rows in order, and the shift.
 
     It keeps a column near 1e9 from cancelling later. A sparse column is shifted only if
     it needs that, and it then has few zeros to lose.
     """
+    if isinstance(X, ProductMatrix):  # Its products are near zero as they are.
+        plain, own = centred(X.plain, weights, intercept)
+        shift = np.zeros(X.shape[1])
+        shift[X.is_plain] = own
+        return ProductColumns(
+            replace(X, plain=plain.T)[slice(None) if order is None else order]
+        ), shift
     shift = weights @ X / weights.sum() if intercept else np.zeros(X.shape[1])
     if sparse.issparse(X):
         columns = sparse.csr_array(X.T)
@@ -35,8 +48,10 @@ def centred(
     return columns, shift
 
 
-def sampler(X: Matrix | sparse.csr_array) -> Callable[..., Rows]:
+def sampler(X: Held) -> Callable[..., Rows]:
     """Return what makes `Rows` that share these columns, from its other arguments."""
     if isinstance(X, np.ndarray):
         return partial(DenseRows, X)
+    if isinstance(X, ProductColumns):
+        return partial(ProductRows, X)
     return partial(SparseRows, SparseColumns(X))

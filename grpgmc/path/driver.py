@@ -128,7 +128,8 @@ class _Walk:
         conditions = self._conditions
         control = self._control
         top = min(self._past.lambdas[-1], conditions.lambda_max)
-        left = asked if control.scouts else with_stepping_stones(top, asked)
+        has_surfaces = conditions.problem.has_surfaces
+        left = asked if control.scouts or has_surfaces else with_stepping_stones(top, asked)
         has_stones = len(left) > len(asked)
         pieces: list[Solutions] = []
         # The λ that are solved between two checks. Without v, a check costs half as much for each
@@ -138,6 +139,7 @@ class _Walk:
         while len(left):
             is_small = self._working.is_complete and len(self._working.coordinates) <= 256
             ahead = left if is_small and not conditions.may_diverge else left[:batch]
+            ahead = ahead[:1] if has_surfaces else ahead
             piece, smooth = self._advance(ahead)
             batch = min(batch + growth, largest) if len(piece) == len(ahead) else max(batch - 2, 3)
             kept = finite_part(conditions.problem, piece, smooth, conditions.may_diverge, control)

@@ -114,6 +114,27 @@ class Chain:
         return z, iterations
 
 
+class Inexact:
+    """Newton's method without a factor, which is how surfaces are solved."""
+
+    def __init__(self, task: WorkingProblem, past: Solutions) -> None:
+        self._task = task
+        self.last: Solutions | None = None
+        loss = task.problem.restricted(task.at, task.theta, 0)
+        self._newton = Newton(loss, task.norm, past.lambdas, past.z, task.progress.advance, True)
+
+    def solve(self, lambdas: Vector) -> tuple[Matrix, Indices]:
+        """Return (β, v) and the steps taken at each λ, as far as the first that fails."""
+        stopping = self._task.stopping
+        steps = min(stopping.max_iter, LONE_NEWTON_STEPS)
+        z, iterations = self._newton.solve(lambdas, stopping._replace(max_iter=steps))
+        unknown = np.full(len(z), np.nan)
+        self.last = Solutions(lambdas[: len(z)], self._task.at, z, unknown, iterations, unknown)[
+            -1:
+        ]
+        return z, iterations
+
+
 def resuming(solve: Callable[[Vector, Matrix], tuple[Matrix, Indices]], start: Matrix) -> Solve:
     """Return a solver that starts each call from where the last one ended."""
     start = start.copy()

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.matrix.product_rows import ProductRows
 from grpgmc.matrix.rows import Sample
 from grpgmc.norms.gmc import to_smooth_parts
 from grpgmc.norms.group import GroupNorm
@@ -70,6 +71,11 @@ class Problem(ABC):
     foresight: float = 0.97
     can_separate: bool  # Whether a fit can run to infinity.
     is_least_squares: bool  # Whether the Hessian is constant, and no step needs the rows.
+
+    @property
+    def has_surfaces(self) -> bool:
+        """Whether a step costs far more than a check of all the groups, and a factor still more."""
+        return isinstance(self.sample, ProductRows)
 
     @property
     def width(self) -> int:

@@ -110,7 +110,8 @@ class RowGram:
     def among(self, coordinates: Indices) -> Callable[[Matrix], Matrix]:
         """Return the function from rows z on some coordinates to Gz on the same."""
         if not self._basis.rows.is_dense:
-            return lambda z: self.times(coordinates, z)[:, coordinates]
+            own = self._basis.only(np.append(self._free, coordinates + len(self._free)))
+            return partial(RowGram(own, len(self._free)).times, np.arange(len(coordinates)))
         columns = self._columns(coordinates)
         return partial(_through, columns)
 

@@ -26,6 +26,7 @@ from grpgmc.problem.normal_equations import (
 from grpgmc.solvers.base import Quadratic
 from grpgmc.solvers.newton import WorkingLoss
 from grpgmc.solvers.newton.evaluation import Compiled
+from grpgmc.solvers.newton.system import NO_HEAD, Head, LossHessian
 from grpgmc.standardize.basis import Basis
 from grpgmc.standardize.whitening import Whitening
 
@@ -244,6 +245,9 @@ class _SquaresOnWorkingSet:
         self, problem: LeastSquares, coordinates: Indices, theta: float, factored: int
     ) -> None:
         self.theta = theta
+        self._problem = problem
+        self._coordinates = coordinates
+        self._hessian: tuple[Indices, LossHessian] | None = None
         self.curvature = problem.variances[coordinates]
         gram, shape, _, c = problem.quadratic(coordinates[:factored], theta)
         self._jacobian = Jacobian.constant(theta, gram, shape)
@@ -253,14 +257,34 @@ class _SquaresOnWorkingSet:
         self.compiled = Compiled(gram, shape, c) if is_whole else Compiled()
 
     def gradients(self, z: Matrix) -> tuple[Matrix, float]:
-        gram, shape, vectors = *self._derivatives[:2], z.copy()
-        vectors[1:] -= z[0]
-        products = gram.times(vectors)
-        if shape is not gram and len(z) == 2:
-            products[1:] = shape.times(vectors[1:])
+        products = _linear_parts(*self._derivatives[:2], z[None])[0]
         loss = z[0] @ (products[0] / 2 - self._c)
         products[0] -= self._c
         return products, loss
 
     def jacobian(self, z: Matrix, is_exact: bool) -> tuple[Jacobian, float]:
         return self._jacobian, 1.0
+
+    def hessian(self, z: Matrix, places: Indices) -> LossHessian:
+        if self._hessian is None or not np.array_equal(self._hessian[0], places):
+            gram, shape, *_ = self._problem.derivatives(self._coordinates[places], z)
+            times = partial(_linear_parts, gram, shape)
+            self._hessian = places, LossHessian(times, self.curvature[places])
+        return self._hessian[1]
+
+    def head(self, z: Matrix, places: Indices) -> Head:
+        if not len(places):
+            return NO_HEAD
+        return Head(
+            places, self._problem.derivatives(self._coordinates[places], z).hessian.matrix()
+        )
+
+
+def _linear_parts(gram: Operator, shape: Operator, z: Matrix) -> Matrix:
+    """Return Gβ and any gap for each z, shaped (fits, sides, coordinates)."""
+    vectors = z.copy()
+    vectors[:, 1:] -= z[:, :1]
+    products = gram.times(vectors)
+    if shape is not gram and z.shape[1] == 2:
+        products[:, 1] = shape.times(vectors[:, 1])
+    return products

@@ -17,6 +17,7 @@ from grpgmc.norms.gmc import Jacobian
 from grpgmc.problem.base import Derivatives, Operator, Problem, Unpenalised
 from grpgmc.solvers.newton import WorkingLoss
 from grpgmc.solvers.newton.evaluation import Compiled
+from grpgmc.solvers.newton.system import NO_HEAD, Head, LossHessian
 from grpgmc.standardize.basis import Basis, BasisColumns, Kept
 from grpgmc.standardize.whitening import Whitening
 
@@ -53,7 +54,7 @@ class Likelihood(Problem):
         self.variances = np.repeat(np.append(np.ones(n_free), whitening.variances), loss.width)
         free = np.arange(self.norm.sizes()[self.norm.weights == 0].sum())
         self.start, self.null_is_finite = self._null_fit(free)
-        eta = self._predictors(self.columns(free), self.start)
+        eta = self.predictors(self.columns(free), self.start)
         residuals, value = loss.gradients(eta)
         self.null_deviance = 2 * float(value[0])
         self.null_curvature = float(loss.hessian(eta[0]).diagonal.sum() / loss.width) or 1.0
@@ -81,7 +82,7 @@ class Likelihood(Problem):
     ) -> tuple[Matrix, Vector]:
         """Return g(β) and any gap on the columns ``against``, and the loss, for several fits."""
         fits, sides = z.shape[:2]
-        residuals, values = self.loss.gradients(self._predictors(columns, z), valued)
+        residuals, values = self.loss.gradients(self.predictors(columns, z), valued)
         if sides == 2:
             residuals[1::2] -= residuals[::2]
         products = against.transposed_times(residuals.reshape(-1, self.sample.count))
@@ -103,12 +104,12 @@ class Likelihood(Problem):
 
     def hessians(self, columns: WorkingColumns, z: Matrix) -> list[Hessian]:
         """Return the loss's Hessian in the linear predictor at each row of z."""
-        return [self.loss.hessian(eta) for eta in self._predictors(columns, z)]
+        return [self.loss.hessian(eta) for eta in self.predictors(columns, z)]
 
     def derivatives(self, coordinates: Indices, z: Matrix) -> Derivatives:
         """Return the derivatives at z = (β, v) on some coordinates."""
         columns = self.columns(coordinates, may_copy=True)
-        at_beta, at_v = eta = self._predictors(columns, z)
+        at_beta, at_v = eta = self.predictors(columns, z)
         first, second = (self.operator(self.loss.hessian(e), columns, coordinates) for e in eta)
         influences = (self.loss.influence(at_beta, e) for e in (at_beta, at_v))
         own, other = (self.operator(each, columns, coordinates) for each in influences)
@@ -118,7 +119,7 @@ class Likelihood(Problem):
         """Return a Hessian in the linear predictor as one in some coordinates."""
 
         def times(vectors: Matrix) -> Matrix:
-            products = hessian.times(self._predictors(columns, vectors))
+            products = hessian.times(self.predictors(columns, vectors))
             flat = products.reshape(-1, self.sample.count)
             return self.by_coordinate(columns.transposed_times(flat))
 
@@ -139,14 +140,20 @@ class Likelihood(Problem):
         room = max(DENSE_ENTRIES, COPIED * X.size * self.sample.is_dense)
         # A copy is also no burden if it is the only one, or if its Gram matrices are as large.
         may_copy |= self.sample.keep is None or 4 * len(which) > self.sample.count
-        if len(which) * self.sample.count <= room or (may_copy and self.sample.is_dense):
+        is_small = len(which) * self.sample.count <= room and not self.has_surfaces
+        if is_small or (may_copy and self.sample.is_dense):
             self._kept.grow(which, self.sample.count, self._dense_columns)
             return DenseColumns(self._kept.values)
         if self._implied is None or not np.array_equal(self._implied[0], which):
-            lead = int(which[0] < self._lead)
             self._kept = Kept()
-            self._implied = which, BasisColumns(self._basis.only(which[lead:] - self._lead), lead)
+            self._implied = which, self.implied(coordinates)
         return self._implied[1]
+
+    def implied(self, coordinates: Indices) -> BasisColumns:
+        """Return the working columns of some coordinates, without forming them."""
+        which = self.columns_of(coordinates)
+        lead = int(np.any(which[:1] < self._lead))
+        return BasisColumns(self._basis.only(which[lead:] - self._lead), lead)
 
     @cached_property
     def unpenalised(self) -> Unpenalised:
@@ -167,7 +174,7 @@ class Likelihood(Problem):
 
     def reach(self, coordinates: Indices, beta: Matrix) -> Vector:
         """Return the range of each fit's linear predictor."""
-        return np.ptp(self._predictors(self.columns(coordinates), beta), axis=2).max(axis=1)
+        return np.ptp(self.predictors(self.columns(coordinates), beta), axis=2).max(axis=1)
 
     def whitened(self, coordinates: Indices, beta: Matrix) -> tuple[Matrix, Indices, Matrix]:
         """Return each β as intercepts, and coefficients on some of the whitening's rows."""
@@ -187,7 +194,7 @@ class Likelihood(Problem):
         if self._lead or self.loss.ignores_constants:
             guess = self.loss.null_intercept()[: self._lead * self.width]
         if len(guess) == len(free):  # Without an offset, the guess is the fit.
-            residuals = self.loss.gradients(self._predictors(self.columns(free), guess))[0]
+            residuals = self.loss.gradients(self.predictors(self.columns(free), guess))[0]
             if not len(free) or np.abs(residuals.sum(2)).max() <= 1e-14 * np.abs(residuals).sum():
                 return guess, True
         found = self.unpenalised_on(free, to_limit=True)
@@ -198,7 +205,7 @@ class Likelihood(Problem):
         out[:ones] = 1.0
         self._basis.columns(which[ones:] - self._lead, out[ones:])
 
-    def _predictors(self, columns: WorkingColumns, z: Matrix) -> Matrix:
+    def predictors(self, columns: WorkingColumns, z: Matrix) -> Matrix:
         """Return the linear predictor of each vector of coordinates: (vectors, width, rows)."""
         return columns.times(self.by_output(z)).reshape(-1, self.width, self.sample.count)
 
@@ -257,6 +264,30 @@ class _LikelihoodOnWorkingSet:
         operators = (problem.operator(h, self._columns, self._coordinates) for h in hessians)
         diagonals = np.array([operator.diagonal() for operator in operators]) / self.curvature
         return jacobian, diagonals[:, factored:]
+
+    def hessian(self, z: Matrix, places: Indices) -> LossHessian:
+        problem = self._problem
+        coordinates = self._coordinates[places]
+        columns = problem.columns(coordinates)
+        hessians = problem.hessians(columns, z[:, places])
+
+        def times(vectors: Matrix) -> Matrix:
+            eta = problem.predictors(columns, vectors)
+            eta = eta.reshape(*vectors.shape[:2], *eta.shape[1:])
+            for side, hessian in enumerate(hessians):
+                eta[:, side] = hessian.times(eta[:, side])
+            eta[:, 1:] -= eta[:, :1]
+            products = columns.transposed_times(eta.reshape(-1, problem.sample.count))
+            return problem.by_coordinate(products).reshape(vectors.shape)
+
+        scale = np.mean([hessian.diagonal.sum() for hessian in hessians]) / problem.width
+        return LossHessian(times, problem.variances[coordinates] * scale)
+
+    def head(self, z: Matrix, places: Indices) -> Head:
+        if not len(places):
+            return NO_HEAD
+        (hessian,) = self._problem.hessians(self._columns, z.mean(axis=0, keepdims=True))
+        return Head(places, hessian.rough_gram(self._problem.implied(self._coordinates[places])))
 
     def _gram(self, hessian: Hessian, is_exact: bool) -> Matrix:
         if not self._factored:

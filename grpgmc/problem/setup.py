@@ -154,7 +154,7 @@ class Setup:
 
     def _orthogonalise_sparsely(self, targets: Indices, parents: Indices, copied: Indices) -> bool:
         """Take the parents out of a factor's many slopes. Return False for any other targets."""
-        if not self.source.is_sparse or len(targets) < MANY_LEVELS:
+        if not self.source.is_sparse or len(targets) < MANY_LEVELS or self.layout.surfaces:
             return False
         rotated = (batch.columns[0] for batch in self.blocks.batches if batch.is_rotated)
         if not any(np.array_equal(columns, targets) for columns in rotated):

@@ -85,7 +85,7 @@ class InMemory:
         """Change the columns. Where that fills much of a sparse matrix, it becomes dense."""
         X = self._rows(None).X
         filled = sum(len(r.targets) for r in recodings if isinstance(r.matrix, np.ndarray))
-        is_filled = filled > FILLED * len(self.shift)
+        is_filled = sparse.issparse(X) and filled > FILLED * len(self.shift)
         self._hold(recode(dense(X) if is_filled else X, recodings))
         self.__dict__.pop("whole", None)
 

@@ -21,6 +21,7 @@ class Batch(NamedTuple):
 
     columns: Indices  # A row for each block.
     is_rotated: bool
+    is_smooth: bool  # Whether they are curves or surfaces alone, which need no covariances.
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,18 @@ class Blocks:
         rotated = np.add.reduceat(is_fixed[columns], starts) == 0
         rotated &= _of_blocks(shrinkage.within, groups) == 0
         rotated |= groups == FREE
-        order = np.lexsort((rotated, sizes, np.minimum(groups, 0)))
-        groups, sizes, starts, rotated = (each[order] for each in (groups, sizes, starts, rotated))
-        kinds = np.where((groups < 0) | (sizes >= BATCHED), -1 - order, 2 * sizes + rotated)
+        is_smooth = np.logical_and.reduceat(shrinkage.is_smooth[columns], starts) & ~rotated
+        kinds = 4 * sizes + 2 * is_smooth + rotated
+        order = np.lexsort((kinds, np.minimum(groups, 0)))
+        groups, sizes, starts, kinds = (each[order] for each in (groups, sizes, starts, kinds))
+        is_alone = (groups < 0) | ((sizes >= BATCHED) & ~is_smooth[order])
+        kinds = np.where(is_alone, -1 - order, kinds)
         batches = tuple(
-            Batch(columns[starts[run, None] + np.arange(sizes[run[0]])], bool(rotated[run[0]]))
+            Batch(
+                columns[starts[run, None] + np.arange(sizes[run[0]])],
+                bool(rotated[order[run[0]]]),
+                bool(is_smooth[order[run[0]]]),
+            )
             for run in np.split(np.arange(len(kinds)), np.diff(kinds).nonzero()[0] + 1)
             if len(run)
         )

@@ -13,7 +13,8 @@ from scipy import sparse
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Layout
 from grpgmc.grouping import Grouping
-from grpgmc.matrix.rows import Sample
+from grpgmc.matrix.product_rows import ProductColumns
+from grpgmc.matrix.rows import Held, Sample
 from grpgmc.standardize.blocks import NULL
 from grpgmc.standardize.whitening import deviations
 
@@ -29,14 +30,14 @@ class Recoding(NamedTuple):
     noise: Vector  # The standard deviation that rounding alone can give the new columns.
 
 
-def recode(
-    X: Matrix | sparse.csr_array, recodings: Sequence[Recoding]
-) -> Matrix | sparse.csr_array:
+def recode(X: Held, recodings: Sequence[Recoding]) -> Held:
     """Apply recodings to X, which has a row per column. A dense X is overwritten."""
     for targets, sources, matrix, _ in recodings:
         values = matrix @ X[sources]
         if isinstance(X, np.ndarray):
             X[targets] = values
+        elif isinstance(X, ProductColumns):
+            X = X.with_values(targets, values)
         else:
             order = np.arange(X.shape[0])
             order[targets] = X.shape[0] + np.arange(len(targets))

@@ -88,9 +88,8 @@ def whiten(
     live = (sizes > 0) & (blocks.groups != FREE)
     shrinkage = blocks.shrinkage
     given = blocks.each(shrinkage.grouping.weights)
-    weights = np.where(
-        np.isnan(given), np.sqrt(np.abs(ranks - _joined(pieces, "shortfalls"))), given
-    )
+    usual = np.sqrt(np.abs(ranks - _joined(pieces, "shortfalls"))) * blocks.each(shrinkage.factors)
+    weights = np.where(np.isnan(given), usual, given)
     within = blocks.each(shrinkage.within)[live]
     ridges = blocks.each(shrinkage.ridges)[live]
     bounds = np.append(0, np.cumsum(sizes[live], dtype=np.int64))
@@ -115,6 +114,8 @@ def _whiten_batch(
     size = batch.columns.shape[1]
     if rest is not None:
         return _in_closed_form(interaction_root(sample, columns[0], noise, rest))
+    if batch.is_smooth:
+        return _smooth(sample, blocks, columns, noise)
     if size >= MANY_LEVELS and batch.is_rotated and sample.is_factor(columns[0]):
         return _in_closed_form(factor_root(sample, columns[0]))
     if size > MOST_COLUMNS:
@@ -151,6 +152,29 @@ def _whiten_batch(
         shortfalls,
         deviation,
         columns[fragile],
+    )
+
+
+def _smooth(sample: Sample, blocks: Blocks, columns: Indices, noise: Vector) -> _Piece:
+    """Scale the columns of curves and surfaces by their roughness."""
+    each = columns.reshape(-1, 1)
+    deviation = deviations(sample.blocks(each), noise[each], sample.mean[each]).reshape(
+        columns.shape
+    )
+    kept = deviation > 0
+    scales = blocks.shrinkage.scales[columns]
+    sizes = kept.sum(axis=1)
+    return _Piece(
+        values=1 / np.sqrt(scales[kept]),
+        columns=columns[kept].astype(np.int32),
+        lengths=np.ones(sizes.sum(), np.int64),
+        variances=(deviation**2 / scales)[kept],
+        signs=blocks.shrinkage.signs[columns[kept]],
+        sizes=sizes,
+        ranks=sizes,
+        shortfalls=np.sum(kept * (1 - 1 / scales), axis=1),
+        spread=deviation,
+        fragile=columns[:0],
     )
 
 

@@ -10,13 +10,14 @@ from grpgmc.norms.gmc import Jacobian
 from grpgmc.norms.group import GroupNorm
 from grpgmc.solvers.base import ROUNDING, Stopping
 from grpgmc.solvers.newton import state
-from grpgmc.solvers.newton.evaluation import Compiled
+from grpgmc.solvers.newton.evaluation import NONE, Compiled
 from grpgmc.solvers.newton.iteration import iterate
+from grpgmc.solvers.newton.krylov import KrylovSteps, Linearisable
 
 FIRST_ROWS = 800  # The factor's room at the start. It grows by half whenever it is full.
 
 
-class WorkingLoss(Protocol):
+class WorkingLoss(Linearisable, Protocol):
     """A loss on a working set."""
 
     theta: float
@@ -41,7 +42,7 @@ class Newton:
     """Follows a path on one working set, keeping its factor from call to call.
 
     ``lambdas`` and ``solutions`` are the latest points of the path: one at least. ``pause``
-    is called several times a second, and may raise.
+    is called several times a second, and may raise. One that ``is_inexact`` has no factor.
     """
 
     def __init__(
@@ -51,7 +52,9 @@ class Newton:
         lambdas: Vector,
         solutions: Matrix,
         pause: Callable[[], None],
+        is_inexact: bool = False,
     ) -> None:
+        self._steps = KrylovSteps(loss, norm)
         self._loss = loss
         self._pause = pause
         sides, size = self._shape = 2 if loss.theta > 0 else 1, int(norm.bounds[-1])
@@ -61,7 +64,8 @@ class Newton:
         blocks["weight"] = norm.weights
         blocks["within"] = norm.within
         blocks["ridge"][0] = norm.ridges
-        blocks["step"] = norm.steps(loss.curvature)
+        # Where a group's coordinates differ in curvature, as a curve's do, the largest carry it.
+        blocks["step"] = norm.steps(loss.curvature**2) / norm.steps(loss.curvature)
         bounds = norm.bounds + size * np.arange(sides)[:, None]
         blocks["start"] = bounds[:, :-1]
         blocks["stop"] = bounds[:, 1:]
@@ -72,7 +76,9 @@ class Newton:
         self._vectors[state.CURVATURE, : sides * size] = np.tile(loss.curvature, sides)
         self._s = s = scalars[0]
         self._arrays = scalars, blocks.ravel(), self._vectors
-        self._renew(solutions[-1, :sides])
+        self._jacobian = Jacobian.of(loss.theta, NONE, NONE)
+        if not is_inexact:
+            self._renew(solutions[-1, :sides])
         factored = len(self._jacobian.own)
         is_symmetric = self._jacobian.at_beta is self._jacobian.at_v
         room = min(sides * factored + 1, FIRST_ROWS) ** 2 // 2 + FIRST_ROWS
@@ -82,7 +88,8 @@ class Newton:
         s["width"] = norm.width
         s["has_within"] = norm.within.any()
         s["n_beta"] = size
-        s["factored"] = factored
+        s["is_inexact"] = is_inexact
+        s["factored"] = size if is_inexact else factored  # Its steps are as good as a whole one's.
         s["sides"] = sides
         s["base_objective"] = np.inf
         s["theta"] = loss.theta
@@ -90,7 +97,7 @@ class Newton:
         s["rounding"] = ROUNDING / 2
         s["by_column"] = not norm.is_plain
         s["signed"] = len(norm.signs) > 0
-        s["jacobian_cost"] = loss.jacobian_cost
+        s["jacobian_cost"] = 0.0 if is_inexact else loss.jacobian_cost
         # At θ = 1 without a ridge the block of β has no curvature of its own, and the path jumps.
         # Nor have collinear groups any once MCP or SCAD is flat, and rounding must not send a step
         # far along them.
@@ -131,6 +138,8 @@ class Newton:
                 smooth[:], s["loss"] = self._loss.gradients(z)
             elif wanted == state.JACOBIAN_WANTED:
                 self._renew(z)
+            elif wanted == state.STEP_WANTED:
+                self._steps(s, *self._arrays[1:])
             elif wanted == state.ROOM_WANTED:
                 old = self._packed
                 self._packed = np.empty((len(old), old.shape[1] * 3 // 2))

@@ -129,13 +129,12 @@ def step_alone(s: Scalars, block: Block, twin: Block, vectors: Matrix) -> None:
 
 
 @inner
-def find_step(state: State, factor: Factorisation) -> bool:
-    """Set the step. Return False after turning away what it would not bring in from zero."""
+def find_step(state: State, factor: Factorisation) -> None:
+    """Set the step."""
     s, blocks, vectors = state
     step = vectors[STEP]
     residual = vectors[SPARE]
     axis = vectors[AXIS]
-    u = vectors[U]
     clear(step)
     assign(residual, 1.0, vectors[RESIDUAL])
     explain(vectors, s.remembered, residual, step)
@@ -145,7 +144,6 @@ def find_step(state: State, factor: Factorisation) -> bool:
         x[k] = -residual[coordinates[k]] if coordinates[k] < s.n_beta else residual[coordinates[k]]
     solve(factor.packed, vectors[PIVOT_SIGNS], x, s.sides == 1)
     s.work += s.n_rows * s.n_rows + 2 * s.remembered * len(step)
-    settled = True
     for j in range(len(blocks)):
         block = blocks[j]
         own = slice(block.start, block.stop)
@@ -163,13 +161,22 @@ def find_step(state: State, factor: Factorisation) -> bool:
                 last += 1
             for k in range(block.position, last):  # Δu = Δz + t(λK/‖z‖)(I − ẑẑᵀ)Δz.
                 step[coordinates[k]] += (1.0 + turn) * x[k] - turn * along * axis[coordinates[k]]
-        if s.by_column:
+
+
+@inner
+def is_settled(state: State) -> bool:
+    """Return False after turning away what the step would not bring in from zero."""
+    s, blocks, vectors = state
+    settled = True
+    for block in blocks:
+        own = slice(block.start, block.stop)
+        if s.by_column and block.radius != OUT:
             settled &= _hold_columns(s, block, vectors)
-        is_new = block.radius == ENTERING and block.position >= 0
-        if is_new and dot(step[own], vectors[RESIDUAL][own]) >= 0.0:
+        is_new = block.radius == ENTERING and (block.position >= 0 or s.is_inexact)
+        if is_new and dot(vectors[STEP][own], vectors[RESIDUAL][own]) >= 0.0:
             block.radius = OUT
             settled = False
-            clear(u[own])
+            clear(vectors[U][own])
             clear(vectors[RESIDUAL][own])
     return settled
 
@@ -183,7 +190,8 @@ def _hold_columns(s: Scalars, block: Block, vectors: Matrix) -> bool:
     for first in range(block.start, block.stop, s.width):
         own = slice(first, first + s.width)
         residual = vectors[RESIDUAL][own]
-        is_new = block.position >= 0 and block.radius > 0.0 and length(vectors[Z][own]) == 0.0
+        is_coupled = block.position >= 0 or s.is_inexact
+        is_new = is_coupled and block.radius > 0.0 and length(vectors[Z][own]) == 0.0
         if is_new and dot(vectors[STEP][own], residual) > 0.0:
             clear(residual)
             settled = False

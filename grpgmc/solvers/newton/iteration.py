@@ -10,7 +10,8 @@ Sun, 1993; Robinson's normal map, 1992). At each λ, from an extrapolation of th
    b. If it is worse than the safeguards allow, fall back on another point.
    c. Otherwise accept it, and learn from the step. If steps have grown slow, renew the Jacobian.
 3. Bring the factor of the Newton matrix in step with the blocks that are in, and find the next
-   step, corrected by Anderson acceleration (Walker and Ni, 2011).
+   step, corrected by Anderson acceleration (Walker and Ni, 2011). Where that matrix is too large
+   to factor, `krylov` finds the step.
 
 The safeguards. With β alone a step must lower the objective, or it is shortened. With β and v
 there is no objective. A step that takes a group through zero and makes the residual far worse is
@@ -32,7 +33,7 @@ from grpgmc.compiling import inlined, inner, kernel
 from grpgmc.norms.gmc import smooth_parts
 from grpgmc.solvers.dense import assign, clear
 from grpgmc.solvers.newton import evaluation
-from grpgmc.solvers.newton.direction import find_step, learn, limit_step
+from grpgmc.solvers.newton.direction import find_step, is_settled, learn, limit_step
 from grpgmc.solvers.newton.factor import complete, discard, synchronise
 from grpgmc.solvers.newton.point import measure, move, predict, remember, set_headings
 from grpgmc.solvers.newton.state import (
@@ -40,6 +41,7 @@ from grpgmc.solvers.newton.state import (
     BASE_RESIDUAL,
     BASE_U,
     BEST_U,
+    CHECK,
     DIFFERENCES,
     DIRECT,
     DONE,
@@ -57,6 +59,7 @@ from grpgmc.solvers.newton.state import (
     ROOM_WANTED,
     SMOOTH,
     STEP,
+    STEP_WANTED,
     TRIAL,
     Course,
     Factorisation,
@@ -117,11 +120,18 @@ def iterate(
                     return JACOBIAN_WANTED
         if s.step == DIRECT:
             set_headings(s, vectors)
+            if s.is_inexact:
+                s.step = CHECK
+                return STEP_WANTED
             if not synchronise(state, factor):
                 return ROOM_WANTED
             if not complete(state, factor, BUDGET):
                 break
-            if find_step(state, factor):
+            find_step(state, factor)
+            s.step = CHECK
+        if s.step == CHECK:
+            s.step = DIRECT
+            if is_settled(state):
                 take_step(state)
             else:
                 s.remembered = 0

@@ -14,9 +14,9 @@ import numpy as np
 from grpgmc.arrays import Indices, Matrix, Vector
 
 # The iteration's steps, at which it can resume after Python has had a turn.
-MOVE, JUDGE, DIRECT, DONE = range(4)
+MOVE, JUDGE, DIRECT, CHECK, DONE = range(5)
 # What Python is to do in its turn.
-NOTHING, GRADIENT_WANTED, JACOBIAN_WANTED, ROOM_WANTED = range(4)
+NOTHING, GRADIENT_WANTED, JACOBIAN_WANTED, ROOM_WANTED, STEP_WANTED = range(5)
 # Why a point is tried: a Newton step, the prediction for a new λ, or a return to an old point.
 TRIAL, PREDICTION, RETURN = range(3)
 
@@ -44,6 +44,7 @@ SCALARS = _record(
     "jacobian_cost overdue work",  # In steps, as is what an old factor has lost; multiplications.
     "width n_beta factored sides "  # Coordinates of a column, of β and of the Jacobian; 1 or 2.
     "by_column signed has_within "  # Whether single coordinates can be held at zero, and by what.
+    "is_inexact "  # Whether Python finds the steps, by a Krylov method, in place of the factor.
     "jumps "  # Whether the path can be discontinuous.
     "max_iter idle "  # The steps allowed at one λ, and those since the solver last made headway.
     "step reason index known "  # Where to resume; the λ in hand; the solutions that predict it.
