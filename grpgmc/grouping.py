@@ -179,17 +179,37 @@ def carried_signs(signs: Vector, old: Layout, new: Layout) -> Vector:
     common = {term: own.pop() for term, own in by_term.items() if len(own) == 1}
     places = old_places(old, new)
     carried = np.where(places >= 0, signs[places], [common.get(term, 0.0) for term in new.terms])
-    return np.where(_can_take_sign(new), carried, 0.0)
+    return _with_monotone_curves(new, np.where(_can_take_sign(new), carried, 0.0))
 
 
 def _can_take_sign(layout: Layout) -> Mask:
-    """Return which columns are neither a curve's nor a mark of missing values."""
+    """Return which columns are neither a surface's, a free curve's nor a mark of missing values."""
     can_take = np.ones(len(layout.columns), dtype=bool)
     can_take[list(layout.indicators)] = False
     if layout.formula:
         pairs = zip(layout.columns, layout.terms, strict=True)
-        can_take &= [t not in layout.curves and f"{MISSING_LABEL}]" not in str(c) for c, t in pairs]
+        free = {term for term, curve in layout.curves.items() if not curve.sign}
+        free.update(layout.surfaces)
+        can_take &= [t not in free and f"{MISSING_LABEL}]" not in str(c) for c, t in pairs]
     return can_take
+
+
+def _with_monotone_curves(layout: Layout, signs: Vector) -> Vector:
+    """Give each monotone curve's sign to its steps and its line, of which the user names one."""
+    if not layout.curves:
+        return signs
+    columns = _columns_by_name(layout)
+    can_take = _can_take_sign(layout)
+    for term, curve in layout.curves.items():
+        own = np.array(columns[term] + columns.get(curve.line, []))
+        own = own[can_take[own]]
+        if np.any(signs[own] * (signs[own] != curve.sign)):
+            raise ValueError(
+                f"signs reaches {curve.line!r} through a group, which would leave {term!r} free. "
+                f"Name the variable itself, as in signs={{{curve.line!r}: 1}}."
+            )
+        signs[own] = curve.sign
+    return signs
 
 
 def column_signs(layout: Layout, grouping: Grouping, signs: Given) -> Vector:
@@ -202,7 +222,7 @@ def column_signs(layout: Layout, grouping: Grouping, signs: Given) -> Vector:
     can_take = _can_take_sign(layout)
     if not isinstance(signs, Mapping | pd.Series):
         result[can_take & ~grouping.covered(grouping.unpenalized)] = _sign("signs", signs)
-        return result
+        return _with_monotone_curves(layout, result)
     members = {
         label: grouping.columns(j).tolist()
         for j, label in enumerate(grouping.labels)
@@ -212,11 +232,11 @@ def column_signs(layout: Layout, grouping: Grouping, signs: Given) -> Vector:
     for name, sign in signs.items():
         columns = np.array(finder.find("signs", name))
         if not len(columns := columns[can_take[columns]]):
-            raise ValueError(f"signs names {name!r}, but a curve or an indicator takes no sign.")
+            raise ValueError(f"signs names {name!r}, but a surface, a cyclic curve or an indicator takes no sign.")
         if np.any(result[columns] == -(sign := _sign(f"signs[{name!r}]", sign))):
             raise ValueError(f"signs gives {name!r} both 1 and -1, through two of its names.")
         result[columns] = sign
-    return result
+    return _with_monotone_curves(layout, result)
 
 
 def _sign(name: str, value: Given) -> float:

@@ -113,7 +113,8 @@ class Model:
         """``reserved`` columns have another role, so "." leaves them out."""
         model = cls.__new__(cls)
         env = used_variables(formula, data, env)
-        read = partial(formula_design, formula, data, env=env, reserved=reserved)
+        signs = options.get("signs")
+        read = partial(formula_design, formula, data, env=env, reserved=reserved, signs=signs)
         model._set_up(read, interactions, options)
         return model
 
@@ -177,15 +178,18 @@ class Model:
         is_point = lam is not None and not checks.is_sequence(lam)
         assert family is not None
         rule = kind.rule(select, is_point)
-        if solver == "pdhg" and (structure.within or structure.signs.any()):
-            raise ValueError('solver="pdhg" does not take within or signs. Use solver="auto".')
+        is_plain = not (structure.within or structure.signs.any() or design.layout.surfaces)
+        if solver == "pdhg" and not is_plain:
+            raise ValueError(
+                'solver="pdhg" does not take within, signs or surfaces. Use solver="auto".'
+            )
         specification = Specification(
             kind,
             family,
             structure,
             kind.combinations(family, self._tuning, tunes=rule is not None),
             frozenset({"ridge"} if self._tuning.get("ridge") is None else ()),
-            kind.grid_for(lam, n_lambdas, lambda_min_ratio),
+            kind.grid_for(design.layout, lam, n_lambdas, lambda_min_ratio),
             rule,
             is_point,
             list(folds) if isinstance(folds, Iterator) else folds,  # A pilot fit reads it too.

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from grpgmc import checks
 from grpgmc.catalog import PENALTIES, Entry
+from grpgmc.design import Layout
 from grpgmc.families import Family
 from grpgmc.inputs.columns import RowValues
 from grpgmc.inputs.rows import MissingRule
@@ -38,6 +39,9 @@ DEFAULT: Any = _Default()
 DEFAULT_TOL = 1e-6
 MAX_ITER = 50_000
 MOST_LAMBDAS = 10_000  # A hundred times the usual. Each is kept, with its coefficients.
+# With surfaces each λ costs as much as a whole path without, and the error changes slowly with λ.
+# So the grid falls by a third at each step, and goes on by two steps while the error falls.
+SURFACE_GRID = Grid(None, 8, (0.05, 0.05), extension=0.5)
 
 
 class DataOptions(TypedDict, total=False):
@@ -108,9 +112,11 @@ class Kind:
         checked = (self.penalty(family, **tuning).tuning for tuning in products)
         return list({tuple(tuning.values()): tuning for tuning in checked}.values())
 
-    def grid_for(self, lam: ArrayLike | None, count: int | None, ratio: float | None) -> Grid:
+    def grid_for(
+        self, layout: Layout, lam: ArrayLike | None, count: int | None, ratio: float | None
+    ) -> Grid:
         """Check ``lam``, ``n_lambdas`` and ``lambda_min_ratio``."""
-        grid = self.grid
+        grid = SURFACE_GRID if layout.surfaces else self.grid
         if lam is not None:
             if count is not None or ratio is not None:
                 raise ValueError(

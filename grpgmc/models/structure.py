@@ -77,7 +77,7 @@ def structure_of(
     assert layout.family is not None
     if kind.is_least_squares and (layout.outputs or not layout.family.is_quadratic):
         raise ValueError(f"{kind.entry.title} takes one Gaussian response, and no other kind.")
-    if kind.entry.finds_clusters and layout.curves:
+    if kind.entry.finds_clusters and (layout.curves or layout.surfaces):
         raise ValueError(
             f"s() makes a group of columns, and {kind.entry.title} sees single ones. Use a group "
             "penalty, or write ns(x, 4)."

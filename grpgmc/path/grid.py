@@ -16,8 +16,8 @@ def geometric(lambda_max: float, count: int, ratio: float, zero: bool) -> Vector
     return np.append(lambda_max * ratio ** np.linspace(0, 1, count - zero), [0.0] * zero)
 
 
-def extended(lambdas: Vector) -> Vector:
-    """Return a geometric grid carried on to a quarter of its least positive value, or to DEEPEST.
+def extended(lambdas: Vector, share: float) -> Vector:
+    """Return a geometric grid carried on to a share of its least positive value, or to DEEPEST.
 
     A last value of 0 stays last.
     """
@@ -25,7 +25,7 @@ def extended(lambdas: Vector) -> Vector:
     if len(positive) < 2:
         return lambdas
     ratio = positive[-1] / positive[-2]
-    count = min(np.ceil(np.log(0.25) / np.log(ratio)), len(lambdas))
+    count = min(np.ceil(np.log(share) / np.log(ratio)), len(lambdas))
     more = positive[-1] * ratio ** np.arange(1, count + 1)
     return np.concatenate([positive, more[more >= DEEPEST * lambdas[0]], lambdas[len(positive) :]])
 

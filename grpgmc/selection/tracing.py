@@ -34,6 +34,7 @@ class Grid:
     count: int
     ratios: tuple[float, float]
     is_ratio_given: bool = False
+    extension: float = 0.25  # A grid that is too short goes on to this share of its last λ.
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Tracer:
         """Return the fit that a path tends to as λ falls, if it is finite and cheap to know."""
         problem = self.setup.problem
         is_cheap = not problem.can_separate or len(problem.variances) <= MOST_UNPENALISED
-        if self.is_tall and is_cheap and penalty.ends_unpenalised(problem):
+        if self.is_tall and is_cheap and not problem.has_surfaces and penalty.ends_unpenalised(problem):
             return problem.unpenalised if problem.unpenalised.is_finite else None
         return None
 
@@ -100,13 +101,13 @@ class Tracer:
     def can_extend(self, trace: Trace) -> bool:
         """Tell whether a trace is on an automatic grid that could go further."""
         is_fixed = self.grid.given is not None or (self.grid.is_ratio_given and self.is_tall)
-        has_room = len(grid.extended(trace.lambdas)) > len(trace.lambdas)
+        has_room = len(grid.extended(trace.lambdas, self.grid.extension)) > len(trace.lambdas)
         return has_room and not is_fixed and trace.ending is None
 
     def extended(self, trace: Trace, control: Control) -> Trace:
         """Return a trace on a longer grid. The folds have yet to score the new λ."""
         kept = int(np.count_nonzero(trace.lambdas))
-        more = grid.extended(trace.lambdas)[kept:]
+        more = grid.extended(trace.lambdas, self.grid.extension)[kept:]
         longer = self._traced(trace.penalty, more, control, trace.found[:kept])
         folds = tuple(fold.on_longer_grid(kept, len(longer.lambdas)) for fold in trace.folds)
         seconds = trace.seconds + longer.seconds
