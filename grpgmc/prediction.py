@@ -5,11 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector, labelled
-from grpgmc.design import NewRows, UnseenRule
+from grpgmc.design import DesignColumns, NewRows, UnseenRule
 from grpgmc.families.baseline import Baseline
 from grpgmc.families.survival_times import DAY
 from grpgmc.inputs.columns import RowValues
@@ -19,7 +18,7 @@ from grpgmc.options import (
 )
 from grpgmc.record import Record
 
-_FEWER_ROWS = "Pass fewer rows at a time."
+FEWER_ROWS = "Pass fewer rows at a time."
 
 type Prediction = pd.Series | pd.DataFrame | np.ndarray
 
@@ -33,11 +32,10 @@ def predict(
     interval: float | None = None,
 ) -> Prediction:
     """Return one kind of prediction for new data. Only selected terms are evaluated."""
-    rows = _encoded(record, new, offset, unseen)
+    rows = encoded(record, new, offset, unseen)
     if kind == "terms" and interval is None:
         return terms(record, rows.X, rows.index)
-    link = _link(record, rows) + record.chosen().intercept[0]
-    return from_link(record, link, kind, rows.index, interval)
+    return from_link(record, link_of(record, rows), kind, rows.index, interval)
 
 
 def from_link(
@@ -73,7 +71,7 @@ def framed(record: Record, values: np.ndarray, index: pd.Index | None, name: str
     return values if index is None else pd.Series(values, index, name=name)
 
 
-def terms(record: Record, X: Matrix | sparse.sparray, index: pd.Index | None) -> pd.DataFrame:
+def terms(record: Record, X: DesignColumns, index: pd.Index | None) -> pd.DataFrame:
     """Return each term's part of the linear predictor.
 
     X has all the design's columns, or only those with a non-zero coefficient.
@@ -83,7 +81,7 @@ def terms(record: Record, X: Matrix | sparse.sparray, index: pd.Index | None) ->
     effects = record.effects()
     place = np.arange(len(coef)) if X.shape[1] == len(coef) else np.cumsum(used) - 1
     count = len(effects) * math.prod(coef.shape[1:])
-    checks.table_size(X.shape[0], count, "rows", "terms", _FEWER_ROWS)
+    checks.table_size(X.shape[0], count, "rows", "terms", FEWER_ROWS)
     table = np.zeros((X.shape[0], len(effects), *coef.shape[1:]))
     for k, columns in enumerate(effects.values()):
         columns = columns[used[columns]]
@@ -112,8 +110,8 @@ def log_risks(
     record: Record, new: Frame, offset: RowValues, unseen: UnseenRule
 ) -> tuple[Vector, Indices, pd.Index]:
     """Return the linear predictor, stratum and label of each new row of a Cox model."""
-    rows = _encoded(record, new, offset, unseen, strata=True)
-    link = _link(record, rows)
+    rows = encoded(record, new, offset, unseen, strata=True)
+    link = link_of(record, rows)
     strata = np.zeros(len(link), dtype=np.int64) if rows.strata is None else rows.strata
     return link, strata, pd.RangeIndex(len(link)) if rows.index is None else rows.index
 
@@ -149,17 +147,18 @@ def by_output(record: Record, names: pd.Index) -> pd.Index:
     return pd.MultiIndex([distinct, outputs], pairs)
 
 
-def _encoded(
+def encoded(
     record: Record, new: Frame, offset: RowValues, unseen: UnseenRule, strata: bool = False
 ) -> NewRows:
+    """Return the columns of new rows that have a non-zero coefficient."""
     return record.layout.encoder.encode(new, record.nonzero(), offset, unseen, strata)
 
 
-def _link(record: Record, rows: NewRows) -> Matrix:
-    """Return the linear predictor without the intercept."""
+def link_of(record: Record, rows: NewRows) -> Matrix:
+    """Return the linear predictor of rows that have the columns with a non-zero coefficient."""
     outputs = len(record.layout.outputs)
-    checks.table_size(rows.X.shape[0], outputs, "rows", "classes or responses", _FEWER_ROWS)
-    link = rows.X @ slopes(record)[record.nonzero()]
+    checks.table_size(rows.X.shape[0], outputs, "rows", "classes or responses", FEWER_ROWS)
+    link = rows.X @ slopes(record)[record.nonzero()] + record.chosen().intercept[0]
     return link if rows.offset is None else (link.T + rows.offset.T).T
 
 

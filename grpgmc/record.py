@@ -9,6 +9,7 @@ import numpy as np
 from grpgmc import checks
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.design import Layout
+from grpgmc.effect_tables import EffectTables
 from grpgmc.families import Family
 from grpgmc.families.nuisance import Nuisance
 from grpgmc.grouping import Grouping
@@ -162,6 +163,7 @@ class Record:
     means: Vector | None = None  # Of the columns, where predictions are relative to them.
     null_intercept: Vector | None = None  # Of the model without terms, for each output.
     residual_quantiles: Vector | None = None  # Gaussian: of the absolute held-out residuals.
+    effect_tables: EffectTables | None = None  # Of the chosen fit, once its rows are gone.
 
     @property
     def path(self) -> Path:
@@ -182,7 +184,13 @@ class Record:
         if self.point and (self.point.lambdas[0], self.current) == (point.lambdas[0], k):
             return replace(self, point=point, rule=rule)
         return replace(
-            self, current=k, point=point, rule=rule, nuisance=None, residual_quantiles=None
+            self,
+            current=k,
+            point=point,
+            rule=rule,
+            nuisance=None,
+            residual_quantiles=None,
+            effect_tables=None,
         )
 
     def coefficients(self, path: Path) -> Matrix:

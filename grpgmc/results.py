@@ -3,9 +3,7 @@
 from __future__ import annotations  # `inspect.signature` then works before matplotlib is imported.
 
 import os
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +11,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from grpgmc import checks, prediction
-from grpgmc.arrays import Matrix, Vector
+from grpgmc.arrays import Vector
+from grpgmc.derived import Derived
 from grpgmc.design import Design, UnseenRule
+from grpgmc.effects import frames
 from grpgmc.families import Family
 from grpgmc.inputs.columns import RowValues
 from grpgmc.inputs.table import Frame
@@ -30,7 +30,6 @@ from grpgmc.record import Record
 from grpgmc.report import tables
 from grpgmc.selection import navigation
 from grpgmc.selection.convergence import missed, warn_unconverged
-from grpgmc.selection.residuals import residual_quantiles
 from grpgmc.selection.search import Search
 
 if TYPE_CHECKING:
@@ -55,6 +54,7 @@ class Results:
     def __init__(self, fit: Fitted | Record) -> None:
         self._fitted = fit if isinstance(fit, Fitted) else None
         self._record = fit.record if isinstance(fit, Fitted) else fit
+        self._derived = Derived(self._record, self._fitted)
 
     def __repr__(self) -> str:
         record = self._record
@@ -80,7 +80,7 @@ class Results:
     @property
     def dispersion(self) -> float | None:
         """Pearson's estimate, from a fit with enough terms in it; None if the family has none."""
-        return self._with_dispersion._record.dispersion
+        return self._derived.with_dispersion.dispersion
 
     @property
     def selected(self) -> list[Hashable]:
@@ -135,7 +135,7 @@ class Results:
     @property
     def criteria(self) -> pd.DataFrame:
         """``df``, ``aic``, ``bic``, ``ebic`` and ``gcv``, with a row per λ."""
-        return tables.criteria(self._path_with_df)
+        return tables.criteria(self._derived.path_with_df)
 
     @property
     def cv(self) -> pd.DataFrame | None:
@@ -156,14 +156,14 @@ class Results:
         """The fitted mean of each row used, on the data's own index. For Cox, its relative risk."""
         index = self._rows("fittedvalues").index
         return prediction.framed(
-            self._record, prediction.mean(self._record, self._link), index, "fitted"
+            self._record, prediction.mean(self._record, self._derived.link), index, "fitted"
         )
 
     @property
     def resid(self) -> pd.Series | pd.DataFrame:
         """The response less the fitted mean. For Cox, the martingale residuals."""
         design = self._rows("resid")
-        values = self.family.residuals(self._search.loss, design.y, self._link)
+        values = self.family.residuals(self._search.loss, design.y, self._derived.link)
         return prediction.framed(self._record, values, design.index, "resid")
 
     def at(self, lam: float | Rule | None = None, **tuning: float) -> Results:
@@ -224,15 +224,48 @@ class Results:
         """
         checks.choice("kind", kind, values_of(PredictionKind))
         checks.choice("unseen", unseen, values_of(UnseenRule))
-        record = self._record if interval is None else self._with_quantiles
+        record = self._record if interval is None else self._derived.with_quantiles
         if new is not None:
             return prediction.predict(record, new, kind, offset, unseen, interval)
-        if offset is not None:
-            raise ValueError("offset is for new data. The rows used keep the offset of the fit.")
-        design = self._rows("predict without new data")
+        design = self._derived.rows("predict without new data", offset)
         if kind == "terms" and interval is None:
             return prediction.terms(record, design.checked().X, design.index)
-        return prediction.from_link(record, self._link, kind, design.index, interval)
+        return prediction.from_link(record, self._derived.link, kind, design.index, interval)
+
+    def effects(self) -> dict[Hashable, pd.DataFrame]:
+        """Return each effect in the model as a table at its knots or levels, the largest first.
+
+        An effect is a variable's line and curve together, a factor, any other term, or a surface.
+        It is centred on the training rows, and a surface's additive part is in its parents.
+
+        Returns
+        -------
+        dict of DataFrame
+            The effect's variables, ``effect``, the number of ``rows`` nearest, and for a curve
+            the ``lower`` and ``upper`` ends of a 95% band. ``attrs["baseline"]`` is the constant.
+        """
+        return frames.effects(self._record, self._derived.effects("effects", has_bands=True))
+
+    def explain(
+        self, new: Frame = None, *, offset: RowValues = None, unseen: UnseenRule = "error"
+    ) -> pd.DataFrame:
+        """Split each row's linear predictor into `effects`, a ``baseline`` and any ``offset``.
+
+        The arguments are those of `predict`.
+        """
+        tables = self._derived.effects("explain")
+        if new is None:
+            return frames.explain(self._record, tables, self._derived.own_rows(offset))
+        checks.choice("unseen", unseen, values_of(UnseenRule))
+        rows = prediction.encoded(self._record, new, offset, unseen)
+        return frames.explain(self._record, tables, rows)
+
+    def importance(self) -> pd.Series | pd.DataFrame:
+        """Return each effect's standard deviation on the training rows, the largest first.
+
+        With several classes or responses it has a column for each.
+        """
+        return frames.importance(self._record, self._derived.effects("importance"))
 
     def survival(
         self,
@@ -354,7 +387,7 @@ class Results:
         """Return a summary that prints as text, and shows as HTML in a notebook."""
         from grpgmc.report.summary import summarise
 
-        return summarise(self._point_with_df)
+        return summarise(self._derived.point_with_df, self._derived.smooth_effects())
 
     def tidy(self) -> pd.DataFrame:
         """Return a row per coefficient: ``term``, ``group``, ``estimate`` and ``selected``."""
@@ -362,7 +395,7 @@ class Results:
 
     def glance(self) -> pd.DataFrame:
         """Return one row on the chosen fit."""
-        return tables.glance(self._point_with_df)
+        return tables.glance(self._derived.point_with_df)
 
     def plot_path(
         self, *, scale: PathScale | None = None, log: bool | None = None, ax: Axes | None = None
@@ -397,12 +430,12 @@ class Results:
     def plot_terms(
         self, terms: Labels | None = None, *, ax: Axes | np.ndarray | None = None
     ) -> Axes | np.ndarray:
-        """Plot each selected term's effect in its variable's units, over partial residuals.
+        """Plot effects in their variables' units, with bands and the rows that support them.
 
         Parameters
         ----------
         terms : str or list of str, optional
-            Which terms. By default, those selected.
+            Which terms or effects. By default, the twelve most important.
         ax : Axes or array of Axes, optional
             One for each term.
 
@@ -412,7 +445,15 @@ class Results:
         """
         from grpgmc.report.terms_plot import plot_terms
 
-        return plot_terms(self._record, self._rows("plot_terms").checked(), self._link, terms, ax)
+        tables = self._derived.effects("plot_terms", has_bands=True)
+        link = None if self._design is None else self._derived.link
+        return plot_terms(self._record, tables, self._design, link, terms, ax)
+
+    def plot_importance(self, most: int = 20, *, ax: Axes | None = None) -> Axes:
+        """Plot the `importance` of so many effects at ``most``, as bars."""
+        from grpgmc.report.importance_plot import plot_importance
+
+        return plot_importance(self._record, self._derived.effects("plot_importance"), most, ax)
 
     def plot_clusters(self, *, ax: Axes | None = None) -> Axes:
         """Plot each column's coefficient, coloured by its cluster."""
@@ -467,7 +508,7 @@ class Results:
         """
         from grpgmc.inference.refit import refit
 
-        return refit(self._with_dispersion._record, self._rows("refit"), **options)
+        return refit(self._derived.with_dispersion, self._rows("refit"), **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to a file for `grpgmc.load`, without pickle or training rows."""
@@ -477,61 +518,15 @@ class Results:
 
     def _without_rows(self) -> Results:
         """Return the fit as a file keeps it."""
-        record = self._with_df(range(len(self._record.paths)))
-        if record.path.cv is not None:
-            record = replace(record, residual_quantiles=self._with_quantiles.residual_quantiles)
-        paths = tuple(replace(path, cv=path.cv and path.cv.without_rows()) for path in record.paths)
-        return Results(replace(record, paths=paths))
-
-    # What follows is worked out from the solutions when it is first needed. It changes nothing.
-
-    @cached_property
-    def _with_dispersion(self) -> Results:
-        return Results(self._fitted.with_dispersion() if self._fitted else self._record)
-
-    @cached_property
-    def _point_with_df(self) -> Record:
-        return self._with_df(())
-
-    @cached_property
-    def _path_with_df(self) -> Record:
-        return self._with_df([self._record.current])
-
-    def _with_df(self, paths: Sequence[int]) -> Record:
-        fit = self._with_dispersion._fitted
-        return fit.search.with_df(paths).record if fit else self._record
-
-    @cached_property
-    def _with_quantiles(self) -> Record:
-        record = self._record
-        if self._design is None or record.point is None or not self.family.is_quadratic:
-            return record
-        return replace(record, residual_quantiles=residual_quantiles(self._search))
-
-    @cached_property
-    def _link(self) -> Matrix:
-        """The linear predictor of the rows used, as it is reported."""
-        offset = self._rows("fittedvalues").offset
-        self._record.chosen()
-        assert self._search.point is not None
-        link = self._search.loss.outputs.T @ self._search.predictor(self._search.point)
-        link = link if offset is None else link + offset
-        return link.T if self._record.layout.outputs else link[0]
+        return Results(self._derived.without_rows())
 
     @property
     def _search(self) -> Search:
-        assert self._fitted is not None
-        return self._fitted.search
+        return self._derived.search
 
     @property
     def _design(self) -> Design | None:
-        return self._fitted.design if self._fitted else None
+        return self._derived.design
 
     def _rows(self, what: str) -> Design:
-        if self._design is None:
-            kind = "loaded from a file" if self._fitted is None else "to a Dask DataFrame"
-            raise ValueError(
-                f"{what} needs the training rows, which a fit {kind} does not hold. "
-                "Pass the data to predict, or fit it in memory."
-            )
-        return self._design
+        return self._derived.rows(what)

@@ -21,6 +21,7 @@ from grpgmc.models.fitting import Fitted
 from grpgmc.models.specification import Specification
 from grpgmc.options import FoldsOption
 from grpgmc.parallel import spread
+from grpgmc.prediction import link_of
 from grpgmc.problem.sources import Fold
 from grpgmc.progress import Progress
 from grpgmc.record import Record
@@ -28,7 +29,7 @@ from grpgmc.report.calibration_plot import plot_rows
 from grpgmc.report.wording import counted, numbers
 from grpgmc.results import Results
 from grpgmc.scoring.measures import measures
-from grpgmc.scoring.predicted import PredictedRows, checked_times, link_of
+from grpgmc.scoring.predicted import PredictedRows, checked_times
 from grpgmc.selection.convergence import missed
 from grpgmc.selection.folds import table_folds
 

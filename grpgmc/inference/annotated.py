@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from grpgmc.errors import listed
-from grpgmc.report.document import Table
+from grpgmc.report.document import PrintedTable
 from grpgmc.report.interval_plot import interval_name, written
 from grpgmc.report.markup import in_latex, in_markdown
 
@@ -75,7 +75,7 @@ class Intervals(Annotated):
         ]
         return "\n".join([r"\begin{flushleft}", *lines, r"\end{flushleft}"]) + "\n"
 
-    def _for_a_paper(self) -> tuple[Table, list[str]]:
+    def _for_a_paper(self) -> tuple[PrintedTable, list[str]]:
         name = "Estimate"
         columns = ["estimate", "lower", "upper", "p"]
         shown = self
@@ -102,7 +102,7 @@ class Intervals(Annotated):
             rows.append((*map(str, label), *numbers))
         headings = ("Term" if self.index.names[0] == "column" else "Row", "For")[: labels.shape[1]]
         level, aside = interval_name(shown)
-        table = Table((*headings, name, level, "p"), tuple(rows), len(headings))
+        table = PrintedTable((*headings, name, level, "p"), tuple(rows), len(headings))
         return table, [f"Intervals are {aside}."] * bool(aside) + notes
 
 

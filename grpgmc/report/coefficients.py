@@ -9,7 +9,7 @@ from grpgmc.norms.sorted_l1 import cluster_labels
 from grpgmc.prediction import slopes
 from grpgmc.record import Record
 from grpgmc.report.choices import finds_clusters
-from grpgmc.report.document import Table
+from grpgmc.report.document import PrintedTable
 from grpgmc.report.ratios import has_ratio, ratio_name
 from grpgmc.report.wording import counted, numbers, shortened, shortened_apart
 
@@ -30,7 +30,7 @@ _MEANINGS = {
 
 
 @dataclass(frozen=True)
-class _Block:
+class _Section:
     """Columns shown together. ``n_hidden`` more belong to it."""
 
     label: str
@@ -41,13 +41,13 @@ class _Block:
 
 
 @dataclass(frozen=True)
-class _Row:
+class _Line:
     block: str
     name: str
     column: int = -1  # Whose numbers it shows, if any.
 
 
-def coefficient_table(record: Record) -> tuple[Table, list[str]]:
+def coefficient_table(record: Record) -> tuple[PrintedTable, list[str]]:
     """Return the chosen fit's table, and the remarks that explain it."""
     point = record.chosen()
     coef = slopes(record).reshape(len(record.layout.columns), -1)
@@ -67,7 +67,7 @@ def coefficient_table(record: Record) -> tuple[Table, list[str]]:
     keys = [f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if mark in marks]
     remarks = ["; ".join(keys) + "."] if keys else []
     if len(shown) < len(blocks):
-        rows.append(_Row("...", ""))
+        rows.append(_Line("...", ""))
         hidden = counted(len(blocks) - len(shown), f"more {noun}")
         remarks.append(f"The largest effects are shown; fit.tidy() has {hidden}.")
     elif any(block.n_hidden for block in shown):
@@ -81,7 +81,7 @@ def coefficient_table(record: Record) -> tuple[Table, list[str]]:
     return _table(record, rows, coef, working, with_ratio), remarks
 
 
-def _groups(record: Record) -> list[_Block]:
+def _groups(record: Record) -> list[_Section]:
     """Return the groups in the model. The first column of a curve stands for all of it."""
     grouping = record.grouping
     layout = record.layout
@@ -94,20 +94,20 @@ def _groups(record: Record) -> list[_Block]:
         first = layout.terms.index(term)
         listed[first + 1 : first + len(curve.roughness)] = False
     return [
-        _Block(str(grouping.labels[j]), columns[listed[columns]], str(marks[j]), norms[j])
+        _Section(str(grouping.labels[j]), columns[listed[columns]], str(marks[j]), norms[j])
         for j in np.flatnonzero(record.in_model()).tolist()
         for columns in [grouping.columns(j)]
     ]
 
 
-def _clusters(record: Record, working: Vector, sizes: Vector) -> list[_Block]:
+def _clusters(record: Record, working: Vector, sizes: Vector) -> list[_Section]:
     """Return the clusters from the largest magnitude, then the columns that are in none."""
     labels = cluster_labels(working)
     free = record.grouping.covered(record.grouping.unpenalized)
     found = [(str(k), labels == k, "") for k in range(labels.max() + 1)]
     found += [("", free, UNPENALISED), ("", record.nonzero() & (working == 0) & ~free, PARENT)]
     return [
-        _Block(label, np.flatnonzero(members), mark, float(np.linalg.norm(sizes[members])))
+        _Section(label, np.flatnonzero(members), mark, float(np.linalg.norm(sizes[members])))
         for label, members, mark in found
         if members.any()
     ]
@@ -120,7 +120,7 @@ def _column_marks(record: Record) -> np.ndarray:
     return marks
 
 
-def _abridged(blocks: list[_Block], sizes: Vector) -> list[_Block]:
+def _abridged(blocks: list[_Section], sizes: Vector) -> list[_Section]:
     """Keep the unpenalised blocks and the largest effects that fit, in their own order."""
     if sum(len(block.columns) for block in blocks) <= MOST_ROWS:
         return blocks
@@ -138,11 +138,11 @@ def _abridged(blocks: list[_Block], sizes: Vector) -> list[_Block]:
     return [kept[k] for k in sorted(kept)]
 
 
-def _rows(record: Record, block: _Block, marks: np.ndarray) -> list[_Row]:
+def _rows(record: Record, block: _Section, marks: np.ndarray) -> list[_Line]:
     layout = record.layout
     by_group = not finds_clusters(record)
     label = f"{shortened(block.label, LONGEST_NAME)} {block.mark}".strip()
-    rows = list[_Row]()
+    rows = list[_Line]()
     for i in block.columns:
         name = str(layout.columns[i])
         term = layout.terms[i]
@@ -153,16 +153,16 @@ def _rows(record: Record, block: _Block, marks: np.ndarray) -> list[_Row]:
         elif by_group and name == block.label and len(block.columns) == 1:
             name = ""
         name = f"{shortened(name, LONGEST_NAME)} {marks[i]}".strip()
-        rows.append(_Row("" if rows else label, name, column))
-    return rows + [_Row("", f"... {block.n_hidden:,} more")] * bool(block.n_hidden)
+        rows.append(_Line("" if rows else label, name, column))
+    return rows + [_Line("", f"... {block.n_hidden:,} more")] * bool(block.n_hidden)
 
 
 def _table(
-    record: Record, rows: list[_Row], coef: Matrix, working: Vector, with_ratio: Mask
-) -> Table:
+    record: Record, rows: list[_Line], coef: Matrix, working: Vector, with_ratio: Mask
+) -> PrintedTable:
     clustered = finds_clusters(record)
     lead = int(record.layout.intercept)
-    rows = [_Row("", "Intercept") if clustered else _Row("Intercept", "")] * lead + rows
+    rows = [_Line("", "Intercept") if clustered else _Line("Intercept", "")] * lead + rows
     places = np.array([row.column for row in rows], dtype=int)
     values = np.where(places[:, None] >= 0, coef[places], np.nan)
     values[:lead] = record.chosen().intercept[0]
@@ -180,7 +180,7 @@ def _table(
         logs = np.where((places >= 0) & with_ratio[places], values[:, 0], np.nan)
         columns.append((ratio.capitalize(), _ratios(logs)))
     header, cells = zip(*columns, strict=True)
-    return Table(header, tuple(zip(*cells, strict=True)), n_labels)
+    return PrintedTable(header, tuple(zip(*cells, strict=True)), n_labels)
 
 
 def _ratios(logs: Vector) -> list[str]:

@@ -18,11 +18,11 @@ _LATEX_ROWS = 32  # A tabular cannot run over to the next page.
 _RULE = "1px solid rgba(128,128,128,.6)"
 _SHADE = "background:rgba(128,128,128,.18);font-weight:600"
 
-Row = Sequence[str]
+type Cells = Sequence[str]  # One row of a table.
 
 
 @dataclass(frozen=True)
-class Table:
+class PrintedTable:
     """Cells of text. The first ``n_labels`` columns are names, and the rest are numbers."""
 
     header: tuple[str, ...]
@@ -61,7 +61,7 @@ class Table:
         )
         return f'<table style="{style}"><thead>{header}</thead><tbody>{body}</tbody></table>'
 
-    def _blocks(self) -> list[list[Row]]:
+    def _blocks(self) -> list[list[Cells]]:
         """Split the columns of numbers into blocks that fit, each with the names and header."""
         rows = (self.header, *self.rows)
         widths = [len(_GAP) + width for width in _widths(rows)]
@@ -73,7 +73,7 @@ class Table:
             runs[-1].append(k)
         return [[[row[k] for k in (*range(self.n_labels), *run)] for row in rows] for run in runs]
 
-    def _text_block(self, rows: list[Row]) -> str:
+    def _text_block(self, rows: list[Cells]) -> str:
         widths = _widths(rows)
         while sum(widths) + len(_GAP) * (len(widths) - 1) > WIDTH:
             widest = max(range(self.n_labels), key=widths.__getitem__)
@@ -83,7 +83,7 @@ class Table:
         header, *body = (self._text_row(row, widths) for row in rows)
         return "\n".join([header, "-" * (sum(widths) + len(_GAP) * (len(widths) - 1)), *body])
 
-    def _latex_block(self, header: Row, body: list[Row], widths: list[int]) -> str:
+    def _latex_block(self, header: Cells, body: list[Cells], widths: list[int]) -> str:
         split = self.n_labels
         wraps = [width > _LATEX_NAME for width in widths[:split]]
         wide = rf"p{{{0.45 if sum(wraps) < 2 else 0.3}\linewidth}}"
@@ -98,7 +98,7 @@ class Table:
         start = rf"\begin{{tabular}}{{{columns}}}"
         return "\n".join([start, r"\hline", top, r"\hline", *lines, r"\hline", r"\end{tabular}"])
 
-    def _text_row(self, row: Row, widths: list[int]) -> str:
+    def _text_row(self, row: Cells, widths: list[int]) -> str:
         cells = (
             [cell] if len(cell) <= width else _wrapped(cell, width, " ")
             for cell, width in zip(row, widths, strict=True)
@@ -128,7 +128,7 @@ class Summary:
 
     title: str
     preamble: tuple[str, ...]
-    tables: tuple[Table, ...]
+    tables: tuple[PrintedTable, ...]
     remarks: tuple[str, ...]
     advice: tuple[str, ...] = ()  # On what to call next, which a paper does not need.
 
@@ -187,7 +187,7 @@ class Summary:
         return self.as_html()
 
 
-def _widths(rows: Sequence[Row]) -> list[int]:
+def _widths(rows: Sequence[Cells]) -> list[int]:
     return [max(1, *map(len, column)) for column in zip(*rows, strict=True)]
 
 

@@ -25,7 +25,7 @@ def on_shapes(record: Record) -> list[str]:
     shapes: dict[str, list[str]] = {"Curved": [], "Straight": [], "Left out": []}
     for term, curve in layout.curves.items():
         shape = "Curved" if term in used else "Straight" if curve.line in used else "Left out"
-        shapes[shape].append(curve.line)
+        shapes[shape].append(curve.line or term)
     return [f"{shape}: {_named(names, _MOST_SHAPES)}." for shape, names in shapes.items()]
 
 

@@ -3,12 +3,13 @@
 import re
 
 from grpgmc.catalog import PENALTIES
+from grpgmc.effect_tables import EffectTables
 from grpgmc.errors import listed
 from grpgmc.record import Path, Record
 from grpgmc.report import remarks, tables
 from grpgmc.report.choices import RULE_NAMES, cv_choices, finds_clusters, sizes
 from grpgmc.report.coefficients import coefficient_table
-from grpgmc.report.document import Summary, Table
+from grpgmc.report.document import PrintedTable, Summary
 from grpgmc.report.wording import counted, metric_name, numbers, settings, shortened
 
 __all__ = ["Summary", "summarise"]
@@ -21,7 +22,7 @@ _ON_TESTS = (
 )
 
 
-def summarise(record: Record) -> Summary:
+def summarise(record: Record, effects: EffectTables | None) -> Summary:
     """Return the summary of the chosen fit, whose df is known."""
     coefficients, keys = coefficient_table(record)
     preamble = (_model(record), " ".join(_rows(record)), *remarks.on_shapes(record))
@@ -81,7 +82,7 @@ def _rows(record: Record) -> list[str]:
     return sentences
 
 
-def _choices(record: Record) -> Table:
+def _choices(record: Record) -> PrintedTable:
     """Return a row for each cross-validation rule, and one for a fit chosen otherwise."""
     fits = dict[str, Path]()
     errors = []
@@ -111,4 +112,4 @@ def _choices(record: Record) -> Table:
     cells = numbers(value for pair in errors for value in pair)  # With the same decimals.
     scores = {metric_name(record): cells[::2], "s.e.": cells[1::2]}
     columns |= {name: column for name, column in scores.items() if any(column)}
-    return Table(tuple(columns), tuple(zip(*columns.values(), strict=True)), 1, marked)
+    return PrintedTable(tuple(columns), tuple(zip(*columns.values(), strict=True)), 1, marked)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from grpgmc.arrays import Matrix
-from grpgmc.design import Design
 from grpgmc.errors import listed
 from grpgmc.record import Record
 from grpgmc.report import effect_panel, style
@@ -23,7 +22,7 @@ MOST_PANELS = 16
 _MOST_SLACK = 1.6  # Panels get the same limits, unless that stretches the tallest more than this.
 
 
-def plot_terms(record: Record, design: Design, link: Matrix, terms: Any, ax: Any) -> Any:
+def plot_terms(record: Record, tables: Any, design: Any, link: Any, terms: Any, ax: Any) -> Any:
     """Draw a panel per term. Return its Axes, or an array of them for several."""
     outputs = record.layout.outputs
     sources = [Effects(record, design, k) for k in range(len(outputs) or 1)]

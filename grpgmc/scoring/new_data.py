@@ -12,9 +12,10 @@ from grpgmc.inputs.columns import RowValues
 from grpgmc.inputs.rows import Census, RowOptions
 from grpgmc.inputs.table import Frame, RowIndex, Table, is_list_of_rows, is_table
 from grpgmc.matrix_design import MatrixEncoder
+from grpgmc.prediction import link_of
 from grpgmc.record import Record
 from grpgmc.response import response_columns
-from grpgmc.scoring.predicted import PredictedRows, link_of
+from grpgmc.scoring.predicted import PredictedRows
 
 
 def read_scored(

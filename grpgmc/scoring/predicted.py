@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from grpgmc import checks, prediction
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
-from grpgmc.design import NewRows
 from grpgmc.families.base import Family, Loss, Response
 from grpgmc.families.baseline import Baseline
 from grpgmc.record import Record
@@ -120,12 +119,6 @@ class PredictedRows:
     def average(self, values: Vector) -> float:
         """Return the weighted mean of a value for each row."""
         return float(np.average(values, weights=self.weights))
-
-
-def link_of(record: Record, rows: NewRows) -> Matrix:
-    """Return the linear predictor of rows that have the columns with a non-zero coefficient."""
-    link = rows.X @ prediction.slopes(record)[record.nonzero()] + record.chosen().intercept[0]
-    return link if rows.offset is None else (link.T + rows.offset).T
 
 
 def checked_times(record: Record, times: ArrayLike | None) -> Vector:

@@ -1,5 +1,6 @@
 """From scikit-learn's inputs and conventions to a model, and back."""
 
+import re
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, ClassVar
@@ -16,6 +17,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from grpgmc import checks, families
 from grpgmc.arrays import Matrix
 from grpgmc.design import Layout
+from grpgmc.formula import FormulaEncoder
 from grpgmc.inputs.columns import RowValues
 from grpgmc.inputs.table import Table, is_table
 from grpgmc.models.base import Model
@@ -39,7 +41,7 @@ class Adapter(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = not self._has_formula
         tags.input_tags.allow_nan = self._fills
         return tags
 
@@ -54,6 +56,10 @@ class Adapter(BaseEstimator):
     def _fills(self) -> bool:
         return vars(self)["missing"] == "fill"
 
+    @property
+    def _has_formula(self) -> bool:
+        return vars(self)["formula"] is not None
+
     def _validated(
         self, X: Predictors, y: RowValues, several: bool = False
     ) -> tuple[Any, np.ndarray]:
@@ -63,7 +69,10 @@ class Adapter(BaseEstimator):
         """
         checks.choice("missing", vars(self)["missing"], ("raise", "fill"))
         checks.choice("unseen", vars(self)["unseen"], ("error", "mean"))
-        if _has_factors(X) or isinstance(vars(self)["row_groups"], str):
+        if self._has_formula and not is_table(X):
+            X, y = self._matrix(X, y=y, multi_output=several, ensure_min_samples=2)
+            X = self._columns(X)
+        elif self._has_formula or _has_factors(X) or isinstance(vars(self)["row_groups"], str):
             y = validate_data(self, y=y, multi_output=several)
             X = self._columns(validate_data(self, X, skip_check_array=True))
         else:
@@ -73,7 +82,10 @@ class Adapter(BaseEstimator):
 
     def _matrix(self, X: Predictors, **options: Any) -> Any:
         finite = "allow-nan" if self._fills else True
-        return validate_data(self, X, accept_sparse=_SPARSE, ensure_all_finite=finite, **options)
+        if self._has_formula:  # It reads an array of objects as it does a frame.
+            options["dtype"] = None
+        formats = False if self._has_formula else _SPARSE
+        return validate_data(self, X, accept_sparse=formats, ensure_all_finite=finite, **options)
 
     def _fit(
         self, X: Predictors, y: np.ndarray, weights: RowValues, row_groups: RowValues, **fixed: Any
@@ -96,9 +108,8 @@ class Adapter(BaseEstimator):
         self.n_iter_ = max(1, int(self.results_._record.path.iterations.sum()))
         layout = self.results_._record.layout
         params = self.results_.params.to_numpy()
-        coef = _by_input_column(params[int(layout.intercept) :], layout)
-        if isinstance(name := options.get("row_groups"), str):
-            coef = np.insert(coef, list(X).index(name), 0.0, axis=0)
+        coef = params[int(layout.intercept) :]
+        coef = _by_variable(coef, layout, list(X)) if layout.formula else _by_term(coef, layout)
         return coef.T, params[0] if layout.intercept else np.zeros_like(params[0])
 
     def _splitter(self, cv: FoldsOption, y: np.ndarray, grouped: bool) -> Splitter:
@@ -112,11 +123,16 @@ class Adapter(BaseEstimator):
             if isinstance(X, np.ndarray) and hasattr(self, "feature_names_in_"):
                 X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
             return model(y, X, **options)
+        right = _right_side(options.pop("formula", "."))
         if not isinstance(options.get("groups", {}), Mapping):
+            if self._has_formula:
+                raise ValueError(
+                    'With a formula, groups is a dict of its terms, as in {"size": ["a", "b"]}.'
+                )
             options["groups"] = _members(options["groups"], list(X), options.get("row_groups"))
         left, response = _response(y, options.get("family", "gaussian"), X)
         try:
-            return model.from_formula(f"{left} ~ .", X | response, env={}, **options)
+            return model.from_formula(f"{left} ~ {right}", X | response, env={}, **options)
         except ValueError as error:
             if "write C(" in str(error):
                 error.add_note('In an estimator, X[name].astype("category") stands for C(name).')
@@ -125,7 +141,7 @@ class Adapter(BaseEstimator):
     def _columns(self, X: Predictors) -> dict[str, Any]:
         """Return a frame's columns under the fit's names, which are x0, x1, … if it has none."""
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
-        table = Table(X if is_table(X) else pd.DataFrame(X), "X")
+        table = Table(X if is_table(X) else pd.DataFrame(X).infer_objects(), "X")
         if len(table.names) != len(names):
             raise ValueError(f"X has {len(table.names)} distinct columns; {len(names)} are needed.")
         return {name: table.data[own] for name, own in zip(names, table.names, strict=True)}
@@ -134,6 +150,8 @@ class Adapter(BaseEstimator):
         check_is_fitted(self, "results_")
         if self.results_._record.layout.formula is None:
             X = self._matrix(X, reset=False)
+        elif self._has_formula and not is_table(X):
+            X = self._columns(self._matrix(X, reset=False))
         else:
             X = self._columns(validate_data(self, X, skip_check_array=True, reset=False))
         values = np.array(self.results_.predict(X, kind=kind, unseen=vars(self)["unseen"]))
@@ -169,12 +187,42 @@ def _response(
     return name if y.ndim == 1 else f"{joining}({', '.join(columns)})", columns
 
 
-def _by_input_column(coef: Matrix, layout: Layout) -> Matrix:
+def _by_term(coef: Matrix, layout: Layout) -> Matrix:
     """Return each term's coefficient of largest magnitude, other than that of its gaps."""
     sizes = np.linalg.norm(coef.reshape(len(coef), -1), axis=1)
     sizes[list(layout.indicators)] = -1.0
     terms = pd.factorize(pd.Index(layout.terms))[0]
     return coef[pd.Series(sizes).groupby(terms).idxmax().to_numpy()]
+
+
+def _by_variable(coef: Matrix, layout: Layout, names: list[str]) -> Matrix:
+    """Return the coefficient of largest magnitude among the terms that use each input column.
+
+    A curve or a surface counts as one, whose size is the root of its coefficients' sum of squares.
+    """
+    assert isinstance(layout.encoder, FormulaEncoder)
+    largest = dict.fromkeys(names, 0.0 * coef[0])
+    end = 0
+    for term, value in zip(layout.encoder.terms, _by_term(coef, layout), strict=True):
+        end += term.width
+        if term.label in layout.curves or term.label in layout.surfaces:
+            value = np.linalg.norm(coef[end - term.width : end], axis=0)
+        for name in largest.keys() & term.variables if value.any() else ():
+            largest[name] = max(largest[name], value, key=np.linalg.norm)
+    return np.array(list(largest.values()))
+
+
+def _right_side(formula: str) -> str:
+    """Check an estimator's formula, which may begin with a tilde."""
+    if not isinstance(formula, str):
+        raise TypeError(f'formula must be text, such as "s(.)^2"; got {formula!r}.')
+    right = formula.strip().removeprefix("~")
+    if response := re.match(r"[\w.\s]+(\([^~]*\)\s*)?(?=~)", right):
+        raise ValueError(
+            f"An estimator's formula is only the right side, as fit is given y. "
+            f"Leave out {response[0] + '~'!r}."
+        )
+    return right
 
 
 def _members(groups: Any, names: list[str], row_groups: RowValues) -> dict[Any, list[str]]:

@@ -66,6 +66,9 @@ class GroupGMCRegressor(_Regressor):
         One label per input column, or ``{"name": [column, ...]}``, where groups may overlap. By
         default each column is a group. A categorical or text column is coded as a factor, all in
         its one group.
+    formula : str, optional
+        The right side of a formula on the columns of X, such as ``"s(.)^2"``. Columns without
+        names are x0, x1, …. Options such as ``groups`` then name its terms.
     lam : float or sequence of float, optional
         By default it is chosen by cross-validation.
     family : str or grpgmc.families.Family
@@ -92,7 +95,8 @@ class GroupGMCRegressor(_Regressor):
     ----------
     coef_ : array
         One per input column. For a factor, its coefficient of largest magnitude. With several
-        responses, a row for each.
+        responses, a row for each. With a formula, the largest among the terms that use the column,
+        where that of a curve or a surface is the root of its coefficients' sum of squares.
     intercept_ : float or array
         The intercept, or 0 if there is none.
     results_ : grpgmc.Results
@@ -116,6 +120,7 @@ class GroupGMCRegressor(_Regressor):
         self,
         groups: Groups | None = None,
         *,
+        formula: str | None = None,
         lam: ArrayLike | None = None,
         theta: Tuned = 0.8,
         ridge: Tuned | None = None,
@@ -226,6 +231,7 @@ class GroupGMCClassifier(ClassifierMixin, Adapter):
         self,
         groups: Groups | None = None,
         *,
+        formula: str | None = None,
         lam: ArrayLike | None = None,
         theta: Tuned = 0.8,
         ridge: Tuned | None = None,
@@ -311,6 +317,7 @@ class LMEOSCARRegressor(_Regressor):
     def __init__(
         self,
         *,
+        formula: str | None = None,
         lam: ArrayLike | None = None,
         rho: Tuned | None = None,
         tie: Tuned | None = None,

@@ -16,6 +16,7 @@ from grpgmc.record import Curve, Options, Path, Record
 from grpgmc.selection.criteria import CRITERIA
 from grpgmc.selection.rules import CV_RULES
 from grpgmc.storage.archive import BOOLEAN, FLOAT, INTEGER, Archive
+from grpgmc.storage.effects import read_effects
 from grpgmc.storage.layouts import read_grouping, read_layout
 from grpgmc.storage.values import choice, count, positions, real, texts
 from grpgmc.storage.writing import VERSION
@@ -52,7 +53,7 @@ def read_record(header: State, archive: Archive, env: Names | None) -> Record:
     null_intercept = _first_intercept(layout, paths[0])
     if "null_intercept" in parts:
         null_intercept = reader.finite("null_intercept", len(layout.outputs) or 1)
-    return Record(
+    record = Record(
         layout=layout,
         grouping=grouping,
         penalty=penalty.name,
@@ -76,6 +77,9 @@ def read_record(header: State, archive: Archive, env: Names | None) -> Record:
         residual_quantiles=quantiles,
         means=reader.finite("means", width) if "means" in parts else None,
     )
+    if header.get("effects") is None:
+        return record
+    return replace(record, effect_tables=read_effects(header["effects"], archive, record))
 
 
 def _first_intercept(layout: Layout, path: Path) -> Vector | None:

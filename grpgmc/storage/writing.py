@@ -10,6 +10,7 @@ import numpy as np
 from grpgmc.inputs.state import State, label_to_json
 from grpgmc.record import Path, Record
 from grpgmc.storage.archive import BOOLEAN, FLOAT, INTEGER
+from grpgmc.storage.effects import describe_effects
 from grpgmc.storage.layouts import layout_state
 
 FORMAT = "grpgmc"
@@ -32,6 +33,10 @@ def describe(record: Record) -> tuple[State, Arrays]:
     parts = _optional_parts(record)
     for part in parts.values():
         arrays |= part
+    effects = None
+    if record.effect_tables is not None:
+        effects, tables = describe_effects(record.effect_tables)
+        arrays |= tables
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -54,6 +59,7 @@ def describe(record: Record) -> tuple[State, Arrays]:
         "dispersion": _real(record.dispersion),
         "working_dispersion": float(record.working_dispersion),
         "parts": list(parts),
+        "effects": effects,
     }
     return header, arrays
 

@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 from matplotlib.text import Text
 
 import grpgmc
-from grpgmc.report.document import Summary, Table
+from grpgmc.report.document import PrintedTable, Summary
 from grpgmc.report.markup import in_latex, in_markdown
 from grpgmc.report.wording import shortened_apart
 
@@ -36,7 +36,7 @@ def fit():
 @given(st.text("ab1.)-+=!#*_`~[]()<>&;|\\$:", min_size=1, max_size=12), st.booleans())
 def test_markdown_shows_any_name_as_typed(name, with_space):
     name += " a" * with_space
-    summary = Summary("T", (name,), (Table(("N", "V"), ((name, "1"),), 1),), ())
+    summary = Summary("T", (name,), (PrintedTable(("N", "V"), ((name, "1"),), 1),), ())
     tokens = (
         MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(summary.as_markdown())
     )

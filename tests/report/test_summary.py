@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import grpgmc
-from grpgmc.report.document import Summary, Table
+from grpgmc.report.document import PrintedTable, Summary
 from grpgmc.report.summary import summarise
 from grpgmc.report.wording import numbers
 
@@ -115,7 +115,7 @@ def test_clusters_and_both_forms_of_the_weights():
 
 
 def test_trouble_is_reported(fit):
-    record = fit._path_with_df
+    record = fit._derived.path_with_df
     falling, converged = np.linspace(2, 1, len(fit.lambdas)), np.arange(len(fit.lambdas)) > 1
     curve = replace(record.path.cv, error=falling, converged=converged, is_capped=True)
     path = replace(record.path, cv=curve, ending="separation")
@@ -153,7 +153,7 @@ def test_html_shows_names_as_typed():
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.text("ab<>&$\\\"'", min_size=1, max_size=200))
 def test_any_name_survives_both_renderings(name):
-    summary = Summary("", (), (Table(("N", "V"), ((name, "1"),), 1),), ())
+    summary = Summary("", (), (PrintedTable(("N", "V"), ((name, "1"),), 1),), ())
     assert Page(summary.as_html()).text == f"NV{name}1"
     assert max(map(len, summary.as_text().splitlines())) <= 80
     assert re.sub(r"[\sNV1-]", "", summary.as_text()) == name
