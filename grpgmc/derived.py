@@ -127,7 +127,7 @@ class Derived:
     def _with_bands(self) -> EffectTables:
         if all(effect.kind != "curve" for effect in self._effects.effects):
             return self._effects
-        tabulator = Tabulator(self.with_dispersion, self.rows("effects"))
+        tabulator = Tabulator(self.search.with_df().record, self.rows("effects"))
         with one_blas_thread():
             return with_bands(self._effects, tabulator, self.search.loss, self._predictor())
 

@@ -138,7 +138,7 @@ def test_what_needs_the_rows_says_so(file):
     with pytest.raises(ValueError, match="no chosen λ"):
         loaded.predict(DATA)
     fit = loaded.at("aic")
-    uses = [fit.predict, fit.refit, fit.plot_terms, lambda: fit.resid, lambda: fit.at("cv")]
+    uses = [fit.predict, fit.refit, fit.explain, lambda: fit.resid, lambda: fit.at("cv")]
     for use in *uses, lambda: fit.at(0.0123), lambda: fit.at(theta=0.1):
         with pytest.raises(ValueError, match="needs the training rows"):
             use()

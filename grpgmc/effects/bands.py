@@ -30,7 +30,7 @@ _STRAIGHT = 1e-8  # A curve with this share of its effect's size is rounding.
 
 
 def with_bands(tables: EffectTables, tabulator: Tabulator, loss: Loss, eta: Matrix) -> EffectTables:
-    """Return the tables with each curve's standard error. The record must have its dispersion."""
+    """Return the tables with each curve's standard error. The record must have its df."""
     curves = [effect for effect in tables.effects if effect.kind == "curve"]
     if not curves:
         return tables
@@ -49,6 +49,7 @@ class _Posterior:
     def __init__(self, tabulator: Tabulator, loss: Loss, eta: Matrix, tables: EffectTables) -> None:
         self._tabulator = tabulator
         self._loss = loss
+        self._eta = eta
         self._hessian = loss.hessian(eta)
         self._gradient = loss.gradients(eta[None])[0][0]
         self.room = min(_MOST_COEFFICIENTS // loss.width, _MOST_ENTRIES // eta.shape[1])
@@ -117,14 +118,16 @@ class _Posterior:
         """Return the map to the reported predictors, times the root of each one's dispersion."""
         record = self._tabulator.parts.record
         loss = self._loss
-        squares = self._gradient**2 @ (1 / loss.shares)
-        dispersion = np.full(loss.width, record.working_dispersion)
-        if loss.is_quadratic and squares.any():  # Each response has its own noise.
-            dispersion *= squares / squares.mean()
-        elif (
-            record.dispersion is None and record.family.trusted(record.layout.trials) == "sandwich"
-        ):
-            dispersion = squares / self._hessian.diagonal.sum(axis=1)
+        df = record.chosen().df
+        assert df is not None
+        left = max(record.nobs - df[0] / loss.width, 1.0)
+        dispersion = np.ones(loss.width)
+        if loss.is_quadratic or record.family.trusted(record.layout.trials) == "sandwich":
+            # The scores' variance over the curvature. For least squares, the residuals' variance.
+            squares = self._gradient**2 @ (1 / loss.shares)
+            dispersion = squares / self._hessian.diagonal.sum(axis=1) * loss.total / left
+        elif record.family.has_dispersion(record.layout.trials):
+            dispersion *= loss.working_dispersion(loss.pearson(self._eta) / left, left)
         return np.sqrt(dispersion)[:, None] * loss.outputs
 
     def _smoothest(self, tables: EffectTables) -> Indices:

@@ -7,6 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from grpgmc.effect_tables import Effect
 from grpgmc.record import Record
 
 _METRICS = {
@@ -24,6 +25,22 @@ def metric_name(record: Record) -> str:
     is_scaled = record.layout.outputs and record.options.standardize and family.is_quadratic
     deviance = "scaled " * bool(is_scaled) + family.deviance_name
     return _METRICS.get(record.options.metric, deviance)
+
+
+def effect_name(effect: Effect) -> str:
+    """Return what an effect is called in a plot. A pair needs no s()."""
+    if effect.kind == "surface":
+        return " : ".join(nodes.name for nodes in effect.nodes)
+    if isinstance(effect.label, str):
+        return effect.label
+    return f"Group {effect.label}"
+
+
+def effect_scale(record: Record) -> str:
+    """Return the words that follow "effect" on an axis."""
+    if record.layout.outputs and record.family.is_quadratic:
+        return ", in s.d. of the response"
+    return f" on {record.family.link_name or shortened(record.layout.response, 20)}"
 
 
 def shortened(name: object, most: int = 60) -> str:

@@ -161,8 +161,8 @@ def test_what_a_file_cannot_give_is_an_error(tmp_path):
     loaded = grpgmc.load(tmp_path / "fit")
     assert_series_equal(loaded.at(fit.lam).importance(), fit.importance())
     with pytest.raises(ValueError, match="Choose before saving"):
-        loaded.at(fit.lambdas[1]).effects()
-    assert "s(a)" in str(loaded.at(fit.lambdas[1]).summary())
+        loaded.at(fit.lambdas[0]).effects()
+    assert "Left out" in str(loaded.at(fit.lambdas[0]).summary())
     with pytest.raises(ValueError, match="needs the training rows"):
         loaded.explain()
     with pytest.raises(ValueError, match="none in format 2"):
@@ -222,10 +222,11 @@ def test_rare_levels_share_a_row_of_a_surface():
     data = DATA.assign(g=[f"g{k}" for k in np.random.default_rng(0).integers(80, size=len(DATA))])
     fit = grpgmc.fit("y ~ s(a):g", data, lam=0.01, theta=0)
     frame = fit.effects()["s(a):g"]
-    rows = data.assign(g=data.g.where(data.g.isin(frame.g), "(other)")).head(40)
-    assert "(other)" in set(rows.g)
+    rows = data.assign(g=data.g.where(data.g.isin(frame.g), "(other)"))
+    rows = rows.sort_values("g").head(60)
+    assert 0 < (rows.g == "(other)").mean() < 1
     expected = [looked_up(frame, row) for _, row in rows.iterrows()]
-    assert_allclose(fit.explain()["s(a):g"].head(40), expected, atol=1e-9)
+    assert_allclose(fit.explain()["s(a):g"][rows.index], expected, atol=1e-9)
 
 
 def test_names_that_are_ours_and_an_empty_model():
