@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.inputs.columns import Label
 
 LEAST_COUNT = 10  # A file keeps no smaller count, which could single out a person.
@@ -54,6 +54,7 @@ class Effect:
     nodes: tuple[Nodes, ...]  # One or two, for the first axes of the tables.
     values: Matrix
     rows: Indices  # How many training rows are nearest to each cell.
+    supported: Mask  # Whether a cell and its neighbours have more than a few.
     centre: Vector  # The training mean of its own terms, which has gone into the baseline.
     importance: Vector  # Its standard deviation on the training rows.
     error: Matrix | None = None  # A curve's standard error.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from grpgmc.arrays import Indices, Vector
+from grpgmc.arrays import Indices, Mask, Vector
 from grpgmc.effect_tables import EPOCH, LEAST_COUNT, Nodes
 from grpgmc.formula import Factor
 from grpgmc.formula.coding.bases import NodeBasis
@@ -14,6 +14,7 @@ from grpgmc.inputs.columns import Label
 OTHER_LEVELS = "(other)"  # The rare levels that share one node of a surface.
 _STEPS = 48  # Enough for a polynomial or a spline to look smooth.
 _MOST_QUANTILES = 16
+_NEIGHBOURHOODS = 12  # A knot's neighbours are a twelfth of the knots on either side.
 _DAY = pd.Timedelta(days=1)
 
 
@@ -37,6 +38,24 @@ def counts(variables: list[Located]) -> Indices:
     shape = [len(variable.nodes.labels) for variable in variables]
     cells = np.ravel_multi_index([variable.nearest() for variable in variables], shape)
     return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+
+
+def supported(table: tuple[Nodes, ...], rows: Indices) -> Mask:
+    """Return whether each cell has enough rows around it, and is not in a number's thin tail."""
+    around = rows.copy()
+    is_inside = np.ones(rows.shape, bool)
+    for axis, nodes in enumerate(table):
+        count = len(nodes.positions)
+        if nodes.kind == "levels" or count <= 2:
+            continue
+        reach = max(count // _NEIGHBOURHOODS, 1)
+        window = np.abs(np.arange(count)[:, None] - np.arange(count)) <= reach
+        knots = around.swapaxes(0, axis)[:count]
+        knots[:] = window @ knots
+        own = rows.swapaxes(0, axis)[:count].reshape(count, -1).sum(axis=1)
+        beyond = np.minimum(np.cumsum(own), np.cumsum(own[::-1])[::-1])
+        is_inside.swapaxes(0, axis)[:count][beyond < LEAST_COUNT] = False
+    return is_inside & (around >= LEAST_COUNT)
 
 
 def operand_name(factor: Factor) -> str:

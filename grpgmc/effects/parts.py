@@ -48,6 +48,11 @@ class Parts:
         return {name: np.array(members) for name, members in columns.items()}
 
     @cached_property
+    def plain(self) -> list[Hashable]:
+        """The terms in the model, but for surfaces."""
+        return [term for term in self.record.effects() if term not in self.layout.surfaces]
+
+    @cached_property
     def surfaces(self) -> list[str]:
         """The surfaces in the model."""
         return [label for label in self.layout.surfaces if self.is_used[self.spans[label]].any()]
@@ -64,14 +69,20 @@ class Parts:
     @cached_property
     def present(self) -> list[Hashable]:
         """The effects in the model. A surface brings in its parents, which need not be terms."""
-        own = [self.effect_of(term) for term in self.record.effects()]
-        labels = [label for label in own if label not in self.layout.surfaces]
+        labels = map(self.effect_of, self.plain)
         return list(dict.fromkeys([*labels, *self.margins, *self.surfaces]))
 
     def effect_of(self, term: Hashable) -> Hashable:
         """Return the effect that a term is part of."""
         curve = self.layout.curves.get(term) if isinstance(term, str) else None
         return curve.line if curve and curve.line else term
+
+    def is_modified(self, label: Hashable) -> bool:
+        """Say whether a term in the model, and no surface, has an effect's variables and more."""
+        if label not in self.terms:
+            return False
+        own = set(self.terms[label].variables)
+        return any(set() < own < set(self.terms[term].variables) for term in self.plain)
 
     def terms_of(self, label: Hashable) -> list[Hashable]:
         """Return an effect's own terms."""

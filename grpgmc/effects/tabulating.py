@@ -11,7 +11,7 @@ from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Design
-from grpgmc.effect_tables import Effect, EffectTables, Nodes
+from grpgmc.effect_tables import Effect, EffectKind, EffectTables, Nodes
 from grpgmc.effects import nodes, surfaces
 from grpgmc.effects.nodes import Located
 from grpgmc.effects.parts import Parts
@@ -70,7 +70,10 @@ class Tabulator:
             rows = nodes.counts(variables)
         spread = np.sqrt(self.shares @ fitted**2)
         is_curve = label in self.parts.curves and table[0].kind == "numbers"
-        effect = Effect(label, "curve" if is_curve else "term", table, values, rows, centre, spread)
+        kind: EffectKind = "curve" if is_curve else "term"
+        effect = Effect(
+            label, kind, table, values, rows, nodes.supported(table, rows), centre, spread
+        )
         return self._with_interactions(effect)
 
     def located(self, label: Hashable) -> list[Located]:
@@ -163,7 +166,9 @@ class Tabulator:
         is_crossed = len(names) > 1 or not self._crossed.isdisjoint(names)
         if not is_crossed or [*map(str, names)] != [each.name for each in effect.nodes]:
             return effect
-        sharing = [t for t in self._plain if not set(names).isdisjoint(parts.terms[t].variables)]
+        sharing = [
+            t for t in self.parts.plain if not set(names).isdisjoint(parts.terms[t].variables)
+        ]
         terms = list(dict.fromkeys([*parts.terms_of(effect.label), *sharing]))
         partners = {v: t for t in terms for v in parts.terms[t].variables if v not in names}
         held = {name: self._typical(term, name) for name, term in partners.items()}
@@ -176,15 +181,9 @@ class Tabulator:
         return replace(effect, whole=whole, held=tuple((str(v), x) for v, x in held.items()))
 
     @cached_property
-    def _plain(self) -> list[Hashable]:
-        """The terms in the model, but for surfaces."""
-        parts = self.parts
-        return [term for term in parts.record.effects() if term not in parts.layout.surfaces]
-
-    @cached_property
     def _crossed(self) -> set[Hashable]:
         """The variables that one of those terms has beside another."""
-        variables = (self.parts.terms[term].variables for term in self._plain)
+        variables = (self.parts.terms[term].variables for term in self.parts.plain)
         return {name for names in variables if len(names) > 1 for name in names}
 
     def _typical(self, term: Hashable, name: Hashable) -> Label:
@@ -214,7 +213,8 @@ class Tabulator:
         rows = nodes.counts(list(variables))
         spread = np.sqrt(self.shares @ fitted**2)
         values = grid[np.ix_(*orders)]
-        return Effect(label, "surface", table, values, rows, centre, spread, moved=moved)
+        support = nodes.supported(table, rows)
+        return Effect(label, "surface", table, values, rows, support, centre, spread, moved=moved)
 
     @cached_property
     def _taken(self) -> dict[Hashable, tuple[Matrix, surfaces.Places]]:

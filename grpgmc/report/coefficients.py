@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
+from grpgmc.effects.parts import Parts
 from grpgmc.norms.sorted_l1 import cluster_labels
 from grpgmc.prediction import slopes
 from grpgmc.record import Record
@@ -14,6 +16,7 @@ from grpgmc.report.ratios import has_ratio, ratio_name
 from grpgmc.report.wording import counted, numbers, shortened, shortened_apart
 
 MOST_ROWS = 60
+MOST_BESIDE_EFFECTS = 20
 MOST_IN_BLOCK = 10  # Applies only where the whole table would be too long.
 MOST_OUTPUTS = 8
 LONGEST_NAME = 90
@@ -47,20 +50,22 @@ class _Line:
     column: int = -1  # Whose numbers it shows, if any.
 
 
-def coefficient_table(record: Record) -> tuple[PrintedTable, list[str]]:
+def coefficient_table(record: Record, is_beside_effects: bool) -> tuple[PrintedTable, list[str]]:
     """Return the chosen fit's table, and the remarks that explain it."""
     point = record.chosen()
     coef = slopes(record).reshape(len(record.layout.columns), -1)
     sizes = np.linalg.norm(coef, axis=1) * record.spread
     working = np.zeros(len(coef))
     if point.working is None:
-        blocks = _groups(record)
+        blocks = _groups(record, _listed(record, is_beside_effects))
         noun = "group"
     else:
         working[point.columns] = point.working[0]
         blocks = _clusters(record, working, sizes)
         noun = "cluster"
-    shown = _abridged(blocks, sizes)
+    if is_beside_effects and not blocks:
+        return PrintedTable((), (), 0), []
+    shown = _abridged(blocks, sizes, MOST_BESIDE_EFFECTS if is_beside_effects else MOST_ROWS)
     own_marks = _column_marks(record)
     rows = [row for block in shown for row in _rows(record, block, own_marks)]
     marks = {mark for block in shown for mark in (block.mark, *own_marks[block.columns])}
@@ -72,6 +77,10 @@ def coefficient_table(record: Record) -> tuple[PrintedTable, list[str]]:
         remarks.append(f"The largest effects are shown; fit.tidy() has {hidden}.")
     elif any(block.n_hidden for block in shown):
         remarks.append(f"A long {noun} shows its largest effects; fit.tidy() has all.")
+    if is_beside_effects and len(blocks) < record.in_model().sum():
+        remarks.append(
+            "An effect that bends or is in a pair has no coefficient: see fit.effects()."
+        )
     if coef.shape[1] > MOST_OUTPUTS:
         remarks.append(f"fit.params has {coef.shape[1] - MOST_OUTPUTS:,} more columns like these.")
     with_ratio = has_ratio(record)
@@ -81,23 +90,40 @@ def coefficient_table(record: Record) -> tuple[PrintedTable, list[str]]:
     return _table(record, rows, coef, working, with_ratio), remarks
 
 
-def _groups(record: Record) -> list[_Section]:
-    """Return the groups in the model. The first column of a curve stands for all of it."""
+def _groups(record: Record, listed: Mask) -> list[_Section]:
+    """Return the groups in the model, with those of their columns that are to be listed."""
     grouping = record.grouping
-    layout = record.layout
     point = record.chosen()
     marks = np.where(grouping.unpenalized, UNPENALISED, np.where(record.selected(), "", PARENT))
     norms = np.zeros(len(marks))
-    listed = np.ones(len(layout.terms), dtype=bool)
     norms[point.groups] = point.norms[0]
-    for term, curve in layout.curves.items():
-        first = layout.terms.index(term)
-        listed[first + 1 : first + len(curve.roughness)] = False
+    columns, groups = grouping.memberships()
+    kept = listed[columns] & record.in_model()[groups]
+    columns = columns[kept]
+    members = pd.Series(columns).groupby(groups[kept]).indices
     return [
-        _Section(str(grouping.labels[j]), columns[listed[columns]], str(marks[j]), norms[j])
-        for j in np.flatnonzero(record.in_model()).tolist()
-        for columns in [grouping.columns(j)]
+        _Section(str(grouping.labels[j]), np.sort(columns[at]), str(marks[j]), norms[j])
+        for j, at in sorted(members.items())
     ]
+
+
+def _listed(record: Record, is_beside_effects: bool) -> Mask:
+    """Return the columns to list. The first of a curve or a surface stands for all of it.
+
+    Beside a list of effects it has none, nor have the terms whose effect is partly in those.
+    """
+    layout = record.layout
+    listed = np.ones(len(layout.columns), dtype=bool)
+    if not (layout.curves or layout.surfaces):
+        return listed
+    parts = Parts(record)
+    for term in *layout.curves, *layout.surfaces:
+        listed[parts.spans[term][int(not is_beside_effects) :]] = False
+    if is_beside_effects:
+        bent = (line for line, term in parts.curves.items() if parts.coef[parts.spans[term]].any())
+        for label in *bent, *parts.margins:
+            listed[parts.columns(label)] = False
+    return listed
 
 
 def _clusters(record: Record, working: Vector, sizes: Vector) -> list[_Section]:
@@ -120,13 +146,12 @@ def _column_marks(record: Record) -> np.ndarray:
     return marks
 
 
-def _abridged(blocks: list[_Section], sizes: Vector) -> list[_Section]:
+def _abridged(blocks: list[_Section], sizes: Vector, room: int) -> list[_Section]:
     """Keep the unpenalised blocks and the largest effects that fit, in their own order."""
-    if sum(len(block.columns) for block in blocks) <= MOST_ROWS:
+    if sum(len(block.columns) for block in blocks) <= room:
         return blocks
     ranks = [(block.mark != UNPENALISED, -block.size) for block in blocks]
     kept = {}
-    room = MOST_ROWS
     for k in sorted(range(len(blocks)), key=ranks.__getitem__):
         block = blocks[k]
         largest = np.sort(np.argsort(-sizes[block.columns], kind="stable")[:MOST_IN_BLOCK])
@@ -147,8 +172,9 @@ def _rows(record: Record, block: _Section, marks: np.ndarray) -> list[_Line]:
         name = str(layout.columns[i])
         term = layout.terms[i]
         column = i
-        if by_group and term in layout.curves:
-            name = "(curve)" if term == block.label else f"{term} (curve)"
+        if by_group and (term in layout.curves or term in layout.surfaces):
+            kind = "(curve)" if term in layout.curves else "(pair)"
+            name = kind if term == block.label else f"{term} {kind}"
             column = -1
         elif by_group and name == block.label and len(block.columns) == 1:
             name = ""

@@ -1,139 +1,146 @@
-"""One panel of `plot_terms`: an effect on each output, its residuals, and its labels."""
+"""One panel of `plot_terms`: curves or points with their band, residuals and rows, or a heat map."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from grpgmc.arrays import Vector
-from grpgmc.errors import listed
-from grpgmc.inputs.columns import show
+from grpgmc.effects.frames import BAND
 from grpgmc.report import style
-from grpgmc.report.effects import Effect
-from grpgmc.report.residuals import BINS, Points, Residuals
-from grpgmc.report.wording import shortened, shortened_apart
+from grpgmc.report.effect_view import MOST_CURVES, EffectView
+from grpgmc.report.residuals import BINS, Points
+from grpgmc.report.variable_axis import VariableAxis
+from grpgmc.report.wording import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
+FADED = 0.3  # The opacity of what few rows support.
+BAND_OPACITY = 0.18
+HISTOGRAM = "#dcdcdc"
+HISTOGRAM_HEIGHT = 0.12  # Of the panel's.
 _MARKERS = "os^Dv*"
+_MOST_IN_A_RUG = 200  # More marks would merge.
 
 
-def ordered(effects: list[Effect], ax: Axes) -> list[Effect]:
-    """Sort levels by their first effect, where there are too many to name."""
-    first = effects[0]
-    count = len(effects[0].levels)
-    if count <= style.size(ax)[0] / style.SMALL:
-        return effects
-    rows = np.maximum(np.bincount(first.x, minlength=count), 1)
-    order = np.argsort(np.bincount(first.x, first.fitted, count) / rows, kind="stable")
-    place = np.argsort(order)
-    return [
-        replace(
-            effect,
-            variable=f"{shortened(effect.variable, 20)}: {count:,} levels, by effect",
-            x=place[effect.x],
-            curves={name: (place[x], y) for name, (x, y) in effect.curves.items()},
-            levels=[effect.levels[k] for k in order],
-        )
-        for effect in effects
-    ]
-
-
-def draw(ax: Axes, effects: list[Effect], residuals: Residuals | None) -> tuple[float, float]:
-    """Draw the effect on each output, and return the range of heights that must be in view.
-
-    Colour shows the output if there are several, and otherwise the second variable.
-    """
-    first = effects[0]
-    count = len(effects) * len(effects[0].curves)
-    shifts = 0.7 * ((np.arange(count) + 0.5) / count - 0.5).reshape(len(effects), -1)
-    heights: list[Any] = [y for effect in effects for _, y in effect.curves.values()]
-    if residuals is not None:
-        points = residuals.around(first)
-        _scatter(ax, first, points, shifts[0], residuals.are_binned)
-        # Working residuals have no bound, so the most extreme stay out of view.
-        heights.append(np.quantile(points.y, [0.05, 0.95]) if residuals.are_binned else points.y)
-    for output, effect in enumerate(effects):
+def draw_curves(ax: Axes, view: EffectView) -> None:
+    """Draw an effect. Colour shows the output if there are several, and else the second variable."""
+    across = view.across
+    outputs = view.values.shape[2]
+    shifts = _shifts(outputs * len(view.curves)).reshape(outputs, -1)
+    for output in range(outputs):
         handles = []
-        for k, (x, y) in enumerate(effect.curves.values()):
-            colour, kind = (style.colour(output), k) if len(effects) > 1 else (style.colour(k), 0)
-            if effect.levels:
-                size = np.clip(style.size(ax)[0] / (len(effect.levels) * count), 2.5, 7)
-                look = {"color": colour, "ms": size, "mec": "white", "mew": size / 10}
-                handles += ax.plot(x + shifts[output, k], y, _MARKERS[kind], **look)
+        for k, node in enumerate(view.curves):
+            colour = style.colour(output if outputs > 1 else k)
+            kind = k if outputs > 1 else 0
+            y = view.values[:, node, output]
+            supported = view.supported[: across.count, node]
+            if across.has_levels:
+                x = across.positions + shifts[output, k]
+                size = np.clip(style.size(ax)[0] / (across.count * shifts.size), 2.5, 7)
+                look = {"marker": _MARKERS[kind], "ls": "", "ms": size, "mew": 0}
             else:
-                handles += ax.plot(x, y, color=colour, ls=style.DASHES[kind], lw=2 - (count > 6))
-        if effect.by and output == 0:
-            names = shortened_apart(effect.curves, 16)
-            title = style.plain(shortened(effect.by, 20))
-            style.legend(ax, handles, names, title=title, handlelength=1.5, loc="best")
-        if effect.if_missing is not None:
-            _mark_missing(ax, effect.if_missing, style.colour(output), is_named=output == 0)
-            heights.append([effect.if_missing])
-    return np.nanmin(np.concatenate(heights)), np.nanmax(np.concatenate(heights))
-
-
-def annotate(ax: Axes, title: str, effect: Effect, modified: bool) -> None:
-    """Name the panel and its horizontal axis. The title is short enough already."""
-    width = style.size(ax)[0]
-    if effect.held:
-        values = (
-            f"{variable} = {f'{value:.4g}' if isinstance(value, float) else show(value)}"
-            for variable, value in effect.held.items()
-        )
-        title += "\n" + shortened(f"at {listed(values, 2, str)}", letters(ax))
-    elif effect.with_parents:
-        title += "\nwith its main effects"
-    elif modified:
-        title += "\nwithout its interactions"
-    ax.set_title(style.plain(title), fontsize="medium")
-    if not (effect.levels and effect.variable == title):  # Levels and title say it all.
-        most = 45 if effect.levels else letters(ax)
-        ax.set_xlabel(style.plain(shortened(effect.variable, most)))
+                x = across.fine
+                supported = across.refined(1.0 * supported) >= 0.5
+                look = {"ls": style.DASHES[kind], "lw": 2 - (shifts.size > MOST_CURVES)}
+            height = y[: across.count] if across.has_levels else across.refined(y)
+            handles.append(_faded(ax, x, height, supported, color=colour, **look))
+            if view.error is not None and not across.has_levels:
+                margin = BAND * across.refined(view.error[:, node, output])
+                ax.fill_between(
+                    x, height - margin, height + margin, color=colour, alpha=BAND_OPACITY, lw=0
+                )
+            if view.second is None and len(y) > across.count and view.effect.rows[-1]:
+                _mark_missing(ax, y[-1], colour, view.supported[-1, 0], is_named=output == 0)
+        if view.second is not None and output == 0:
+            names = view.second.names(16)
+            title = style.plain(shortened(view.second.nodes.name, 24))
+            options = {"handlelength": 1.5, "columnspacing": 1, "ncols": 1 + (len(handles) > 2)}
+            style.legend(ax, handles, [names[k] for k in view.curves], title=title, **options)
+    ax.axhline(0, color=style.GREY, lw=0.5, zorder=0.8)
     style.open_frame(ax)
-    if effect.levels:
-        _name_levels(ax, effect, width)
-    elif effect.x.dtype.kind not in "mM":
-        ax.locator_params(axis="x", nbins=max(3, int(width / 40)))
-    else:
-        ax.tick_params(axis="x", labelrotation=90)
 
 
-def letters(ax: Axes) -> int:
-    """Return how many letters a title may have."""
-    return max(18, int(style.size(ax)[0] / 5.5))
-
-
-def _scatter(ax: Axes, effect: Effect, points: Points, shifts: Vector, are_binned: bool) -> None:
+def draw_residuals(ax: Axes, view: EffectView, points: Points, are_binned: bool) -> None:
+    """Scatter partial residuals, in their curves' colours if there are several."""
     x, y, curves = points
-    colours = np.full(len(points.x), style.GREY)
-    if effect.curve_of_row is not None:
+    colours = np.full(len(x), style.GREY)
+    if view.second is not None:
         colours = np.array([*style.COLOURS, style.FAINT])[curves]
-    if effect.levels:
+    if view.across.has_levels:
+        shifts = _shifts(len(view.curves))
         aside = 0.15 if are_binned else np.random.default_rng(0).uniform(-0.2, 0.2, len(x))
         x = x + aside / len(shifts) + shifts[curves]
-    size, alpha = (14, 0.7) if len(x) <= BINS else (7, 0.45 if len(x) < 500 else 0.22)
+    size, alpha = (10, 0.6) if len(x) <= BINS else (7, 0.45 if len(x) < 500 else 0.15)
     ax.scatter(x, y, s=size, c=colours, alpha=alpha, lw=0)
 
 
-def _mark_missing(ax: Axes, height: float, colour: str, is_named: bool) -> None:
-    ax.axhline(height, color=colour, lw=1, ls=":")
+def draw_rows(ax: Axes, across: VariableAxis, x: Vector | None) -> None:
+    """Show where the rows are, along the foot: as a rug if few are given, or else a histogram."""
+    look: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "zorder": 0.5}
+    rows = across.rows[: across.count]
+    if across.has_levels:
+        if rows.any():
+            edges = (across.positions[:, None] + [-0.3, 0.3]).ravel()
+            heights = np.column_stack([rows, 0 * rows]).ravel()[:-1] / rows.max()
+            ax.stairs(HISTOGRAM_HEIGHT * heights, edges, fill=True, color=HISTOGRAM, **look)
+    elif x is not None and len(x) <= _MOST_IN_A_RUG:
+        ax.vlines(x, 0, 0.04, color=style.GREY, lw=0.6, alpha=0.6, **look)
+    else:  # The knots are uneven, so their rows are shared out among bars of one width.
+        cells = across.squeezed(across.edges(across.positions))
+        bars = np.linspace(cells[0], cells[-1], min(across.count, 25) + 1)
+        heights = np.diff(np.interp(bars, cells, np.append(0, np.cumsum(rows))))
+        edges = np.interp(bars, across.squeezed(across.fine), across.fine)
+        ax.stairs(
+            HISTOGRAM_HEIGHT * heights / heights.max(), edges, fill=True, color=HISTOGRAM, **look
+        )
+
+
+def draw_map(ax: Axes, view: EffectView, limit: float) -> None:
+    """Draw a surface in colours from −limit to limit, pale where few rows support it."""
+    across = view.across
+    second = view.second
+    assert second is not None
+    tables = np.stack([view.values[..., 0], view.supported], axis=-1)
+    values, support = second.refined(across.refined(tables).swapaxes(0, 1)).transpose(2, 0, 1)
+    edges = across.edges(across.fine), second.edges(second.fine)
+    mesh = ax.pcolormesh(*edges, values, cmap="RdBu_r", vmin=-limit, vmax=limit, rasterized=True)
+    veil = np.where(support[..., None] < 0.5, [0.87, 0.87, 0.87, 1 - FADED], 0.0)
+    ax.pcolormesh(*edges, veil, rasterized=True)
+    bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+    bar.ax.tick_params(labelsize=style.SMALL, length=2)
+
+
+def heights_in_view(view: EffectView) -> Vector:
+    """Return heights that must be in view: the effect and its band, where rows support them.
+
+    The rest of the effect may take as much room again, and is cut off beyond that.
+    """
+    values = view.values[:, view.curves]
+    supported = view.supported[:, view.curves]
+    supported = supported if supported.any() else ~supported
+    margin = 0.0 if view.error is None else BAND * view.error[supported]
+    sure = np.concatenate([values[supported] - margin, values[supported] + margin], axis=None)
+    room = np.ptp(sure) / 2 or np.inf
+    return np.append(sure, values[: view.across.count].clip(sure.min() - room, sure.max() + room))
+
+
+def _shifts(count: int) -> Vector:
+    """Return how far aside each of some points at one level stands."""
+    return 0.7 * ((np.arange(count) + 0.5) / count - 0.5)
+
+
+def _faded(ax: Axes, x: Vector, y: Vector, supported: np.ndarray, **look: Any) -> Line2D:
+    """Draw all of a line faintly, and then its supported part in full."""
+    if not supported.all():
+        ax.plot(x, y, alpha=FADED, **look)
+    return ax.plot(x, np.where(supported, y, np.nan), **look)[0]
+
+
+def _mark_missing(ax: Axes, height: float, colour: str, is_supported: bool, is_named: bool) -> None:
+    opacity = 1.0 if is_supported else FADED
+    ax.axhline(height, color=colour, lw=1, ls=":", alpha=opacity)
     if is_named:
-        place = ax.get_yaxis_transform()
-        ax.text(1, height, "if missing", transform=place, ha="right", va="bottom", fontsize=7)
-
-
-def _name_levels(ax: Axes, effect: Effect, width: float) -> None:
-    count = len(effect.levels)
-    ticks = np.arange(count)
-    if count > width / style.SMALL:
-        ticks = np.unique(np.linspace(0, count - 1, max(2, int(width / 25))).round().astype(int))
-    texts = shortened_apart((effect.levels[k] for k in ticks), 18)
-    ax.set_xticks(ticks, [style.plain(text) for text in texts], fontsize=style.SMALL)
-    if max(map(len, texts)) * 0.62 * style.SMALL > width / len(ticks):
-        for label in ax.get_xticklabels():  # Slanted, they need more width and less height.
-            is_slanted = width / len(ticks) > 1.7 * style.SMALL
-            label.set(rotation=40 if is_slanted else 90, ha="right", rotation_mode="anchor")
-            label.set(va="top" if is_slanted else "center")
-    ax.set_xlim(-0.5 - 0.01 * count, 1.01 * count - 0.5)
+        place = {"transform": ax.get_yaxis_transform(), "ha": "right", "va": "bottom"}
+        ax.text(1, height, "if missing", fontsize=7, alpha=opacity, clip_on=True, **place)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector
@@ -156,7 +157,8 @@ def _bundles(record: Record, values: Matrix, scale: PathScale) -> tuple[list[_Bu
     if len(drawn) > 8:  # Fewer always fit, and keep their colours from one fit to the next.
         drawn = drawn[np.lexsort((-peak[drawn], -present[drawn]))]
     groups = record.grouping.labels
-    return [_Bundle(str(groups[j]), np.flatnonzero(owners == j)) for j in drawn], "groups"
+    lines = pd.Series(owners).groupby(owners).indices
+    return [_Bundle(str(groups[j]), lines[j]) for j in drawn], "groups"
 
 
 def _owners(record: Record) -> Indices:

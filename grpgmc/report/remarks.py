@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from grpgmc.catalog import PENALTIES
+from grpgmc.effects.parts import Parts
 from grpgmc.errors import listed
 from grpgmc.record import Path, Record
 from grpgmc.report.choices import finds_clusters
@@ -13,20 +14,6 @@ from grpgmc.selection.criteria import CRITERIA, criteria
 
 _CAPPED = "The choice differs because a fold far worse than its null fit was capped."
 _MOST_NAMED = 12
-_MOST_SHAPES = 40  # These lists are the result of a smooth fit, so they may be long.
-
-
-def on_shapes(record: Record) -> list[str]:
-    """Say which variables of smooth terms are curved, straight or left out."""
-    layout = record.layout
-    if not layout.curves:
-        return []
-    used = {layout.terms[i] for i in record.nonzero().nonzero()[0]}
-    shapes: dict[str, list[str]] = {"Curved": [], "Straight": [], "Left out": []}
-    for term, curve in layout.curves.items():
-        shape = "Curved" if term in used else "Straight" if curve.line in used else "Left out"
-        shapes[shape].append(curve.line or term)
-    return [f"{shape}: {_named(names, _MOST_SHAPES)}." for shape, names in shapes.items()]
 
 
 def on_fit(record: Record) -> Iterator[str]:
@@ -56,7 +43,7 @@ def _named(names: Iterable[object], most: int = _MOST_NAMED) -> str:
 
 def _left_out(record: Record) -> Iterator[str]:
     grouping = record.grouping
-    curves = record.layout.curves
+    layout = record.layout
     names = grouping.labels
     present = record.in_model()
     excluded = grouping.excluded
@@ -66,10 +53,17 @@ def _left_out(record: Record) -> Iterator[str]:
         present = grouping.unpenalized[grouping.codes] | record.nonzero()
     if not np.any(record.selected() & ~grouping.unpenalized):
         yield "No penalised term is selected at this lambda."
-    smooth = {*curves, *(curve.line for curve in curves.values())}
-    out = [names[j] for j in np.flatnonzero(~present & ~excluded) if names[j] not in smooth]
-    if out or not curves:
-        yield f"{'Other terms left' if curves else 'Left'} out: {_named(out)}."
+    out = [names[j] for j in np.flatnonzero(~present & ~excluded)]
+    if layout.curves or layout.surfaces:  # A variable is out only with its curve and all its pairs.
+        parts = Parts(record)
+        shown = set(parts.present)
+        effects = dict.fromkeys(
+            parts.effect_of(name) for name in out if name not in layout.surfaces
+        )
+        out = [name for name in effects if name not in shown]
+        if layout.surfaces:
+            yield f"Pairs in the model: {len(parts.surfaces):,} of {len(layout.surfaces):,}."
+    yield f"{'Variables left' if layout.surfaces else 'Left'} out: {_named(out)}."
     if excluded.any():
         yield f"Excluded by an infinite weight: {_named(names[j] for j in excluded.nonzero()[0])}."
 
@@ -110,8 +104,13 @@ def _on_constraints(record: Record) -> Iterator[str]:
             "With within > 0, a factor's fit depends on its reference level: "
             f"{_references(record)}."
         )
+    layout = record.layout
+    monotone = {part for term, c in layout.curves.items() if c.sign for part in (term, c.line)}
     for sign, word in (1, "least"), (-1, "most"):
-        held = [record.layout.columns[i] for i, s in record.options.signs if s == sign]
+        signed = (i for i, s in record.options.signs if s == sign)
+        held = [layout.columns[i] for i in signed if layout.terms[i] not in monotone]
+        if lines := [curve.line for curve in layout.curves.values() if curve.sign == sign]:
+            yield f"Constrained never to {'fall' if sign > 0 else 'rise'}: {_named(lines)}."
         if held:
             yield f"Constrained to be at {word} 0: {_named(held)}."
 

@@ -1,23 +1,22 @@
 """Partial residuals: an effect, plus what the fit leaves on the scale of the linear predictor."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from grpgmc.arrays import Indices, Vector
 from grpgmc.design import Design
 from grpgmc.record import Record
-from grpgmc.report.effects import MOST_CURVES, Effect
 
 MOST_POINTS = 2_000
 BINS = 30
 
 
 class Points(NamedTuple):
-    """Partial residuals to draw, each with the curve that it belongs to."""
+    """Some points to draw, each with the curve that it belongs to, or −1."""
 
-    x: Any
+    x: Vector
     y: Vector
     curves: Indices
 
@@ -39,36 +38,30 @@ class Residuals:
     def meaning(self, briefly: bool) -> str:
         """Say what a point is, for the plot's key."""
         if self.are_binned:
-            cells = " over a level, a value, or a thirtieth of the rows" * (not briefly)
-            return f"Mean partial residual{cells}"
+            return "Mean partial residual" + " of similar rows" * (not briefly)
         is_sample = len(self._weights) > MOST_POINTS and not briefly
         return "Partial residuals" + f" of {MOST_POINTS:,} random rows" * is_sample
 
-    def around(self, effect: Effect) -> Points:
-        """Return the partial residuals of an effect."""
-        weighted = self._weighted[effect.rows]
-        weights = self._weights[effect.rows]
-        count = len(effect.x)
-        curves = np.zeros(count, int) if effect.curve_of_row is None else effect.curve_of_row
-        if self.are_binned:
-            return _binned(effect, curves, weights * effect.fitted + weighted, weights)
-        random = np.random.default_rng(0)
-        rows = np.sort(random.choice(count, min(count, MOST_POINTS), replace=False))
-        return Points(effect.x[rows], (effect.fitted + weighted)[rows], curves[rows])
+    def around(self, effect: Points, has_levels: bool) -> Points:
+        """Return the partial residuals of an effect at every row. One without an x has none."""
+        rows = np.flatnonzero(~np.isnan(effect.x))
+        if not self.are_binned:
+            rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_POINTS])
+        x, y, curves = (values[rows] for values in effect)
+        weights = self._weights[rows]
+        points = Points(x, weights * y + self._weighted[rows], curves)
+        return _binned(points, weights, has_levels) if self.are_binned else points
 
 
-def _binned(effect: Effect, curves: Indices, weighted: Vector, weights: Vector) -> Points:
+def _binned(weighted: Points, weights: Vector, has_levels: bool) -> Points:
     """Average over neighbours: singly, a rare event's residual would dwarf the effect."""
-    distinct, codes, counts = np.unique(effect.x, return_inverse=True, return_counts=True)
-    bins = codes
-    if not effect.levels and len(distinct) > BINS:
-        bins = ((np.cumsum(counts) - counts) * BINS // len(codes))[codes]
-    _, first, cell = np.unique(
-        bins * (MOST_CURVES + 1) + curves + 1, return_index=True, return_inverse=True
-    )
+    x, y, curves = weighted
+    distinct, bins, counts = np.unique(x, return_inverse=True, return_counts=True)
+    if not has_levels and len(distinct) > BINS:
+        bins = ((np.cumsum(counts) - counts) * BINS // len(x))[bins]
+    cells = bins * (curves.max(initial=0) + 2) + curves
+    _, first, cell = np.unique(cells, return_index=True, return_inverse=True)
     total = np.bincount(cell, weights)
     kept = total > 0  # A row censored before the first event has no weight.
-    x = effect.x[first][kept]
-    if not effect.levels and x.dtype.kind not in "mM":
-        x = np.bincount(cell, weights * effect.x)[kept] / total[kept]
-    return Points(x, np.bincount(cell, weighted)[kept] / total[kept], curves[first][kept])
+    mean_x, mean_y = (np.bincount(cell, values)[kept] / total[kept] for values in (weights * x, y))
+    return Points(mean_x, mean_y, curves[first][kept])

@@ -4,31 +4,55 @@ import re
 
 from grpgmc.catalog import PENALTIES
 from grpgmc.effect_tables import EffectTables
+from grpgmc.effects.shapes import shape_of
 from grpgmc.errors import listed
 from grpgmc.record import Path, Record
 from grpgmc.report import remarks, tables
 from grpgmc.report.choices import RULE_NAMES, cv_choices, finds_clusters, sizes
-from grpgmc.report.coefficients import coefficient_table
+from grpgmc.report.coefficients import LONGEST_NAME, coefficient_table
 from grpgmc.report.document import PrintedTable, Summary
-from grpgmc.report.wording import counted, metric_name, numbers, settings, shortened
+from grpgmc.report.wording import counted, effect_scale, metric_name, numbers, settings, shortened
 
 __all__ = ["Summary", "summarise"]
 
 # The title leaves out an option that has this value.
 _USUAL = {"ridge": 0, "within": 0, "B": "gram", "standardize": True, "interactions": "orthogonal"}
+_MOST_EFFECTS = 20
 _ON_TESTS = (
     "Selection invalidates the usual p-values. fit.test() and fit.conf_int() give tests and "
     "intervals that allow for it."
 )
 
 
-def summarise(record: Record, effects: EffectTables | None) -> Summary:
-    """Return the summary of the chosen fit, whose df is known."""
-    coefficients, keys = coefficient_table(record)
-    preamble = (_model(record), " ".join(_rows(record)), *remarks.on_shapes(record))
-    shown = (_choices(record), coefficients) if coefficients.rows else (_choices(record),)
+def summarise(record: Record, effects: EffectTables | None = None) -> Summary:
+    """Return the summary of the chosen fit, whose df is known.
+
+    Any ``effects`` are listed, and the coefficients are then only those that can be read alone.
+    """
+    listings = [coefficient_table(record, is_beside_effects=effects is not None)]
+    if effects is not None:
+        listings.insert(0, _effects(record, effects))
+    keys = [key for _, own in listings for key in own]
+    preamble = (_model(record), " ".join(_rows(record)))
+    shown = (_choices(record), *(table for table, _ in listings if table.rows))
     advice = () if finds_clusters(record) else (_ON_TESTS,)
     return Summary(_title(record), preamble, shown, (*keys, *remarks.on_fit(record)), advice)
+
+
+def _effects(record: Record, tables: EffectTables) -> tuple[PrintedTable, list[str]]:
+    """Return the most important effects with a word for each, and the remarks that explain them."""
+    shown = tables.effects[:_MOST_EFFECTS]
+    sizes = numbers(map(tables.size, shown))
+    rows = [
+        (shortened(effect.label, LONGEST_NAME), shape_of(effect), size)
+        for effect, size in zip(shown, sizes, strict=True)
+    ]
+    pooled = ", pooled over the outputs" * bool(record.layout.outputs)
+    keys = [f"Importance is the s.d. of the effect{effect_scale(record)}{pooled}."] * bool(rows)
+    if hidden := len(tables.effects) - len(shown):
+        rows.append(("...", "", ""))
+        keys.append(f"fit.importance() has {counted(hidden, 'smaller effect')}.")
+    return PrintedTable(("Effect", "Shape", "Importance"), tuple(rows), 2), keys
 
 
 def _title(record: Record) -> str:

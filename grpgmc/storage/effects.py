@@ -1,4 +1,4 @@
-"""Effects' tables in a file. However many they are, they share two flat arrays."""
+"""Effects' tables in a file. However many they are, they share three flat arrays."""
 
 import math
 from collections.abc import Hashable
@@ -20,7 +20,7 @@ from grpgmc.inputs.columns import Label
 from grpgmc.inputs.state import JsonValue, State, expect, label_from_json, label_to_json
 from grpgmc.options import values_of
 from grpgmc.record import Record
-from grpgmc.storage.archive import FLOAT, INTEGER, Archive
+from grpgmc.storage.archive import BOOLEAN, FLOAT, INTEGER, Archive
 from grpgmc.storage.values import choice
 
 
@@ -31,9 +31,11 @@ def describe_effects(tables: EffectTables) -> tuple[list[State], dict[str, np.nd
         optional = (array for array in (effect.error, effect.whole) if array is not None)
         numbers += [effect.centre, effect.importance, effect.values, *optional, *effect.moved]
     rows = [np.zeros(0, int), *(effect.rows for effect in tables.effects)]
+    supported = [np.zeros(0, bool), *(effect.supported for effect in tables.effects)]
     arrays = {
         "effects/numbers": np.concatenate(numbers, axis=None, dtype=FLOAT),
         "effects/rows": np.concatenate(rows, axis=None, dtype=INTEGER),
+        "effects/supported": np.concatenate(supported, axis=None, dtype=BOOLEAN),
     }
     return list(map(_described, tables.effects)), arrays
 
@@ -43,12 +45,13 @@ def read_effects(described: JsonValue, archive: Archive, record: Record) -> Effe
     parts = Parts(record)
     numbers = _Unread(archive.array("effects/numbers", FLOAT, None))
     rows = _Unread(archive.array("effects/rows", INTEGER, None))
+    supported = _Unread(archive.array("effects/supported", BOOLEAN, len(rows.rest)))
     require(np.isfinite(numbers.rest).all(), "effects/numbers is not finite")
-    require(np.all((rows.rest == FEW) | (rows.rest >= LEAST_COUNT)), "effects/rows is out of range")
     baseline, units = numbers.take(2, parts.coef.shape[1])
     require(np.all(units > 0), "an output's unit is not positive")
     effects = [
-        _effect(expect(each, dict), parts, numbers, rows) for each in expect(described, list)
+        _effect(expect(each, dict), parts, numbers, rows, supported)
+        for each in expect(described, list)
     ]
     labels = {effect.label for effect in effects}
     is_complete = labels == set(parts.present) and len(labels) == len(effects)
@@ -86,7 +89,9 @@ def _described(effect: Effect) -> State:
     }
 
 
-def _effect(saved: State, parts: Parts, numbers: _Unread, rows: _Unread) -> Effect:
+def _effect(
+    saved: State, parts: Parts, numbers: _Unread, rows: _Unread, supported: _Unread
+) -> Effect:
     label: Hashable = label_from_json(saved["label"])
     kind: EffectKind = choice(saved, "kind", values_of(EffectKind))
     nodes = tuple(_nodes(expect(each, dict)) for each in expect(saved["nodes"], list))
@@ -102,7 +107,11 @@ def _effect(saved: State, parts: Parts, numbers: _Unread, rows: _Unread) -> Effe
     moved = tuple(numbers.take(basis.table.shape[1] + 1, outputs) for basis in bases)
     held = tuple((expect(name, str), label_from_json(x)) for name, x in saved["held"] or ())
     counts = rows.take(*shape)
-    return Effect(label, kind, nodes, values, counts, centre, importance, error, moved, whole, held)
+    require(np.all((counts == FEW) | (counts >= LEAST_COUNT)), "effects/rows is out of range")
+    support = supported.take(*shape)
+    return Effect(
+        label, kind, nodes, values, counts, support, centre, importance, error, moved, whole, held
+    )
 
 
 def _nodes(saved: State) -> Nodes:
