@@ -25,6 +25,9 @@ from grpgmc.matrix.dense import DenseColumns
 _MOST_COEFFICIENTS = 300
 _MOST_ENTRIES = 10_000_000
 _SMOOTHEST = 4  # Of another variable's line and curve. Rougher columns are hardly correlated.
+# Two effects whose first columns correlate more than this are one effect in two halves. The data
+# cannot tell how to split it, so the band of each takes the other as given.
+_COPY = 0.99
 _JITTER = 1e-9  # A monotone curve's steps add up to its line.
 _STRAIGHT = 1e-8  # A curve with this share of its effect's size is rounding.
 
@@ -53,6 +56,9 @@ class _Posterior:
         self._hessian = loss.hessian(eta)
         self._gradient = loss.gradients(eta[None])[0][0]
         self.room = min(_MOST_COEFFICIENTS // loss.width, _MOST_ENTRIES // eta.shape[1])
+        self._owners = np.zeros(len(tabulator.parts.coef), np.int64)  # Each column's effect.
+        for k, effect in enumerate(tables.effects):
+            self._owners[tabulator.parts.columns(effect.label)] = k
         self._others = self._smoothest(tables)
 
     def errors(self, curves: tuple[Effect, ...]) -> dict[Hashable, Matrix]:
@@ -84,10 +90,15 @@ class _Posterior:
             precision[held, held] = 1.0
             bases.append((curve.label, basis * is_free, block))
         covariance = np.linalg.inv(precision)
+        _, firsts, owners = np.unique(self._owners[columns], return_index=True, return_inverse=True)
+        are_copies = np.abs(X[firsts] * tabulator.shares @ X[firsts].T) > _COPY
         errors = {}
         for label, basis, block in bases:
+            owner = owners[block.start // width]
+            is_copy = np.append(are_copies[owner, owners] & (owners != owner), False)
+            own_covariance = _given(covariance, block, np.flatnonzero(is_copy.repeat(width)))
             maps = np.stack([np.kron(basis, output) for output in self._outputs().T], axis=1)
-            variances = np.sum(maps @ covariance[block, block] * maps, axis=2)
+            variances = np.sum(maps @ own_covariance * maps, axis=2)
             errors[label] = np.sqrt(variances.clip(0) / self._loss.total)
         return errors
 
@@ -142,3 +153,10 @@ class _Posterior:
             if effect.kind != "surface" and len(chosen) + len(columns) <= room:
                 chosen += columns.tolist()
         return np.array(chosen, dtype=np.int64)
+
+
+def _given(covariance: Matrix, block: slice, others: Indices) -> Matrix:
+    """Return the covariance of some coefficients, given some others."""
+    between = covariance[others, block]
+    explained = between.T @ np.linalg.solve(covariance[np.ix_(others, others)], between)
+    return covariance[block, block] - explained

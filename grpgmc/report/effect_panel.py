@@ -1,4 +1,4 @@
-"""One panel of `plot_terms`: curves or points with their band, residuals and rows, or a heat map."""
+"""One panel of `plot_terms`: curves or points with their residuals and rows, or a heat map."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -20,12 +20,13 @@ FADED = 0.3  # The opacity of what few rows support.
 BAND_OPACITY = 0.18
 HISTOGRAM = "#dcdcdc"
 HISTOGRAM_HEIGHT = 0.12  # Of the panel's.
+_MORE_ROOM = 0.2  # On either side, as a share of the heights that most rows have.
 _MARKERS = "os^Dv*"
 _MOST_IN_A_RUG = 200  # More marks would merge.
 
 
 def draw_curves(ax: Axes, view: EffectView) -> None:
-    """Draw an effect. Colour shows the output if there are several, and else the second variable."""
+    """Draw an effect. Colour shows the output if there are several, or else a second variable."""
     across = view.across
     outputs = view.values.shape[2]
     shifts = _shifts(outputs * len(view.curves)).reshape(outputs, -1)
@@ -42,7 +43,7 @@ def draw_curves(ax: Axes, view: EffectView) -> None:
                 look = {"marker": _MARKERS[kind], "ls": "", "ms": size, "mew": 0}
             else:
                 x = across.fine
-                supported = across.refined(1.0 * supported) >= 0.5
+                supported = across.refined(supported.astype(float)) >= 0.5
                 look = {"ls": style.DASHES[kind], "lw": 2 - (shifts.size > MOST_CURVES)}
             height = y[: across.count] if across.has_levels else across.refined(y)
             handles.append(_faded(ax, x, height, supported, color=colour, **look))
@@ -89,7 +90,8 @@ def draw_rows(ax: Axes, across: VariableAxis, x: Vector | None) -> None:
         ax.vlines(x, 0, 0.04, color=style.GREY, lw=0.6, alpha=0.6, **look)
     else:  # The knots are uneven, so their rows are shared out among bars of one width.
         cells = across.squeezed(across.edges(across.positions))
-        bars = np.linspace(cells[0], cells[-1], min(across.count, 25) + 1)
+        low, high = across.squeezed(across.ends)
+        bars = np.linspace(low, high, min(across.count, 25) + 1)
         heights = np.diff(np.interp(bars, cells, np.append(0, np.cumsum(rows))))
         edges = np.interp(bars, across.squeezed(across.fine), across.fine)
         ax.stairs(
@@ -113,17 +115,22 @@ def draw_map(ax: Axes, view: EffectView, limit: float) -> None:
 
 
 def heights_in_view(view: EffectView) -> Vector:
-    """Return heights that must be in view: the effect and its band, where rows support them.
+    """Return heights that must be in view: the effect wherever there are rows to speak of.
 
-    The rest of the effect may take as much room again, and is cut off beyond that.
+    Its band and its tails may take some more room, and are cut off beyond that.
     """
+    across = view.across
     values = view.values[:, view.curves]
-    supported = view.supported[:, view.curves]
-    supported = supported if supported.any() else ~supported
-    margin = 0.0 if view.error is None else BAND * view.error[supported]
-    sure = np.concatenate([values[supported] - margin, values[supported] + margin], axis=None)
-    room = np.ptp(sure) / 2 or np.inf
-    return np.append(sure, values[: view.across.count].clip(sure.min() - room, sure.max() + room))
+    is_central = view.supported[:, view.curves]
+    if not across.has_levels:
+        first, last = across.quantiles([0.01, 0.99])
+        is_central[:first] = is_central[last + 1 : across.count] = False
+    central = values[is_central] if is_central.any() else values
+    margin = 0.0 if view.error is None else BAND * view.error[: across.count]
+    drawn = values[: across.count]
+    room = _MORE_ROOM * np.ptp(central) or np.inf
+    rest = np.clip([drawn - margin, drawn + margin], central.min() - room, central.max() + room)
+    return np.append(central, rest)
 
 
 def _shifts(count: int) -> Vector:
@@ -142,5 +149,9 @@ def _mark_missing(ax: Axes, height: float, colour: str, is_supported: bool, is_n
     opacity = 1.0 if is_supported else FADED
     ax.axhline(height, color=colour, lw=1, ls=":", alpha=opacity)
     if is_named:
-        place = {"transform": ax.get_yaxis_transform(), "ha": "right", "va": "bottom"}
+        place: dict[str, Any] = {
+            "transform": ax.get_yaxis_transform(),
+            "ha": "right",
+            "va": "bottom",
+        }
         ax.text(1, height, "if missing", fontsize=7, alpha=opacity, clip_on=True, **place)

@@ -8,6 +8,7 @@ import numpy as np
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
 from grpgmc.effect_tables import FEW, Effect
 from grpgmc.effects.nodes import Located
+from grpgmc.effects.shapes import shape_of
 from grpgmc.report.variable_axis import VariableAxis
 from grpgmc.report.wording import shortened
 
@@ -33,7 +34,11 @@ class EffectView:
         is_few = effect.rows == FEW
         unknown = (nobs - effect.rows[~is_few].sum()) / max(is_few.sum(), 1)
         rows = np.atleast_2d(np.where(is_few, unknown, effect.rows).T).T
-        axes = [VariableAxis(nodes, rows.sum(axis=1 - k)) for k, nodes in enumerate(effect.nodes)]
+        is_straight = shape_of(effect) == "straight" and effect.whole is None
+        axes = [
+            VariableAxis(nodes, rows.sum(axis=1 - k), is_straight)
+            for k, nodes in enumerate(effect.nodes)
+        ]
         ranks = [(not a.has_levels, a.nodes.kind == "dates", min(a.count, 12)) for a in axes]
         is_swapped = ranks[-1] > ranks[0]
 

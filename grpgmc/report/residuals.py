@@ -47,9 +47,10 @@ class Residuals:
         rows = np.flatnonzero(~np.isnan(effect.x))
         if not self.are_binned:
             rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_POINTS])
-        x, y, curves = (values[rows] for values in effect)
         weights = self._weights[rows]
-        points = Points(x, weights * y + self._weighted[rows], curves)
+        points = Points(
+            effect.x[rows], weights * effect.y[rows] + self._weighted[rows], effect.curves[rows]
+        )
         return _binned(points, weights, has_levels) if self.are_binned else points
 
 

@@ -43,7 +43,7 @@ def _effects(record: Record, tables: EffectTables) -> tuple[PrintedTable, list[s
     """Return the most important effects with a word for each, and the remarks that explain them."""
     shown = tables.effects[:_MOST_EFFECTS]
     sizes = numbers(map(tables.size, shown))
-    rows = [
+    rows: list[tuple[str, ...]] = [
         (shortened(effect.label, LONGEST_NAME), shape_of(effect), size)
         for effect, size in zip(shown, sizes, strict=True)
     ]

@@ -104,13 +104,18 @@ class _TermsPlot:
                 note = f"for {self._record.layout.outputs[output]}"
             if view.across.has_levels and view.across.count > style.size(panel)[0] / style.SMALL:
                 view = view.by_effect()
+            if view.effect.kind == "surface" and title != self._title(view):
+                first, second = (
+                    shortened(nodes.name, _letters(panel)) for nodes in view.effect.nodes
+                )
+                title = f"{first} :\n{second}"
             view.across.apply(panel, "x", title)
             if view.second is not None and view.is_map:
                 view.second.apply(panel, "y", title)
                 effect_panel.draw_map(panel, view, limit or np.abs(view.values).max() or 1.0)
             else:
                 heights[panel] = self._draw_curves(panel, view)
-            lines = [title, shortened(note, _letters(panel))] if note else [title]
+            lines = title.splitlines() + [shortened(note, _letters(panel))] * bool(note)
             panel.set_title("\n".join(map(style.plain, lines)), fontsize="medium")
         self._share_scale(heights, owns_figure)
         self._explain(panels[0], [view for _, view in views], owns_figure)

@@ -1,4 +1,4 @@
-"""One of an effect's variables along an axis: its levels, or its numbers with any tail compressed."""
+"""One of an effect's variables along an axis: levels, or numbers that follow the rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,6 +26,7 @@ class VariableAxis:
 
     nodes: Nodes
     rows: Vector
+    is_straight: bool = False  # Compressing a tail would bend the effect, so it is cut off instead.
 
     @property
     def has_levels(self) -> bool:
@@ -48,8 +49,16 @@ class VariableAxis:
         """The positions, and for a number many between them."""
         if self.has_levels:
             return self.positions
-        ends = self.squeezed(self.positions[[0, -1]])
-        return np.union1d(self.positions, self._stretched(np.linspace(*ends, _STEPS)[1:-1]))
+        low, high = self.squeezed(self.ends)
+        between = self._stretched(np.linspace(low, high, _STEPS)[1:-1])
+        return np.union1d(self.positions.clip(*self.ends), between)
+
+    @cached_property
+    def ends(self) -> Vector:
+        """The least and the greatest number in view."""
+        if not (self.is_straight and self._has_long_tail):
+            return self.positions[[0, -1]]
+        return self.edges(self.positions)[self.quantiles([0.01, 0.99]) + np.arange(2)]
 
     def refined(self, values: Matrix) -> Matrix:
         """Interpolate to the `fine` positions, along the first axis of a table."""
@@ -73,23 +82,29 @@ class VariableAxis:
 
     def squeezed(self, x: Vector) -> Vector:
         """Return distances along the axis. With a long tail, only the middle is nearly linear."""
-        return x if self._core is None else np.arcsinh((x - self._core[0]) / self._core[1])
+        if self._core is None:
+            return x
+        return np.arcsinh((x - self._core[0]) / self._core[1], dtype=np.float64)
 
     def apply(self, ax: Axes, side: Literal["x", "y"], title: str) -> None:
         """Scale, tick and name one axis of a panel, unless its title has the name."""
         axis = ax.xaxis if side == "x" else ax.yaxis
         length = style.size(ax)[side == "y"]
-        name = shortened(self.nodes.name, max(18, int(length / 5.5)))
+        name = shortened(self.nodes.name, max(18, int(length / 4.4)))
         if self.has_levels:
             self._name_levels(ax, side, length)
-            name = "" if name == title else name
         elif self.nodes.kind == "quantiles":
             name = "Quantile of the effect"
         elif self.nodes.kind == "dates":
             axis.axis_date()
             ax.tick_params(axis=side, labelrotation=90 * (side == "x"))
         elif self._core is None:
-            ax.locator_params(axis=side, nbins=max(3, int(length / 40)))
+            are_whole = not np.any(self.positions % 1)
+            ax.locator_params(axis=side, nbins=max(4, int(length / 36)), integer=are_whole)
+            if np.ptp(self.ends) < np.ptp(self.positions):
+                low, high = self.ends + 0.04 * np.ptp(self.ends) * np.array([-1, 1])
+                ax.set_xlim(low, high)
+                name += " (tail cut off)"
         else:
             set_scale = ax.set_xscale if side == "x" else ax.set_yscale
             set_scale("function", functions=(self.squeezed, self._stretched))
@@ -97,17 +112,22 @@ class VariableAxis:
             axis.set_ticks(ticks, [f"{tick:,.10g}" for tick in ticks])
             name += " (uneven scale)"
         ax.tick_params(axis=side, labelsize=style.SMALL)
-        axis.set_label_text(style.plain(name))
+        axis.set_label_text("" if name == title else style.plain(name), fontsize=style.SMALL)
+
+    @cached_property
+    def _has_long_tail(self) -> bool:
+        if self.has_levels or self.nodes.kind != "numbers":
+            return False
+        middle = self.positions[self.quantiles([0.05, 0.95])]
+        return bool(np.ptp(middle) < _LONG_TAIL * np.ptp(self.positions))
 
     @cached_property
     def _core(self) -> tuple[float, float] | None:
         """The median and the width of the part that stays nearly linear, if a tail is long."""
-        if self.has_levels or self.nodes.kind != "numbers":
+        if self.is_straight or not self._has_long_tail:
             return None
         x = self.positions
-        low, first, median, third, high = x[self.quantiles([0.05, 0.25, 0.5, 0.75, 0.95])]
-        if high - low >= _LONG_TAIL * np.ptp(x):
-            return None
+        first, median, third = x[self.quantiles([0.25, 0.5, 0.75])]
         return median, (third - first) / 2 or np.abs(x[x != median] - median).min()
 
     def _stretched(self, distance: Vector) -> Vector:
