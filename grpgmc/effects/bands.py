@@ -1,20 +1,22 @@
 """Standard errors of curves, as in mgcv: from the loss's Hessian plus the penalty's curvature.
 
-At the fit, the penalty's slope along a curve balances the loss's. That slope over the curve's norm
-is the penalty's curvature across the curve, and along it there is none. So the residuals give the
-curvature of any group penalty, after whatever shrinkage GMC has given back.
+A group penalty has no curvature along a curve's coefficients, and across them it has its slope over
+their norm. At the fit that slope balances the loss's, so the residuals give it for any penalty. GMC
+is the exception: it gives back a curve's size but still smooths it, so it counts as the lasso.
 
 A curve includes what it took from surfaces. What is left of those is orthogonal to it, and ignored.
 """
 
+import math
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import cached_property
 from itertools import batched
 
 import numpy as np
 from scipy import linalg
 
-from grpgmc.arrays import Indices, Mask, Matrix
+from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.effect_tables import Effect, EffectTables
 from grpgmc.effects.tabulating import Tabulator
 from grpgmc.families.base import Loss
@@ -29,7 +31,9 @@ _SMOOTHEST = 4  # Of another variable's line and curve. Rougher columns are hard
 # cannot tell how to split it, so the band of each takes the other as given.
 _COPY = 0.99
 _JITTER = 1e-9  # A monotone curve's steps add up to its line.
-_STRAIGHT = 1e-8  # A curve with this share of its effect's size is rounding.
+# At a straight line the curvature is infinite, as if it could not bend. This share of the loss's
+# leaves room for one of about two standard errors, which selection would have missed.
+_MOST_CURVATURE = 0.15
 
 
 def with_bands(tables: EffectTables, tabulator: Tabulator, loss: Loss, eta: Matrix) -> EffectTables:
@@ -65,8 +69,8 @@ class _Posterior:
         """Return some curves' standard errors at their knots."""
         tabulator = self._tabulator
         width = self._loss.width
-        own = [tabulator.parts.columns(curve.label) for curve in curves]
-        columns = np.concatenate([*own, np.setdiff1d(self._others, np.concatenate(own))])
+        own = np.concatenate([tabulator.parts.columns(curve.label) for curve in curves])
+        columns = np.append(own, np.setdiff1d(self._others, own))
         X = tabulator.design.X[:, columns]
         X = X if isinstance(X, np.ndarray) else X.toarray()
         means = tabulator.shares @ X
@@ -77,56 +81,67 @@ class _Posterior:
         precision = self._hessian.gram(DenseColumns(X))
         precision += _JITTER * precision.diagonal().max() * np.eye(len(precision))
         slopes = X @ self._gradient.T
-        ends = np.cumsum([len(each) for each in own])
         bases = []
-        for curve, end, each in zip(curves, ends, own, strict=True):
-            at = slice(end - len(each), end)
-            basis = (tabulator.columns_at(curve.label, curve.nodes[0]) - means[at]) / spread[at]
-            block = slice(at.start * width, at.stop * width)
-            curvature, is_free = self._curvature(curve, basis, slopes[at])
-            precision[block, block] += curvature
-            held = block.start + np.flatnonzero(~is_free.repeat(width))
-            precision[held] = precision[:, held] = 0.0
-            precision[held, held] = 1.0
-            bases.append((curve.label, basis * is_free, block))
+        end = 0
+        for curve in curves:
+            basis = tabulator.columns_at(curve.label, curve.nodes[0])
+            at = slice(end, end + basis.shape[1])
+            end = at.stop
+            block = slice(at.start * width, end * width)
+            information = precision.diagonal()[block].reshape(-1, width).mean(axis=1)
+            precision[block, block] += self._curvature(curve, basis, slopes[at], information)
+            bases.append((curve.label, (basis - means[at]) / spread[at], block))
         covariance = np.linalg.inv(precision)
         _, firsts, owners = np.unique(self._owners[columns], return_index=True, return_inverse=True)
         are_copies = np.abs(X[firsts] * tabulator.shares @ X[firsts].T) > _COPY
         errors = {}
         for label, basis, block in bases:
             owner = owners[block.start // width]
-            is_copy = np.append(are_copies[owner, owners] & (owners != owner), False)
+            is_copy = are_copies[owner, owners] & (owners != owner)
             own_covariance = _given(covariance, block, np.flatnonzero(is_copy.repeat(width)))
-            maps = np.stack([np.kron(basis, output) for output in self._outputs().T], axis=1)
+            maps = np.stack([np.kron(basis, output) for output in self._outputs.T], axis=1)
             variances = np.sum(maps @ own_covariance * maps, axis=2)
             errors[label] = np.sqrt(variances.clip(0) / self._loss.total)
         return errors
 
-    def _curvature(self, curve: Effect, basis: Matrix, slopes: Matrix) -> tuple[Matrix, Mask]:
-        """Return the penalty's Hessian on a line and its curve, and which columns can move."""
+    def _curvature(
+        self, curve: Effect, basis: Matrix, slopes: Matrix, information: Vector
+    ) -> Matrix:
+        """Return the penalty's Hessian on a variable's line and curve."""
         parts = self._tabulator.parts
-        smooth = parts.layout.curves[parts.curves[str(curve.label)]]
-        bends = slice(basis.shape[1] - len(smooth.roughness), None)
-        roughness = np.zeros(basis.shape[1])
-        roughness[bends] = smooth.roughness
+        term = parts.curves[str(curve.label)]
+        roughness = np.array(parts.layout.curves[term].roughness)
+        lines = basis.shape[1] - len(roughness)
         coef = parts.coef[parts.columns(curve.label)]
         if curve.label in parts.margins:
-            knots = len(curve.nodes[0].positions)
+            steps = slice(len(curve.nodes[0].positions) - 1)
             coef = linalg.lstsq(
-                np.diff(basis[:knots], axis=0), np.diff(curve.values[:knots], axis=0)
+                np.diff(basis, axis=0)[steps], np.diff(curve.values, axis=0)[steps]
             )[0]
-        beta = linalg.lstsq(self._loss.outputs.T, coef.T)[0].T
+        beta = linalg.lstsq(self._loss.outputs.T, coef[lines:].T)[0].T
         pull = (roughness[:, None] * beta).ravel()
-        squared_norm = pull @ beta.ravel()
-        size = len(pull)
-        if np.abs(coef[bends]).max() <= _STRAIGHT * curve.importance.max():
-            return np.zeros((size, size)), roughness == 0
-        across = max(-np.sum(slopes[bends] * beta[bends]) / squared_norm, 0.0)
-        shape = np.diag(roughness.repeat(self._loss.width)) - np.outer(pull, pull) / squared_norm
-        return across * shape, np.ones(len(roughness), bool)
+        norm = math.sqrt(pull @ beta.ravel())
+        shape = np.diag(roughness.repeat(self._loss.width))
+        across = _MOST_CURVATURE * np.sum(information[lines:] / roughness)
+        if norm > 0:
+            slope = max(-np.sum(slopes[lines:] * beta) / norm, self._level(term, roughness))
+            across = min(across, slope / norm)
+            shape -= np.outer(pull, pull) / norm**2
+        return np.pad(across * shape, (lines * self._loss.width, 0))
 
+    def _level(self, term: str, roughness: Vector) -> float:
+        """Return λ times a curve's weight for GMC, and otherwise 0."""
+        parts = self._tabulator.parts
+        grouping = parts.record.grouping
+        point = parts.record.chosen()
+        weight = grouping.weights[grouping.codes[parts.spans[term][0]]]
+        if math.isnan(weight):
+            weight = math.sqrt(np.sum(1 / roughness))
+        return float(point.lambdas[0] * weight) if point.tuning.get("theta") else 0.0
+
+    @cached_property
     def _outputs(self) -> Matrix:
-        """Return the map to the reported predictors, times the root of each one's dispersion."""
+        """The map to the reported predictors, times the root of each one's dispersion."""
         record = self._tabulator.parts.record
         loss = self._loss
         df = record.chosen().df

@@ -16,7 +16,7 @@ from grpgmc.report.wording import shortened, shortened_apart
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LONG_TAIL = 0.3  # The middle nine tenths of the rows would take less than this share of the axis.
+_LONG_TAIL = 0.35  # The middle nine tenths of the rows take less than this share of the range.
 _STEPS = 120  # At which a line is drawn, beside its knots: a compressed axis bends it between them.
 
 
@@ -56,9 +56,9 @@ class VariableAxis:
     @cached_property
     def ends(self) -> Vector:
         """The least and the greatest number in view."""
-        if not (self.is_straight and self._has_long_tail):
-            return self.positions[[0, -1]]
-        return self.edges(self.positions)[self.quantiles([0.01, 0.99]) + np.arange(2)]
+        first, last = self.quantiles([0.002, 0.99])
+        is_cut = self.is_straight and self._has_long_tail and first < last
+        return self.positions[[first, last] if is_cut else [0, -1]]
 
     def refined(self, values: Matrix) -> Matrix:
         """Interpolate to the `fine` positions, along the first axis of a table."""
@@ -100,7 +100,7 @@ class VariableAxis:
             ax.tick_params(axis=side, labelrotation=90 * (side == "x"))
         elif self._core is None:
             are_whole = not np.any(self.positions % 1)
-            ax.locator_params(axis=side, nbins=max(4, int(length / 36)), integer=are_whole)
+            ax.locator_params(axis=side, nbins=max(5, int(length / 36)), integer=are_whole)
             if np.ptp(self.ends) < np.ptp(self.positions):
                 low, high = self.ends + 0.04 * np.ptp(self.ends) * np.array([-1, 1])
                 ax.set_xlim(low, high)

@@ -39,6 +39,11 @@ def clustered():
     return grpgmc.LMEOSCAR(data.y, data.X, rho=(0.5, 0.8), tie=(1, 0.9)).fit(folds=3, n_lambdas=8)
 
 
+def curves(ax):
+    """Return the lines that are drawn in full, which are NaN where they fade."""
+    return [line for line in ax.lines if line.get_alpha() is None and line.get_lw() > 1]
+
+
 def line_of(ax, heights):
     (line,) = [
         line
@@ -164,8 +169,9 @@ def test_a_curve_is_in_the_variables_units_over_partial_residuals(fit):
     age, effect = ax.lines[0].get_data()
     new = BIRTHS.iloc[[0] * len(age)].assign(age=age)
     assert (age[0], age[-1]) == (14, 45)
-    assert np.allclose(effect, fit.predict(new, kind="terms")["poly(age, 3)"])
-    partial = fit.predict(kind="terms")["poly(age, 3)"] + fit.resid
+    whole = age % 1 == 0
+    assert np.allclose(effect[whole], fit.explain(new)["poly(age, 3)"][whole])
+    partial = fit.explain()["poly(age, 3)"] + fit.resid
     assert np.allclose(ax.collections[0].get_offsets(), np.c_[BIRTHS.age, partial])
 
 
@@ -174,7 +180,8 @@ def test_a_factor_is_points_and_several_terms_are_an_array(fit):
     assert [ax.get_title() for ax in panels] == fit.selected
     ax = panels[fit.selected.index("C(race)")]
     assert [label.get_text() for label in ax.get_xticklabels()] == ["white", "black", "other"]
-    assert np.allclose(ax.lines[0].get_ydata(), [0, *fit.params.filter(like="race")])
+    means = fit.explain()["C(race)"].groupby(BIRTHS.race).mean()
+    assert np.allclose(ax.lines[0].get_ydata(), means)
     assert fit.at(1.0).plot_terms().texts[0].get_text() == "No term is selected"
 
 
@@ -182,11 +189,12 @@ def test_a_factor_is_points_and_several_terms_are_an_array(fit):
 def test_an_interaction_includes_its_main_effects(second):
     fit = grpgmc.fit(f"bwt ~ age*{second}", BIRTHS, lam=0.0)
     ax = fit.plot_terms(f"age:{second}")
-    assert len(ax.lines) == 3
-    for line, label in zip(ax.lines, ax.get_legend().get_texts(), strict=True):
+    gaps = []
+    for line, label in zip(curves(ax), ax.get_legend().get_texts(), strict=True):
         value = label.get_text() if second == "race" else float(label.get_text())
         new = pd.DataFrame({"age": line.get_xdata(), second: value})
-        assert np.allclose(line.get_ydata(), fit.predict(new) - fit.params["Intercept"])
+        gaps += [*(line.get_ydata() - fit.predict(new)).dropna()]
+    assert len(curves(ax)) == 3 and np.ptp(gaps) < 1e-9
 
 
 @pytest.mark.parametrize("second", ["race", "lwt"])
@@ -202,10 +210,11 @@ def test_a_main_effect_is_drawn_at_a_typical_value_of_its_partner(second):
 
 def test_an_interaction_holds_a_third_variable():
     fit = grpgmc.fit("bwt ~ age*smoke + age*lwt", BIRTHS, lam=0.0)
-    for smoke, line in enumerate(fit.plot_terms("age:smoke").lines):
+    gaps = []
+    for smoke, line in enumerate(curves(fit.plot_terms("age:smoke"))):
         new = pd.DataFrame({"age": line.get_xdata(), "smoke": smoke, "lwt": 121})
-        rest = fit.params["Intercept"] + 121 * fit.params["lwt"]
-        assert np.allclose(line.get_ydata(), fit.predict(new) - rest)
+        gaps += [*(line.get_ydata() - fit.predict(new)).dropna()]
+    assert smoke == 1 and np.ptp(gaps) < 1e-9
 
 
 def test_a_partner_that_depends_on_rows_cannot_be_held():
@@ -217,7 +226,7 @@ def test_counts_have_mean_working_residuals():
     data = BIRTHS.assign(visits=BIRTHS.ftv.cat.codes)
     fit = grpgmc.fit("visits ~ age", data, family="poisson", lam=0.01)
     sums = data.assign(mean=fit.fittedvalues).groupby("age")[["visits", "mean"]].sum()
-    partial = fit.params["age"] * sums.index + sums["visits"] / sums["mean"] - 1
+    partial = fit.params["age"] * (sums.index - data.age.mean()) + sums["visits"] / sums["mean"] - 1
     assert np.allclose(fit.plot_terms().collections[0].get_offsets(), np.c_[sums.index, partial])
 
 
@@ -236,8 +245,10 @@ def test_a_matrix_fit_with_many_rows(kind):
     y = X @ [1, 5, 2, 3, 4] + random.normal(size=3000)
     fit = grpgmc.GroupGMC(y, kind(X), list("abbff")).fit(lam=0.01)
     line, _, factor = fit.plot_terms()
-    assert np.allclose(line.lines[0].get_ydata(), fit.params["x0"] * np.sort(X[:, 0]))
-    assert np.allclose(factor.lines[0].get_ydata(), [0, *fit.params.iloc[-2:]])
+    x, effect = line.lines[0].get_data()
+    assert np.allclose(effect, fit.params["x0"] * (x - X[:, 0].mean()))
+    levels = factor.lines[0].get_ydata()
+    assert np.allclose(levels[1:] - levels[0], fit.params.iloc[-2:])
     assert len(line.collections[0].get_offsets()) == 2000
     assert fit.plot_terms(ax=plt.subplots()[1]).get_title().endswith("\nb")
 
