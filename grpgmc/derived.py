@@ -90,6 +90,9 @@ class Derived:
         """The linear predictor of the rows used, as it is reported."""
         offset = self.rows("fittedvalues").offset
         link = self.search.loss.outputs.T @ self._predictor()
+        if self.record.family.has_exact_intercept:
+            loss = self.search.loss
+            link = link + loss.exact_intercepts(self._predictor()[None]) @ loss.outputs
         link = link if offset is None else link + offset
         return link.T if self.record.layout.outputs else link[0]
 

@@ -1,6 +1,8 @@
 """Predictions from a record, at its chosen λ."""
 
 import math
+from collections.abc import Hashable
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -9,9 +11,10 @@ from numpy.typing import ArrayLike
 from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector, labelled
 from grpgmc.design import DesignColumns, NewRows, UnseenRule
-from grpgmc.families.baseline import Baseline
+from grpgmc.families import ordinal
+from grpgmc.families.baseline import Baseline, CauseBaselines
 from grpgmc.families.survival_times import DAY
-from grpgmc.inputs.columns import RowValues
+from grpgmc.inputs.columns import RowValues, show
 from grpgmc.inputs.table import Frame
 from grpgmc.options import (
     PredictionKind,
@@ -60,14 +63,31 @@ def from_link(
 
 def mean(record: Record, link: Matrix) -> Matrix:
     """Return the family's prediction from a linear predictor that includes the offset."""
+    if (cuts := record.chosen().cutpoints) is not None:
+        checks.table_size(len(link), cuts.size + 1, "rows", "classes", FEWER_ROWS)
+        return ordinal.chances(link, cuts[0])
     centre = 0.0 if record.means is None else record.means @ slopes(record)
     return record.family.mean(link - centre)
+
+
+def column_labels(record: Record) -> tuple[Hashable, ...]:
+    """Return the classes, causes or responses that have a column each in a prediction."""
+    layout = record.layout
+    return layout.classes or () if record.family.has_cutpoints else layout.outputs
+
+
+def cutpoints(record: Record) -> pd.Series:
+    """Return the cut-points at the chosen λ, named by the classes on either side."""
+    if (values := record.chosen().cutpoints) is None:
+        raise ValueError(f'cutpoints needs family="ordinal"; this fit is {record.family.name}.')
+    names = [f"{show(below)}|{show(above)}" for below, above in pairwise(column_labels(record))]
+    return pd.Series(values[0], names, name="cutpoint", copy=True)
 
 
 def framed(record: Record, values: np.ndarray, index: pd.Index | None, name: str) -> Prediction:
     """Return a value for each row with its index, or a table of one for each output."""
     if values.ndim == 2:
-        return pd.DataFrame(values, index, labelled(record.layout.outputs))
+        return pd.DataFrame(values, index, labelled(column_labels(record)))
     return values if index is None else pd.Series(values, index, name=name)
 
 
@@ -106,6 +126,33 @@ def survival(
     return pd.DataFrame(chances, index, pd.Index(times, name="time"), copy=False)
 
 
+def incidence(
+    record: Record, new: Frame, times: ArrayLike | None, offset: RowValues, unseen: UnseenRule
+) -> pd.DataFrame:
+    """Return each new row's chance of each cause by each time; by default, each event time."""
+    steps = cause_baselines(record)
+    times = np.unique(steps.times) if times is None else as_times(times)
+    link, strata, index = log_risks(record, new, offset, unseen)
+    checks.table_size(link.size, len(times), "rows", "times", "Give a few times, or fewer rows.")
+    names = pd.MultiIndex.from_product(
+        [labelled(record.layout.outputs), times], names=["cause", "time"]
+    )
+    table = steps.incidence(link, strata, times).reshape(len(link), len(names))
+    return pd.DataFrame(table, index, names, copy=False)
+
+
+def cause_baselines(record: Record) -> Baseline:
+    """Return the baseline hazards of competing risks, or say why there are none."""
+    if record.family.nuisance is not CauseBaselines:
+        raise ValueError(
+            "Incidences need competing risks, as in Surv(time, cause, censored='none') ~ x; this "
+            f"fit is {record.family.name}."
+            + " With one kind of event, the risk is 1 - survival."
+            * record.family.has_hazards
+        )
+    return baseline(record)
+
+
 def log_risks(
     record: Record, new: Frame, offset: RowValues, unseen: UnseenRule
 ) -> tuple[Vector, Indices, pd.Index]:
@@ -121,7 +168,7 @@ def baseline(record: Record) -> Baseline:
     record.chosen()
     if isinstance(record.nuisance, Baseline):
         return record.nuisance
-    if record.family.nuisance is Baseline:
+    if record.family.has_hazards:
         raise ValueError(
             "A file keeps the baseline hazard only at the lambda that was chosen when it was "
             "saved. Choose the other lambda before saving, as in fit.at(0.05).save(path)."
@@ -165,10 +212,12 @@ def link_of(record: Record, rows: NewRows) -> Matrix:
 def _likeliest(record: Record, link: Matrix) -> np.ndarray:
     if not record.family.has_classes:
         raise ValueError(
-            'kind="class" needs family="binomial" or "multinomial"; this fit is '
+            'kind="class" needs family="binomial", "multinomial" or "ordinal"; this fit is '
             f"{record.family.name}."
         )
-    if link.ndim == 1:
+    if record.family.has_cutpoints:
+        link = mean(record, link)
+    elif link.ndim == 1:
         link = np.column_stack([np.zeros(len(link)), link])
     codes = link.argmax(axis=1)
     unknown = np.isnan(link).any(axis=1)

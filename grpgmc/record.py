@@ -91,6 +91,7 @@ class Path:
     cv: Curve | None = None
     ending: Ending | None = None
     tied: tuple[tuple[int, ...], ...] = ()  # OSCAR and LME-OSCAR: the columns tied in advance.
+    cutpoints: Matrix | None = None  # Between ordered classes.
 
     @property
     def has_stalled(self) -> bool:
@@ -118,6 +119,7 @@ class Path:
             converged=self.converged[row],
             df=None if self.df is None else self.df[row],
             cv=None,
+            cutpoints=None if self.cutpoints is None else self.cutpoints[row],
         )
 
 
@@ -162,6 +164,7 @@ class Record:
     # Files of versions 1 and 2 lack these two.
     means: Vector | None = None  # Of the columns, where predictions are relative to them.
     null_intercept: Vector | None = None  # Of the model without terms, for each output.
+    null_cutpoints: Vector | None = None  # Of that model, for ordered classes.
     residual_quantiles: Vector | None = None  # Gaussian: of the absolute held-out residuals.
     effect_tables: EffectTables | None = None  # Of the chosen fit, once its rows are gone.
 

@@ -68,9 +68,14 @@ class Results:
     def params(self) -> pd.Series | pd.DataFrame:
         """The coefficients at the chosen λ, in the data's units. Zeros are exact.
 
-        With several classes or responses it has a column for each.
+        With several classes, causes or responses it has a column for each.
         """
         return tables.params(self._record)
+
+    @property
+    def cutpoints(self) -> pd.Series:
+        """An ordinal fit's cut-points: logit P(y ≤ k) is the k-th less the linear predictor."""
+        return prediction.cutpoints(self._record)
 
     @property
     def family(self) -> Family:
@@ -292,6 +297,20 @@ class Results:
         """
         return prediction.survival(self._record, new, times, offset, unseen)
 
+    def incidence(
+        self,
+        new: Frame,
+        times: ArrayLike | None = None,
+        *,
+        offset: RowValues = None,
+        unseen: UnseenRule = "error",
+    ) -> pd.DataFrame:
+        """Return the cumulative incidences of competing risks, in columns (cause, time).
+
+        It takes the arguments of `survival`, with which a time's incidences add up to 1.
+        """
+        return prediction.incidence(self._record, new, times, offset, unseen)
+
     def score(
         self,
         new: Frame,
@@ -473,6 +492,19 @@ class Results:
         from grpgmc.report.survival_plot import plot_survival
 
         return plot_survival(self._record, new, ax, offset, unseen)
+
+    def plot_incidence(
+        self,
+        new: Frame,
+        *,
+        offset: RowValues = None,
+        unseen: UnseenRule = "error",
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Plot the cumulative incidence of each competing risk, for each row of ``new``."""
+        from grpgmc.report.survival_plot import plot_incidence
+
+        return plot_incidence(self._record, new, ax, offset, unseen)
 
     def plot_calibration(
         self,

@@ -171,7 +171,7 @@ def validate(
     repeats = len(held_out) / len(np.unique(held_out))
     means = pd.DataFrame(np.concatenate([outcome.means for outcome in outcomes]))
     table = means.groupby(held_out).mean().reindex(range(len(design.y))).to_numpy()
-    table = table if record.layout.outputs else table[:, 0]
+    table = table if prediction.column_labels(record) else table[:, 0]
     predictions = prediction.framed(record, table, design.index, record.layout.response)
     return NestedValidation(_scores(rows, repeats), predictions, len(outer), record, rows, repeats)
 

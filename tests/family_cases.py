@@ -23,6 +23,10 @@ FAMILIES = {
     "cox": families.Cox(),
     "breslow": families.Cox("breslow"),
     "late_entry": families.Cox(),
+    "ordinal": families.Ordinal(),
+    "huber": families.Huber(scale=0.9),
+    "quantile": families.Quantile(0.7, bandwidth=0.6),
+    "causes": families.CompetingRisks(0, causes=(1, 2)),
 }
 
 
@@ -69,6 +73,11 @@ def case(kind, n=60, p=3, seed=0, plain=False):
         weights = offset = None
     if kind == "gaussian":
         y = link + rng.normal(size=n)
+    elif kind in ("huber", "quantile"):
+        y = 3 * link + rng.standard_t(3, n)
+    elif kind == "ordinal":
+        y = np.digitize(2 * link + rng.logistic(size=n), [-1, 0.2, 1.5])
+        y[:4] = range(4)
     elif kind == "responses":
         y = (link[:, None] + rng.normal(size=(n, 3))) * [1, -5, 0.2] + 3
     elif kind == "binomial":
@@ -90,6 +99,9 @@ def case(kind, n=60, p=3, seed=0, plain=False):
         y = np.c_[np.ceil(8 * rng.exponential(1 / mean)), rng.random(n) < 0.7]
         y[0, 1] = 1
         strata = None if plain else rng.integers(0, 3, n)
+        if kind == "causes":
+            y[:, 1] *= 1 + (rng.random(n) < chance)
+            y[:4, 1] = 1, 1, 2, 2
         if kind == "late_entry":
             y = np.c_[np.floor(y[:, 0] * rng.random(n)), y]
     return Case(FAMILIES[kind], X, y.astype(float), weights, offset, strata, kind == "trials")

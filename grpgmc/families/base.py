@@ -23,7 +23,9 @@ type Classes = tuple[Hashable, ...]  # The labels of the classes 0, 1, ….
 type Refit = Any  # One of statsmodels' results, which share no class, or a dict of them.
 # What tests trust: the whole model; its variance up to a dispersion; or only its mean.
 type Trusted = Literal["likelihood", "quasi-likelihood", "sandwich"]
-type Scored = Literal["numbers", "binary", "classes", "amounts", "survival"]
+type Scored = Literal[
+    "numbers", "quantile", "binary", "classes", "ordered classes", "amounts", "survival", "causes"
+]
 
 
 class Response(NamedTuple):
@@ -131,6 +133,7 @@ class Loss(ABC):
     total: float  # The deviance is 2·total times the loss: the rows, or the trials.
     kernel: gradient_kernel  # kernel(eta, data, out, with_value) writes ∂ℓ/∂η and returns ℓ.
     offset: Vector  # Zeros if there is none.
+    profiled_df: int = 0  # The parameters that it profiles out and that the criteria count.
     is_quadratic: ClassVar[bool] = False
     ignores_constants: ClassVar[bool] = False  # Whether adding one to η leaves the loss as it is.
     has_scratch: ClassVar[bool] = False  # Whether the kernel writes in its data.
@@ -177,6 +180,14 @@ class Loss(ABC):
         """
         return self.hessian(fitted)
 
+    def working_weights(self, eta: Matrix) -> Vector:
+        """Return the rows' weights in the least-squares problem that stands in for it near η."""
+        return self.hessian(eta).diagonal.mean(axis=0)
+
+    def score_residuals(self, eta: Matrix) -> Matrix:
+        """Return minus the slope of each row's own loss, shaped like ``eta``."""
+        return -self.gradients(eta[None], valued=0)[0][0] / self.shares
+
     def scores(self, eta: Matrix, directions: Matrix) -> Matrix:
         """Return each row's part of the loss's derivative along each direction, in rows."""
         return np.einsum("wn,kwn->kn", self.gradients(eta[None])[0][0], directions)
@@ -220,6 +231,17 @@ class Loss(ABC):
         """Return what the loss profiles out, at one predictor."""
         return None
 
+    def cutpoints(self, eta: Matrix, classes: int) -> Matrix:
+        """Return the cut-points for each of several predictors, if its family `has_cutpoints`.
+
+        The two around a class without rows are equal. At either end they are infinite.
+        """
+        raise NotImplementedError
+
+    def exact_intercepts(self, eta: Matrix) -> Matrix:
+        """Return what to add to each of several predictors, if its family `has_exact_intercept`."""
+        raise NotImplementedError
+
     def inflation(self, rank: int) -> float:
         """Return the factor by which χ² still runs too large, with few events for each column."""
         return 1.0
@@ -256,6 +278,8 @@ class Family(ABC):
     response_call: ClassVar[str] = "cbind"  # What joins the response's columns in a formula.
     takes_strata: ClassVar[bool] = False
     has_intercept: ClassVar[bool] = True  # If not, a constant cancels, and columns are centred.
+    has_cutpoints: ClassVar[bool] = False  # Whether they part its classes, as intercepts would.
+    has_exact_intercept: ClassVar[bool] = False  # Whether the loss's own is only a stand-in.
     is_quadratic: ClassVar[bool] = False  # Whether the loss is least squares.
     metrics: ClassVar[tuple[str, ...]] = ("deviance", "mae")
     has_hazards: ClassVar[bool] = False  # Whether they are proportional, which can be tested.
@@ -331,4 +355,12 @@ class Family(ABC):
 
     def settled(self, y: Matrix, mean: Vector, weights: Vector | None, df: float) -> Self:
         """Return this family with its unknown option estimated from the pilot's fitted means."""
+        return self
+
+    def stands(self, pilot: Family) -> bool:
+        """Tell whether this estimate is final. If not, it becomes the pilot of another round."""
+        return True
+
+    def for_path(self, y: Matrix, weights: Vector | None, offset: Vector | None) -> Self:
+        """Return this family with its estimate kept to where a penalised path can be solved."""
         return self

@@ -29,7 +29,34 @@ from grpgmc.matrix.dense import CHUNK
 
 
 @dataclass(frozen=True)
-class Cox(Family):
+class HazardsFamily(Family):
+    """Times to events, whose hazards are a baseline's times exp(η)."""
+
+    link_name = "log relative hazard"
+    ratio = "hazard ratio"
+    metrics = ("deviance", "concordance")
+    has_intercept = False
+    response_call = "Surv"
+    takes_strata = True
+    is_relative = True
+    has_hazards = True
+    size_unit = "event"
+
+    def refit(self, models: RefitModels) -> Refit:
+        return models.proportional_hazards(self.options["ties"])
+
+    def mean(self, eta: Matrix) -> Matrix:
+        """Return the relative risk."""
+        with np.errstate(over="ignore"):
+            return np.exp(eta)
+
+    def residuals(self, loss: Loss, y: Matrix, link: Matrix) -> Matrix:
+        """Return the martingale residuals."""
+        return loss.score_residuals(np.atleast_2d(link.T - loss.offset)).T.reshape(link.shape)
+
+
+@dataclass(frozen=True)
+class Cox(HazardsFamily):
     """Survival times: ``Surv(time, event)`` or ``Surv(start, stop, event)``.
 
     Parameters
@@ -44,16 +71,7 @@ class Cox(Family):
 
     name = "cox"
     title = "Cox"
-    link_name = "log relative hazard"
-    ratio = "hazard ratio"
-    metrics = ("deviance", "concordance")
-    has_intercept = False
-    response_call = "Surv"
-    takes_strata = True
     scored_as = "survival"
-    is_relative = True
-    has_hazards = True
-    size_unit = "event"
     nuisance = Baseline
 
     def __post_init__(self) -> None:
@@ -89,26 +107,10 @@ class Cox(Family):
         trials: bool = False,
         standardize: bool = True,
     ) -> Loss:
-        weights = np.ones(len(y)) if weights is None else weights / weights.mean()
-        offset = np.zeros(len(y)) if offset is None else offset
-        strata = np.zeros(len(y), np.int64) if strata is None else strata
-        return _CoxLoss(spans_of(y, strata), y[:, -2], strata, weights, offset, self.ties)
-
-    def refit(self, models: RefitModels) -> Refit:
-        return models.proportional_hazards(self.ties)
-
-    def mean(self, eta: Matrix) -> Matrix:
-        """Return the relative risk."""
-        with np.errstate(over="ignore"):
-            return np.exp(eta)
-
-    def residuals(self, loss: Loss, y: Matrix, link: Matrix) -> Matrix:
-        """Return the martingale residuals."""
-        gradient = loss.gradients((link - loss.offset)[None, None])[0][0, 0]
-        return -gradient / loss.shares
+        return CoxLoss.of(y, weights, offset, strata, self.ties)
 
 
-class _CoxLoss(Loss):
+class CoxLoss(Loss):
     """Minus the log partial likelihood, from its saturated value, over the rows' total weight."""
 
     width = 1
@@ -144,6 +146,21 @@ class _CoxLoss(Loss):
         self._times = network.times
         self._event_times = network.event_times
         self._saturated = float(network.weights @ np.log(network.least))
+
+    @classmethod
+    def of(
+        cls,
+        y: Matrix,
+        weights: Vector | None,
+        offset: Vector | None,
+        strata: Indices | None,
+        ties: str,
+    ) -> Self:
+        """Return the loss of some times, with 1 for an event and 0 for none in the last column."""
+        weights = np.ones(len(y)) if weights is None else weights / weights.mean()
+        offset = np.zeros(len(y)) if offset is None else offset
+        strata = np.zeros(len(y), np.int64) if strata is None else strata
+        return cls(spans_of(y, strata), y[:, -2], strata, weights, offset, ties)
 
     def take(self, rows: Indices) -> Self:
         arrays = self._stop[rows], self._strata[rows], self._weights[rows], self.offset[rows]
@@ -278,7 +295,7 @@ class _AddedDeviance(HeldOut):
 
     cap_scale = 2.0  # The score's level is arbitrary. 2 is one unit of log likelihood per event.
 
-    def __init__(self, loss: _CoxLoss, train: Indices, test: Indices) -> None:
+    def __init__(self, loss: CoxLoss, train: Indices, test: Indices) -> None:
         event = loss.fold_strata()[test]
         both = np.concatenate([train, test])
         self.count = int(event.sum())

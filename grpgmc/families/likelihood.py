@@ -59,9 +59,12 @@ def maximise(
         value = evaluate(loss, np.zeros((loss.width, len(loss.shares))))[1]
         return Maximum(np.zeros((columns.count, loss.width)), value, is_unique, True)
 
+    held = _unseen(loss, basis.columns)
+    is_unique &= held is None
+
     def from_point(coef: Matrix) -> Reached:
         if signs is None or not np.any(signs):
-            found = descend(loss, basis.columns, basis.into @ coef, to_limit=to_limit)
+            found = descend(loss, basis.columns, basis.into @ coef, to_limit=to_limit, held=held)
             return found._replace(coef=basis.back @ found.coef)
         bounds = _Bounds(np.asarray(signs)[:, None], basis.into)
         coef = np.where(bounds.signs * coef < 0, 0.0, coef)
@@ -73,6 +76,19 @@ def maximise(
     if found is None or not found.is_certain:  # From far out, separation is lost in rounding.
         found = from_point(basis.back @ null_start(loss, basis.columns))
     return Maximum(found.coef / basis.lengths[:, None], found.loss, is_unique, found.is_finite)
+
+
+def _unseen(loss: Loss, columns: Columns) -> Matrix | None:
+    """Return the directions that one cause's loss cannot see and another's can, if there are any.
+
+    A level whose rows all leave before a cause's first event is one.
+    """
+    if loss.width == 1 or not loss.ignores_constants:
+        return None
+    hessian = loss.hessian(np.tile(-loss.offset, (loss.width, 1)))
+    curvatures, vectors = np.linalg.eigh(hessian.gram(columns))
+    is_unseen = curvatures < SINGULAR * hessian.diagonal.sum()
+    return vectors.T[is_unseen] if is_unseen.any() else None
 
 
 def null_start(loss: Loss, columns: Columns) -> Matrix:

@@ -16,5 +16,7 @@ class Nuisance(ABC):
 
     @classmethod
     @abstractmethod
-    def checked(cls, arrays: Mapping[str, np.ndarray], n_strata: int) -> Self:
+    def checked(
+        cls, arrays: Mapping[str, np.ndarray], n_strata: int, outputs: tuple[int, ...]
+    ) -> Self:
         """Return them from a file's arrays, or raise ValueError if those do not fit together."""

@@ -61,8 +61,9 @@ def orthonormal(loss: Loss, columns: Columns, dependent: float = DEPENDENT) -> O
     is_large = is_conditioned and columns.count * len(loss.shares) > CHUNK  # Spare it a copy.
     columns = _Combined(columns, weights) if is_large else _combined(columns, weights)
     if loss.ignores_constants and columns.count:
-        hessian = loss.hessian(-loss.offset[None])
-        gram = hessian.gram(columns)
+        hessian = loss.hessian(np.tile(-loss.offset, (loss.width, 1)))
+        blocks = hessian.gram(columns).reshape(columns.count, loss.width, columns.count, -1)
+        gram = np.trace(blocks, axis1=1, axis2=3)  # A column counts if any output sees it.
         least = SINGULAR * hessian.diagonal.sum()
         if cholesky(gram, least) is None:
             curvatures, vectors = np.linalg.eigh(gram)

@@ -5,6 +5,7 @@ neither overflow nor vanish, at one exp for each row.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,8 +17,9 @@ from grpgmc.families.kernels import exp
 from grpgmc.families.risk_sets import Network
 from grpgmc.matrix.dense import CHUNK
 
+DATA_ROWS = 8
 # Rows of the data. The first three have an entry for each edge, the others for each node.
-_SOURCE, _TARGET, _FACTOR, _EVENTS, _OFFSET, _VALUE, _LEVEL, _HAZARD = range(8)
+_SOURCE, _TARGET, _FACTOR, _EVENTS, _OFFSET, _VALUE, _LEVEL, _HAZARD = range(DATA_ROWS)
 _STEP = 128.0  # Two levels down, a risk is below rounding; within a level, squares stay finite.
 _ONE_DOWN = math.exp(-_STEP)
 _BLOCK = 8  # The fewest directions to sweep together: a cache line of each node.
@@ -27,7 +29,7 @@ def kernel_data(network: Network, shares: Vector, event: np.ndarray, offset: Vec
     """Pack a network for `gradient`. Spare edges add nothing to the first node."""
     rows = len(shares)
     edges = len(network.source)
-    data = np.zeros((8, max(network.size, edges) + 1))
+    data = np.zeros((DATA_ROWS, max(network.size, edges) + 1))
     data[:_EVENTS, :edges] = network.source, network.target, network.factor
     data[_EVENTS, :rows] = shares * event
     data[_EVENTS, network.denominators] = network.weights
@@ -36,6 +38,15 @@ def kernel_data(network: Network, shares: Vector, event: np.ndarray, offset: Vec
     # The last entry is what makes the loss 0 at the saturated fit.
     data[_OFFSET, -1] = data[_EVENTS, :rows] @ log_shares - network.weights @ np.log(network.least)
     return data
+
+
+def stacked(parts: Sequence[Matrix]) -> Matrix:
+    """Return the data of several networks, one below the other, with spare edges to fill them."""
+    data = np.zeros((len(parts), DATA_ROWS, max(part.shape[1] for part in parts)))
+    for block, part in zip(data, parts, strict=True):
+        block[:_VALUE, : part.shape[1] - 1] = part[:_VALUE, :-1]
+        block[_OFFSET, -1] = part[_OFFSET, -1]
+    return data.reshape(-1, data.shape[2])
 
 
 @inner
@@ -52,7 +63,13 @@ def _edge(data: Matrix, edge: int, has_levels: bool) -> tuple[np.uint64, np.uint
 
 @gradient_kernel
 def gradient(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float:
-    """Write each row's expected events less its observed ones."""
+    """Give `slopes` the form of a loss's kernel."""
+    return slopes(eta, data, out, with_value)
+
+
+@inner
+def slopes(eta: Matrix, data: Matrix, out: Matrix, with_value: bool) -> float:
+    """Write each row's expected events less its observed ones, and return the loss."""
     rows = eta.shape[1]
     size = data.shape[1]
     value = data[_OFFSET, -1]

@@ -25,7 +25,9 @@ from statsmodels.regression.linear_model import OLSResults, RegressionResults
 from grpgmc import checks
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.families.base import Family, Loss, Refit
+from grpgmc.families.cox import CoxLoss
 from grpgmc.families.generic_model import LossModel, mixing
+from grpgmc.families.survival_times import of_cause
 
 type FitOptions = Mapping[str, Any]  # Whatever the ``fit`` of a statsmodels model takes.
 type _Model = Any  # statsmodels has no annotations.
@@ -115,6 +117,8 @@ class Statsmodels:
 
     def proportional_hazards(self, ties: Literal["efron", "breslow"]) -> Refit:
         """Fit PHReg, with a sandwich from our own score residuals, which allow for Efron's ties."""
+        if self.outputs:
+            return {label: self._of_cause(k, ties) for k, label in enumerate(self.outputs)}
         if self.weights is not None:  # PHReg takes none.
             return self.likelihood()
         options = {"start_params": self._start(), **self.options}
@@ -139,6 +143,12 @@ class Statsmodels:
             found = PHRegResults(found.model, found.params, influence.T @ influence)
         return self._restored(found, model_on(self.X), PHRegResults)
 
+    def _of_cause(self, k: int, ties: Literal["efron", "breslow"]) -> Refit:
+        y = of_cause(self.y, k)
+        loss = CoxLoss.of(y, self.weights, self.offset, self.strata, ties)
+        best = None if self.best is None else self.best[:, [k]]
+        return replace(self, outputs=(), y=y, loss=loss, best=best).proportional_hazards(ties)
+
     def _glm(self, distribution: sm.families.Family, has_dispersion: bool) -> Refit:
         rows = {"offset": self.offset, "var_weights": self.weights}
         model_on = partial(sm.GLM, self._named(self.y), family=distribution, **rows)
@@ -158,6 +168,8 @@ class Statsmodels:
         if start is None:
             start = np.zeros(len(self.back) * self.loss.width)
         options = {"method": "newton", "disp": False, "start_params": start, **self.options}
+        if self.family.trusted(self.trials) == "sandwich":
+            options.setdefault("cov_type", "HC1")
         kind = options.get("cov_type", "nonrobust").upper()
         if kind in ("HC2", "HC3"):
             raise ValueError(
@@ -209,8 +221,8 @@ class Statsmodels:
 
     def _start(self) -> Vector | None:
         """Return the loss's minimum in the order of statsmodels, an output at a time."""
-        if self.best is None or self.best.shape[1] == 1:
-            return None if self.best is None else self.best[:, 0]
+        if self.best is None:
+            return None
         return np.linalg.solve(mixing(self.loss), self.best.T).ravel()
 
     def _covariance(self, working: Matrix) -> Matrix:

@@ -18,6 +18,7 @@ _NARROWED = 1e-4  # Of the times' range. Calendar years in single precision are 
 _LAST_PLACES = 2  # Units in the last place: rounding at any size, yet below a microsecond of today.
 _FEW_CODES = 5  # A column with more values is hardly a status.
 _WHICH = "Say which value is the event, as in status == "
+_CAUSES = " For competing risks, say which is no event, as in Surv(time, status, censored="
 
 
 def split(columns: ResponseColumns, name: str) -> tuple[ResponseColumns, Hashable, Column]:
@@ -50,9 +51,9 @@ def event_code(columns: ResponseColumns) -> int:
                 f"{early[0]!r} looks like the event and {label!r} like the time, but the order is "
                 "Surv(time, event). Swap them."
             )
-    as_numbers(status, f"the event {label!r}", f"{_WHICH}'dead'.")
+    as_numbers(status, f"the event {label!r}", f"{_WHICH}'dead'.{_CAUSES}'alive').")
     found = _values(status)
-    advice = f" {_WHICH}{found[-1]:g}." if len(found) <= _FEW_CODES else ""
+    advice = f" {_WHICH}{found[-1]:g}.{_CAUSES}{found[0]:g})." * (len(found) <= _FEW_CODES)
     raise ValueError(
         f"the event {label!r} holds {listed(found, write='{:g}'.format)}, but family='cox' needs 0 "
         f"and 1, False and True, or 1 and 2.{advice} The times come before the event."
@@ -68,6 +69,11 @@ def read_events(column: Column, label: Hashable, code: int) -> Vector:
             f"fitted with {code - 1} for a censored time and {code} for an event."
         )
     return (values == code).astype(np.float64)
+
+
+def of_cause(y: Matrix, k: int) -> Matrix:
+    """Return competing risks as the times to the k-th cause, which the other causes censor."""
+    return np.column_stack([y[:, :-1], y[:, -1] == k + 1])
 
 
 def read_times(columns: ResponseColumns, name: str) -> Matrix:

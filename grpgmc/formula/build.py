@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -90,12 +90,22 @@ def _family(formula: Formula, given: str | Family | None) -> Family:
         raise ValueError(
             f"{formula.response.label} needs family='cox', not {family.name!r}. Leave family out."
         )
+    if (censored := formula.response.censored) is not None:
+        family = _with_causes(family, censored)
     if formula.strata and not family.takes_strata:
         raise ValueError(
             "strata() needs a Cox model, with Surv(time, event) as the response. For an "
             "intercept in each level, add the factor as a term and name it in unpenalized."
         )
     return family
+
+
+def _with_causes(family: Family, censored: Hashable) -> Family:
+    """Return the family of competing risks, with the options of any family object given."""
+    options = {} if family is families.FAMILIES["cox"] else family.options
+    if (given := options.get("censored")) not in (None, censored):
+        raise ValueError(f"The formula has censored={censored!r}, but the family has {given!r}.")
+    return replace(families.CompetingRisks(**options), censored=censored)
 
 
 def _design_in_memory(reader: Reader, table: Table, signs: Signs | None) -> Design:

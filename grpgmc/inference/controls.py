@@ -10,6 +10,7 @@ from grpgmc.design import Design
 from grpgmc.families.base import Loss
 from grpgmc.families.likelihood import evaluate
 from grpgmc.inference.forward import ForwardSearch, Membership
+from grpgmc.inference.smoothest import Smoothest
 from grpgmc.inference.submodel import centring
 from grpgmc.matrix.rows import dense
 from grpgmc.record import Record
@@ -76,15 +77,18 @@ class DoubleSelection(Controls):
         record: Record,
         members: Membership,
         usable: Mask,
-        design: Design,
+        smoothest: Smoothest,
         loss: Loss,
+        working: tuple[Vector, Matrix],
         units: int,
     ) -> None:
         super().__init__(record, members, usable)
         self._grouping = grouping = record.grouping
+        self._smoothest = smoothest
+        design = smoothest.design
         self._X = design.X
         self._most = units // _ROWS_PER_CONTROL
-        self._selected = grouping.covered(record.selected())
+        self._selected = smoothest.with_lines(grouping.covered(record.selected())) & usable
         self._found = dict[int, Mask]()
         search = partial(
             ForwardSearch,
@@ -94,12 +98,12 @@ class DoubleSelection(Controls):
             count=max(int(grouping.penalised.sum()), 1),
         )
         self._is_planned = grouping.unpenalized | ~record.selected()
-        shares, response = _working(record, design, loss)
+        shares, response = working
         self._response = response
         self._searches = [search(shares)]
         if not loss.is_quadratic:
             self._searches.append(search(loss.shares))
-        self._always = grouping.covered(grouping.unpenalized)
+        self._always = grouping.covered(grouping.unpenalized) & usable
         free = self._always.nonzero()[0]
         candidates = self._selected & ~self._always
         most = len(response) // _ROWS_PER_CONTROL
@@ -134,7 +138,8 @@ class DoubleSelection(Controls):
             others[tested] = False
             chosen = self._always & allowed
             chosen[tested] = True
-            target = dense(self._X[:, tested])
+            chosen[self._smoothest.parents(tested)] = True
+            target = dense(self._X[:, tested[self._smoothest.tested[tested]]])
             among = others, tested[:0], self._most
             for search in self._searches:
                 chosen[search.predictors(target, *among)] = True
@@ -145,7 +150,7 @@ class DoubleSelection(Controls):
             for term, parents in self._layout.parents.items():
                 if chosen[self._by_term.get(term, [])].any():
                     chosen[[i for parent in parents for i in self._by_term.get(parent, [])]] = True
-            self._found[group] = chosen & allowed
+            self._found[group] = self._smoothest.with_lines(chosen) & allowed
         return self._found[group]
 
     def _noted(self, groups: Indices, columns: Mask) -> Indices:
@@ -156,11 +161,11 @@ class DoubleSelection(Controls):
         return columns.nonzero()[0]
 
 
-def _working(record: Record, design: Design, loss: Loss) -> tuple[Vector, Matrix]:
+def working_problem(record: Record, design: Design, loss: Loss) -> tuple[Vector, Matrix]:
     """Return the weights and response of the least-squares problem at the penalised fit."""
     point = record.chosen()
     link = design.X[:, point.columns] @ point.coef[0] + point.intercept[0]
     eta = np.linalg.pinv(loss.outputs).T @ link.reshape(len(link), -1).T
-    curvature = loss.hessian(eta).diagonal.mean(axis=0)
+    curvature = loss.working_weights(eta)
     curvature = np.maximum(curvature, _FLATTEST * curvature.max())
     return curvature / curvature.sum(), (eta - evaluate(loss, eta)[0] / curvature).T

@@ -1,12 +1,14 @@
 """Forward steps over groups, to find those that predict a response or some other columns."""
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
+from grpgmc.design import DesignColumns
 from grpgmc.grouping import Grouping
 from grpgmc.inference.submodel import less_means, means_within
 from grpgmc.matrix.dense import CHUNK
+from grpgmc.matrix.products import ProductMatrix
 from grpgmc.matrix.rows import dense
 
 # A step takes a group if its p-value is below this over the number of groups. So a search takes
@@ -42,7 +44,7 @@ class ForwardSearch:
 
     def __init__(
         self,
-        X: Matrix | sparse.csc_array,
+        X: DesignColumns,
         shares: Vector,
         strata: Indices | None,
         membership: Membership,
@@ -60,7 +62,9 @@ class ForwardSearch:
             runs = np.array_split(np.arange(X.shape[1]), 1 + X.size // CHUNK)
             self._variances = np.concatenate([shares @ self._centred(run) ** 2 for run in runs])
         else:
-            self._variances = shares @ X.power(2) - self._means[0] ** 2
+            squares = X.squared() if isinstance(X, ProductMatrix) else X.power(2)
+            sizes = np.ones(1) if strata is None else np.bincount(strata, shares)
+            self._variances = shares @ squares - sizes @ self._means**2
         # The rows that count, where their weights differ (Kish).
         self._rows = 1 / np.sum(shares**2)
 

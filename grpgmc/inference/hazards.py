@@ -8,6 +8,7 @@ from grpgmc.arrays import labelled
 from grpgmc.design import Design
 from grpgmc.inference.annotated import Annotated
 from grpgmc.inference.refit import selected_submodel
+from grpgmc.inference.smoothest import Smoothest
 from grpgmc.inference.study import has_relative_weights
 from grpgmc.inference.unpenalised import LikelihoodFit
 from grpgmc.parallel import one_blas_thread
@@ -27,15 +28,18 @@ def test_hazards(record: Record, design: Design) -> pd.DataFrame:
             f"{record.family.name}."
         )
     with one_blas_thread():
-        submodel = selected_submodel(record, design, "test_hazards")
+        smoothest = Smoothest(design)
+        submodel = selected_submodel(record, smoothest, "test_hazards")
         fit = LikelihoodFit(submodel)
         loss = fit.loss
         drift = loss.drift(fit.eta, submodel.values)
     information = drift.own - fit.solve(drift.between) @ drift.between
     terms = record.effects()
+    tested = submodel.columns[smoothest.tested[submodel.columns]]
     rows = []
     for columns in [*terms.values(), submodel.columns]:
-        span = submodel.spanned_by(np.intersect1d(columns, submodel.columns))
+        span = submodel.spanned_by(np.intersect1d(columns, tested))
+        span = np.asarray(np.kron(span, np.eye(loss.width)))
         values, vectors = linalg.eigh(span.T @ information @ span)
         seen = values > _UNSEEN * loss.events / len(loss.shares)
         chi2 = loss.total * np.sum((drift.score @ span @ vectors[:, seen]) ** 2 / values[seen])

@@ -33,7 +33,7 @@ def conf_int(record: Record, design: Design, level: float = 0.95) -> pd.DataFram
     adjusted = 1 - (1 - level) * share
 
     def ask(method: Method, group: int) -> Estimates:
-        own, contrasts = method.submodel.coefficients(study.members[group])
+        own, contrasts = method.submodel.coefficients(study.tested(group))
         values, reasons = estimates(method, contrasts, own, adjusted if penalised[group] else level)
         if penalised[group]:  # So p is below 1 − level just where the interval leaves out 0.
             values[..., -1] = np.minimum(values[..., -1] / share, 1.0)
@@ -41,17 +41,17 @@ def conf_int(record: Record, design: Design, level: float = 0.95) -> pd.DataFram
 
     with one_blas_thread():
         study = Study(record, design, "conf_int")
-        groups = selected.nonzero()[0].tolist()
+        groups = study.reported.nonzero()[0].tolist()
         plans = {j: study.controls.for_estimates(np.array([j])) for j in groups}
         answers = study.answers(plans, ask)
     rows = dict[int, tuple[Matrix, str]]()
     # A column in several groups is reported from the first, and an unpenalised one comes first.
     for j in sorted(answers, key=lambda j: (penalised[j], j), reverse=True):
-        columns = study.members[j].tolist()
+        columns = study.tested(j).tolist()
         values, reasons = or_missing(answers[j], len(columns), record)
         rows.update(zip(columns, zip(values, reasons, strict=True), strict=True))
     order = sorted(rows)
-    names = labelled([record.layout.columns[i] for i in order], "column")
+    names = labelled([study.smoothest.name(i) for i in order], "column")
     values = np.array([rows[i][0] for i in order])
     table = tabled(record, names, values, [rows[i][1] for i in order], has_ratio(record)[order])
     remarks = [study.description(of_tests=False) + NOT_PARAMS]
@@ -101,7 +101,7 @@ def tabled(
     if ratio := ratio_name(record):
         with np.errstate(over="ignore"):
             ratios = np.exp(table[["estimate", "lower", "upper"]].to_numpy())
-        ratios[~with_ratio] = np.nan
+        ratios[~np.repeat(with_ratio, len(outputs) or 1)] = np.nan
         table[["ratio", "ratio_lower", "ratio_upper"]] = ratios
         table["p"] = table.pop("p")
     missing = {name: reason for name, reason in zip(names, reasons, strict=True) if reason}

@@ -13,6 +13,7 @@ from grpgmc.design import Design, row_values
 from grpgmc.errors import listed, warn
 from grpgmc.families.base import Refit
 from grpgmc.families.likelihood import maximise
+from grpgmc.inference.smoothest import EVENTS_PER_ROUGH_COLUMN, Smoothest
 from grpgmc.inference.study import FEWEST_ROW_GROUPS, has_relative_weights
 from grpgmc.inference.submodel import Submodel, centring, less_means, means_within
 from grpgmc.inputs.columns import RowValues
@@ -24,12 +25,20 @@ if TYPE_CHECKING:
     from grpgmc.families.refitting import FitOptions
 
 
-def selected_submodel(record: Record, design: Design, what: str) -> Submodel:
+def selected_submodel(record: Record, smoothest: Smoothest, what: str) -> Submodel:
     """Return the columns in the model, or say why they have no unpenalised fit."""
-    columns = (record.grouping.covered(record.in_model()) & (record.spread > 0)).nonzero()[0]
-    check_size(len(columns), len(columns))
-    submodel = Submodel(design.checked(), design.loss(record.family, standardize=False), columns)
+    design = smoothest.design
     rows = len(design.y)
+    loss = design.loss(record.family, standardize=False)
+    in_model = smoothest.with_lines(record.grouping.covered(record.in_model())) & (
+        record.spread > 0
+    )
+    room = (
+        min(rows, loss.events) / EVENTS_PER_ROUGH_COLUMN if record.chosen().lambdas[0] else np.inf
+    )
+    columns = (in_model & smoothest.within(room, in_model)).nonzero()[0]
+    check_size(len(columns), len(columns))
+    submodel = Submodel(design, loss, columns)
     if submodel.count == 0:
         raise ValueError(
             f"No term is selected and there is no intercept, so {what} has nothing to fit."
@@ -52,9 +61,11 @@ def refit(record: Record, design: Design, **options: Any) -> Refit:
     from grpgmc.families.refitting import Statsmodels
 
     layout = record.layout
-    submodel = selected_submodel(record, design, "refit")
+    smoothest = Smoothest(design)
+    design = smoothest.design
+    submodel = selected_submodel(record, smoothest, "refit")
     loss = submodel.loss
-    X = _frame(record, design, submodel)
+    X = _frame(smoothest, submodel)
     working, back = _conditioned(X.to_numpy(), design, submodel)
     options = _with_rows_matched(design, options)
     if options.get("start_params") is not None:
@@ -93,10 +104,11 @@ def refit(record: Record, design: Design, **options: Any) -> Refit:
         return record.family.refit(models)
 
 
-def _frame(record: Record, design: Design, submodel: Submodel) -> pd.DataFrame:
+def _frame(smoothest: Smoothest, submodel: Submodel) -> pd.DataFrame:
     """Return the columns that are no combinations of earlier ones, after any intercept."""
+    design = smoothest.design
     own = submodel.coefficients(submodel.columns)[0]
-    names = np.array([str(record.layout.columns[i]) for i in submodel.columns], dtype=object)
+    names = np.array([str(smoothest.name(i)) for i in submodel.columns], dtype=object)
     if not own.all():
         aliased = listed(names[~own])
         warn(f"The refit leaves out columns that are combinations of earlier ones: {aliased}.")

@@ -7,9 +7,10 @@ import numpy as np
 
 from grpgmc.arrays import Indices
 from grpgmc.design import Design
-from grpgmc.inference.controls import Controls, DoubleSelection
+from grpgmc.inference.controls import Controls, DoubleSelection, working_problem
 from grpgmc.inference.forward import Membership
 from grpgmc.inference.sandwich import Jackknife, Sandwich
+from grpgmc.inference.smoothest import EVENTS_PER_ROUGH_COLUMN, Smoothest
 from grpgmc.inference.submodel import Submodel
 from grpgmc.inference.unpenalised import (
     FirthFit,
@@ -29,6 +30,7 @@ FEWEST_ROW_GROUPS = 20  # With fewer, even the jackknife rejects too often.
 # Rows times squared coefficients: the cost of one value of Firth's penalty. A test needs about six
 # of those, and an interval over twenty, so beyond this a table would take minutes.
 _MOST_TO_PROFILE = 2e7
+_MOST_TO_BUILD = 2**22  # Entries of the pairs that were not selected. More are only searched.
 _MOST_COEFFICIENTS = 5000  # In one fit, which holds several square matrices of that side.
 
 
@@ -48,7 +50,9 @@ class Study:
                 'data which coefficients are equal. Use a group penalty, such as penalty="gmc".'
             )
         self.record = record
-        self.design = design.checked()
+        self.smoothest = Smoothest(design)
+        self.design = self.smoothest.design
+        self._given = design
         self.selected = record.selected()
         self.penalised = record.grouping.penalised
         self.loss = design.loss(record.family, standardize=False)
@@ -61,21 +65,37 @@ class Study:
             self._units = len(labels)
         elif self._trusted == "sandwich":
             self._row_groups = np.arange(self._units)
-        self._usable = record.grouping.covered(~record.grouping.excluded)
-        self.members = Membership(record.grouping, self._usable)
-        self._whole = self._all_terms()
+        included = record.grouping.covered(~record.grouping.excluded)
+        room = min(self._units, self.loss.events) / EVENTS_PER_ROUGH_COLUMN
+        deep = self.smoothest.within(np.inf if self._is_unpenalised else room, included)
+        self._whole = self._all_terms((included & deep).nonzero()[0])
         # Whether all terms are controls, so that selection plays no part.
         self.has_room = self._is_unpenalised or self._whole is not None
+        if not self.has_room:  # Half the room is left for the controls that were not selected.
+            deep = self.smoothest.within(room / 2, record.grouping.covered(self.selected))
+        self.usable = included & deep
+        self.members = Membership(record.grouping, self.usable)
+        in_selected = record.grouping.covered(self.selected)
+        self.reported = self.selected.copy()  # The groups that get intervals.
+        self.reported[self.members.within(self.smoothest.with_lines(in_selected) > in_selected)] = (
+            True
+        )
         self._inflation = 1.0  # The largest by which a χ² was divided.
         self._used = list[tuple[str, str]]()  # The names of each method's tests and intervals.
 
     @cached_property
     def controls(self) -> Controls:
         """What chooses the columns of each fit."""
-        given = self.record, self.members, self._usable
+        given = self.record, self.members, self.usable
         if self.has_room:
             return Controls(*given)
-        return DoubleSelection(*given, self.design, self.loss, self._units)
+        working = working_problem(self.record, self._given, self.loss)
+        return DoubleSelection(*given, self.smoothest, self.loss, working, self._units)
+
+    def tested(self, group: int) -> Indices:
+        """Return the columns by which a group is judged."""
+        columns = self.members[group]
+        return columns[self.smoothest.tested[columns]]
 
     def answers[Answer](
         self, plans: Mapping[int, Indices], ask: Callable[[Method, int], Answer]
@@ -108,6 +128,8 @@ class Study:
         controls = self.controls.description
         if of_tests and self.record.layout.parents:
             controls += " (but not a term's own interactions)"
+        if of_tests and (self.record.layout.curves or self.record.layout.surfaces):
+            controls += ". A curve or a pair is tested by its smoothest columns"
         independent = "rows" if self.design.row_groups is None else "row groups"
         assumed = f"the model's form is right and {independent} are independent"
         if self.loss.is_quadratic and not self._doubts_the_rows:
@@ -120,12 +142,14 @@ class Study:
         """Whether the likelihood is not that of independent rows, each counted once."""
         return self._row_groups is not None or has_relative_weights(self.design)
 
-    def _all_terms(self) -> Submodel | None:
+    def _all_terms(self, columns: Indices) -> Submodel | None:
         """Return the submodel of all terms, if the rows and events have room for it."""
-        columns = self._usable.nonzero()[0]
         most = min(self._units / _ROWS_PER_COLUMN, self.loss.events)
         # Aliases between groups can bring the rank down, but it is not worth a look beyond half.
-        if self.record.rank > 2 * most or self._is_too_large(columns):
+        if min(self.record.rank, len(columns)) > 2 * most or self._is_too_large(columns):
+            return None
+        left_out = self.smoothest.in_surface & ~self.record.grouping.covered(self.selected)
+        if left_out[columns].sum() * len(self.design.y) > _MOST_TO_BUILD:
             return None
         whole = Submodel(self.design, self.loss, columns)
         return whole if whole.rank <= most else None

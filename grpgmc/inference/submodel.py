@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
-from grpgmc.design import Design
+from grpgmc.design import Design, DesignColumns
 from grpgmc.families.base import Columns, Loss
 from grpgmc.families.orthonormal import orthonormal
 from grpgmc.matrix.dense import CHUNK, DenseColumns
+from grpgmc.matrix.products import ProductMatrix
 from grpgmc.matrix.rows import dense
 
 _ALIASED = 1e-9  # Columns are aliased if a combination of them keeps less of their length.
@@ -26,14 +27,15 @@ def centring(design: Design, loss: Loss) -> Indices | None:
     return design.strata
 
 
-def means_within(X: Matrix | sparse.sparray, shares: Vector, strata: Indices | None) -> Matrix:
+def means_within(X: DesignColumns, shares: Vector, strata: Indices | None) -> Matrix:
     """Return what centring takes from some columns, with a row per stratum."""
     if strata is None:
         return np.zeros((1, X.shape[1]))
     if not strata.any():
         return (shares @ X)[None]
     within = shares / np.bincount(strata, shares)[strata]
-    return dense(sparse.csr_array((within, (strata, np.arange(len(within))))) @ X)
+    averaging = sparse.csr_array((within, (strata, np.arange(len(within)))))
+    return dense((averaging.toarray() if isinstance(X, ProductMatrix) else averaging) @ X)
 
 
 def less_means(X: Matrix, means: Matrix, strata: Indices | None) -> Matrix:

@@ -19,14 +19,14 @@ def test(record: Record, design: Design) -> pd.DataFrame:
     labels = grouping.labels
 
     def ask(method: Method, group: int) -> Outcome:
-        directions = method.submodel.tested(study.members[group])
+        directions = method.submodel.tested(study.tested(group))
         if not len(directions):
             raise NoAnswer("it is constant, or a combination of its controls")
         return method.test(directions)
 
     with one_blas_thread():
         study = Study(record, design, "test")
-        tested = ~grouping.excluded if study.has_room else study.selected
+        tested = ~grouping.excluded if study.has_room else study.reported
         plans = {j: study.controls.for_test(j) for j in tested.nonzero()[0].tolist()}
         answers = study.answers(plans, ask)
     results = np.full((len(labels), 3), np.nan)

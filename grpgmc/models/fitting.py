@@ -3,9 +3,10 @@
 1. A family's unknown option, such as a shape, is settled by a pilot fit.
 2. Each combination of tuned options gets its whole path on all rows.
 3. A rule chooses a point, after cross-validation if it needs that.
+4. Any cut-points or exact intercepts are worked out along each path.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,7 +15,8 @@ import numpy as np
 from grpgmc.arrays import Indices, Matrix
 from grpgmc.design import Design, Partitions
 from grpgmc.families import Family
-from grpgmc.models.options import LASSO
+from grpgmc.models.intercepts import check_intercept, with_intercepts
+from grpgmc.models.options import LASSO, SURFACE_GRID
 from grpgmc.models.specification import Specification
 from grpgmc.options import (
     Rule,
@@ -22,14 +24,14 @@ from grpgmc.options import (
 from grpgmc.parallel import one_blas_thread
 from grpgmc.path.driver import unpenalised
 from grpgmc.path.solutions import Control
-from grpgmc.record import Record
+from grpgmc.record import Path, Record
 from grpgmc.selection import navigation
 from grpgmc.selection.folds import folds_on
 from grpgmc.selection.rules import CV_RULES
 from grpgmc.selection.search import Search
 from grpgmc.selection.tracing import Grid
 
-SHAPE_ROUNDS = 50  # At λ = 0 a family's own option and the fit alternate; a few rounds settle it.
+PILOT_ROUNDS = 100  # At λ = 0 a family's own option and the fit alternate; some ten settle it.
 PILOT_GRID = Grid(None, 50, (1e-3, 0.05))  # Half the usual λ: a pilot need only be near the best.
 FEWEST_FOR_A_PILOT = 10  # With fewer rows, cross-validation says nothing.
 
@@ -76,8 +78,10 @@ class Fitted:
                 fit = replace(self, search=self.search.with_paths([penalty], control))
                 among = [len(record.paths)]
             if isinstance(to, str):
-                return fit._chosen_by(to, among, control)
-            return replace(fit, search=fit.search.at_lambda(among[0], to, control))
+                fit = fit._chosen_by(to, among, control)
+            else:
+                fit = replace(fit, search=fit.search.at_lambda(among[0], to, control))
+            return fit._with_intercepts(record.paths)
 
     def with_dispersion(self) -> Self:
         """Return the fit with its dispersion and its likelihood's constant, for the criteria."""
@@ -93,6 +97,15 @@ class Fitted:
         constant = self.search.tracer.setup.source.likelihood_constant(record.working_dispersion)
         record = replace(record, likelihood_constant=constant)
         return replace(self, search=replace(self.search, record=record), has_dispersion=True)
+
+    def _with_intercepts(self, finished: Sequence[Path] = ()) -> Self:
+        """Return the fit with what its family reports in place of the solver's intercepts."""
+        family = self.record.family
+        if not (family.has_cutpoints or family.has_exact_intercept):
+            return self
+        assert self.design is not None
+        record = with_intercepts(self.record, self.design, self.search.loss, finished)
+        return replace(self, search=replace(self.search, record=record))
 
     def _chosen_by(self, rule: Rule, among: list[int], control: Control) -> Self:
         fit = self if rule in CV_RULES else self.with_dispersion()
@@ -122,28 +135,41 @@ class Fitted:
             return search.predictor(point), float(search.tracer.df(penalty, point)[0])
 
     def _lasso(self) -> Search:
+        assert self.design is not None
+        rows = np.arange(self.record.nobs)
         lasso = replace(
             self.specification,
             kind=LASSO,
             tunings=[{}],
-            grid=PILOT_GRID,
+            grid=SURFACE_GRID if self.record.layout.surfaces else PILOT_GRID,
             rule="cv_robust",
+            folds=folds_on(self.specification.folds, self.search.validation.make_folds, rows),
             settings=replace(self.specification.settings, metric="deviance"),
         )
-        return self.repeated(np.arange(self.record.nobs), lasso).search
+        design = replace(
+            self.design, kept=np.ones(len(rows), dtype=bool)
+        )  # As the folds count them.
+        return _finished(_begun(lasso, design)).search
 
 
 def fitted(specification: Specification, design: Design | Partitions) -> Fitted:
     """Return the fit at the specification's chosen point, or with its path alone."""
+    check_intercept(specification.family, design.layout)
     with one_blas_thread():
         fit = _begun(replace(specification, family=_settled(specification, design)), design)
-        penalties = [fit.specification.penalty(tuning) for tuning in specification.tunings]
-        with fit.search.running() as control:
-            search = fit.search.with_paths(penalties, control)
-            fit = replace(fit, asked=specification, search=search)
-            if specification.rule is not None:
-                return fit._chosen_by(specification.rule, [*range(len(penalties))], control)
-        return replace(fit, search=search.at_row(0, 0)) if specification.is_point else fit
+        return _finished(replace(fit, asked=specification))
+
+
+def _finished(fit: Fitted) -> Fitted:
+    specification = fit.specification
+    penalties = [specification.penalty(tuning) for tuning in specification.tunings]
+    with fit.search.running() as control:
+        fit = replace(fit, search=fit.search.with_paths(penalties, control))
+        if specification.rule is not None:
+            fit = fit._chosen_by(specification.rule, [*range(len(penalties))], control)
+        elif specification.is_point:
+            fit = replace(fit, search=fit.search.at_row(0, 0))
+        return fit._with_intercepts()
 
 
 def _begun(specification: Specification, design: Design | Partitions) -> Fitted:
@@ -159,13 +185,22 @@ def _settled(specification: Specification, design: Design | Partitions) -> Famil
         return family
     assert isinstance(design, Design)
     is_unpenalised = specification.grid.given is not None and not specification.grid.given.any()
-    for _ in range(SHAPE_ROUNDS if is_unpenalised else 1):
+    # A pilot that lacks an option of its own is refined in each round, and otherwise the family.
+    refined = pilot if pilot.pilot() else family
+    for _ in range(PILOT_ROUNDS):
         fit = _begun(replace(specification, family=pilot), design)
         eta, df = fit._ample(is_unpenalised)
-        mean = pilot.mean(eta[0] + fit.search.loss.offset)
-        settled = family.settled(design.y, mean, design.weights, 0.0 if is_unpenalised else df)
-        before = [*pilot.options.values()]
-        if type(pilot) is type(settled) and np.allclose(before, [*settled.options.values()], 1e-8):
+        link = (fit.search.loss.outputs.T @ eta)[0]
+        mean = pilot.mean(link if design.offset is None else link + design.offset)
+        evidence = design.y, mean, design.weights, 0.0 if is_unpenalised else df
+        following = refined.settled(*evidence)
+        if _agree(pilot, following) if is_unpenalised else following.stands(pilot):
             break
-        pilot = settled
-    return settled
+        pilot = following
+    settled = following if refined == family else family.settled(*evidence)
+    return settled if is_unpenalised else settled.for_path(design.y, design.weights, design.offset)
+
+
+def _agree(first: Family, second: Family) -> bool:
+    before, after = (np.array([*each.options.values()], dtype=float) for each in (first, second))
+    return type(first) is type(second) and np.allclose(before, after, rtol=1e-8, atol=0)

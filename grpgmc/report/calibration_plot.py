@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from grpgmc import checks
+from grpgmc import checks, prediction
 from grpgmc.design import UnseenRule
 from grpgmc.inputs.columns import RowValues, show
 from grpgmc.inputs.table import Frame
@@ -63,7 +63,7 @@ def _response_name(record: Record) -> str:
     name = shortened(layout.response, _LONGEST_NAME)
     if layout.trials:
         return "success"
-    if layout.classes is None or layout.outputs or layout.classes == (0, 1):
+    if layout.classes is None or prediction.column_labels(record) or layout.classes == (0, 1):
         return name
     return f"{name} = {shortened(show(layout.classes[1]), _LONGEST_NAME)}"
 

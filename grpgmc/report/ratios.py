@@ -10,8 +10,8 @@ from grpgmc.record import Record
 
 
 def ratio_name(record: Record) -> str | None:
-    """Return what exp(coefficient) is called. Among several classes none is a reference for it."""
-    return None if record.layout.outputs else record.family.ratio
+    """Return what exp(coefficient) is called, if it has a meaning."""
+    return record.family.ratio
 
 
 def has_ratio(record: Record) -> Mask:

@@ -2,6 +2,7 @@
 
 import re
 
+from grpgmc import prediction
 from grpgmc.catalog import PENALTIES
 from grpgmc.effect_tables import EffectTables
 from grpgmc.effects.shapes import shape_of
@@ -99,7 +100,12 @@ def _rows(record: Record) -> list[str]:
         )
     elif layout.outputs:
         names = listed(layout.outputs, 8, shortened)
-        sentences.append(f"Each group is selected for all responses at once: {names}.")
+        kind = "causes" if record.family.has_hazards else "responses"
+        sentences.append(f"Each group is selected for all {kind} at once: {names}.")
+    elif record.family.has_cutpoints:
+        cuts = prediction.cutpoints(record).items()
+        names = listed([f"{shortened(name)} {cut:.4g}" for name, cut in cuts], 8, str)
+        sentences.append(f"A positive coefficient means a higher class. Cut-points: {names}.")
     elif layout.classes and not layout.trials:
         zero, one = map(shortened, layout.classes)
         sentences.append(f"The odds are of {shortened(layout.response)} = {one}, against {zero}.")

@@ -10,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from grpgmc.arrays import Indices, Vector
+from grpgmc.arrays import Indices, Mask, Matrix, Vector
+from grpgmc.families import ordinal
 from grpgmc.families.base import Scored
+from grpgmc.families.robust import quantiles
 from grpgmc.scoring import censoring
 from grpgmc.scoring.measures import unknown_risks
 from grpgmc.scoring.predicted import PredictedRows
@@ -82,6 +84,23 @@ def _of_numbers(grouper: Grouper, response: str, time: float | None) -> Calibrat
     return Calibration(points, "mean, in standard units")
 
 
+def _of_quantile(grouper: Grouper, response: str, time: float | None) -> Calibration:
+    """A group's mean prediction is moved by its residuals' quantile, whose interval is by ranks."""
+    rows = grouper.rows
+    q = rows.family.options["q"]
+    points = []
+    for members, worth in grouper.by(rows.link):
+        predicted = np.average(rows.link[members], weights=worth)
+        moved = predicted + rows.y[members] - rows.link[members]
+        levels = _wilson(q, worth.sum())
+        points.append(
+            CalibrationPoint(
+                predicted, *(float(quantiles(moved, worth, level)) for level in levels)
+            )
+        )
+    return Calibration({None: points}, f"{q:g} quantile of {response}")
+
+
 def _of_binary(grouper: Grouper, response: str, time: float | None) -> Calibration:
     rows = grouper.rows
     points = _shares(grouper, rows.y, rows.family.mean(rows.link))
@@ -93,6 +112,19 @@ def _of_classes(grouper: Grouper, response: str, time: float | None) -> Calibrat
     columns = zip(rows.outputs, rows.y.T, rows.family.mean(rows.link).T, strict=True)
     points = {name: _shares(grouper, y, chances) for name, y, chances in columns}
     return Calibration(points, f"probability of each class of {response}", (0, 1))
+
+
+def _of_ordered_classes(grouper: Grouper, response: str, time: float | None) -> Calibration:
+    """A line for each class but the lowest shows whether the odds are proportional."""
+    rows = grouper.rows
+    chances = np.vstack(
+        [ordinal.chances(rows.link[rows.rows_of(k)], cuts) for k, cuts in enumerate(rows.cutpoints)]
+    )
+    points = {
+        name: _shares(grouper, rows.y >= k, chances[:, k:].sum(axis=1))
+        for k, name in enumerate(rows.outputs[1:], 1)
+    }
+    return Calibration(points, f"probability that {response} is at least a class", (0, 1))
 
 
 def _of_amounts(grouper: Grouper, response: str, time: float | None) -> Calibration:
@@ -122,40 +154,54 @@ def _of_survival(grouper: Grouper, response: str, time: float | None) -> Calibra
     rows = grouper.rows
     y = rows.y
     time = _median_event(rows) if time is None else censoring.among_stops(y, time)
-    risks = rows.at(np.array([time])).risks[0]
+    risks = _risks_by(rows, time)
     if reason := unknown_risks(rows, time, risks):
         raise ValueError(
             f"Calibration is not known at time={time:g}. {reason} Take an earlier time."
         )
-    groups = list(grouper.by(risks))
+    groups = [list(grouper.by(own)) for own in risks.T]
     span = f"by time {time:g}"
     start = -np.inf
-    if censoring.has_late_entry(y) and (entry := max(y[own, 0].min() for own, _ in groups)) > 0:
+    entries = (y[own, 0].min() for each in groups for own, _ in each)
+    if censoring.has_late_entry(y) and (entry := max(entries)) > 0:
         if entry >= time:
             raise ValueError(
                 f"One group has no row at risk until {entry:g}, so calibration is not known at "
                 f"time={time:g}. Take a later time, or fewer groups."
             )
         start = entry
-        survived = 1 - rows.at(np.array([start])).risks[0]
-        risks = 1 - np.divide(1 - risks, survived, out=np.zeros(len(y)), where=survived > 0)
+        earlier = _risks_by(rows, start)
+        survived = 1 - earlier.sum(axis=1, keepdims=True)
+        risks = np.divide(risks - earlier, survived, out=np.ones(risks.shape), where=survived > 0)
         span = f"from time {start:g} to {time:g}"
-    points = []
-    for members, worth in groups:
-        later = y[members, -2] > start
-        observed = _observed_risk(y[members[later]], worth[later], time)
-        points.append(CalibrationPoint(np.average(risks[members], weights=worth), *observed))
-    unknown = sum(np.isnan(point.observed) for point in points)
+    points = dict[Hashable, list[CalibrationPoint]]()
+    for k, name in enumerate(rows.outputs or [None]):
+        points[name] = []
+        for members, worth in groups[k]:
+            later = y[members, -2] > start
+            observed = _observed_risk(y[members[later]], worth[later], time, k + 1)
+            predicted = np.average(risks[members, k], weights=worth)
+            points[name].append(CalibrationPoint(predicted, *observed))
+    unknown = sum(np.isnan(point.observed) for own in points.values() for point in own)
     notes = [f"{unknown} not followed that long, and left out"] if unknown else []
-    return Calibration({None: points}, f"risk of an event {span}", (0, 1), notes)
+    what = "each cause" if rows.outputs else "an event"
+    return Calibration(points, f"risk of {what} {span}", (0, 1), notes)
+
+
+def _risks_by(rows: PredictedRows, time: float) -> Matrix:
+    """Return each row's predicted risk by a time, with a column for each cause."""
+    return rows.at(np.array([time])).risks[0].reshape(len(rows.y), -1)
 
 
 CALIBRATIONS: dict[Scored, Callable[[Grouper, str, float | None], Calibration]] = {
     "numbers": _of_numbers,
+    "quantile": _of_quantile,
     "binary": _of_binary,
     "classes": _of_classes,
+    "ordered classes": _of_ordered_classes,
     "amounts": _of_amounts,
     "survival": _of_survival,
+    "causes": _of_survival,
 }
 
 
@@ -177,7 +223,7 @@ def _margin(errors: Vector, worth: Vector) -> float:
     return float(stdtrit(df, _UPPER_TAIL) * np.sqrt(variance / df))
 
 
-def _shares(grouper: Grouper, y: Vector, chances: Vector) -> list[CalibrationPoint]:
+def _shares(grouper: Grouper, y: Vector | Mask, chances: Vector) -> list[CalibrationPoint]:
     points = []
     for members, worth in grouper.by(chances):
         predicted, observed = (np.average(v[members], weights=worth) for v in (chances, y))
@@ -193,20 +239,20 @@ def _wilson(share: float, count: float) -> tuple[float, float, float]:
     return share, (centre - margin) / (1 + reach), (centre + margin) / (1 + reach)
 
 
-def _observed_risk(y: np.ndarray, worth: Vector, time: float) -> tuple[float, float, float]:
-    """Return one minus Kaplan–Meier, with the interval of a share that has Greenwood's variance."""
+def _observed_risk(y: Matrix, worth: Vector, time: float, cause: int) -> tuple[float, float, float]:
+    """Return a cause's incidence, with the interval of a share that has the same variance."""
     if not len(y):
         return np.nan, np.nan, np.nan
     curve = censoring.kaplan_meier(y, worth, time)
-    survival = curve.survival[-1]
-    if np.isclose(survival, 0):
-        return _wilson(1.0, curve.events.sum())
+    risk, variance = censoring.aalen_johansen(y, worth, time, cause)
     is_followed = (y[:, -2] >= time) & (y[:, 0] < time if y.shape[1] == 3 else True)
-    if not is_followed.any():
+    if not (is_followed.any() or np.isclose(curve.survival[-1], 0)):
         return np.nan, np.nan, np.nan
-    if survival == 1:
-        return _wilson(0.0, worth[is_followed].sum())
-    return _wilson(1 - survival, (1 - survival) / (survival * curve.relative_variance))
+    if np.isclose(risk, 1):
+        return _wilson(1.0, curve.events.sum())
+    if risk == 0 or variance <= 0:
+        return _wilson(risk, worth[is_followed].sum() + curve.events.sum())
+    return _wilson(risk, risk * (1 - risk) / variance)
 
 
 def _median_event(rows: PredictedRows) -> float:

@@ -1,7 +1,7 @@
 """Kaplan and Meier's estimate, and the weights that make up for censored rows.
 
-A response has the columns (start, stop, event) or (stop, event). At a tied time the events come
-before the censoring.
+A response has the columns (start, stop, event) or (stop, event). The event is 0 for none, or
+else its cause, from 1 up. At a tied time the events come before the censoring.
 """
 
 from typing import NamedTuple
@@ -24,11 +24,6 @@ class KaplanMeier(NamedTuple):
         """The chance of outliving none of the times, the first, the first two, and so on."""
         return np.append(1.0, np.cumprod(1 - self.events / self.at_risk))
 
-    @property
-    def relative_variance(self) -> float:
-        """Greenwood's variance of the last survival, over its square."""
-        return float(np.sum(self.events / (self.at_risk * (self.at_risk - self.events))))
-
 
 def kaplan_meier(y: Matrix, weights: Vector, until: float) -> KaplanMeier:
     """Return the estimate as far as a time."""
@@ -39,6 +34,25 @@ def kaplan_meier(y: Matrix, weights: Vector, until: float) -> KaplanMeier:
     if has_late_entry(y):
         at_risk -= _weight_from(y[:, 0], weights, times)
     return KaplanMeier(times, events, np.maximum(at_risk, events))
+
+
+def aalen_johansen(y: Matrix, weights: Vector, until: float, cause: int) -> tuple[float, float]:
+    """Return a cause's incidence by a time, and its variance by the delta method.
+
+    With one cause they are one minus Kaplan–Meier, and Greenwood's variance.
+    """
+    curve = kaplan_meier(y, weights, until)
+    is_own = cases_by(y, until) & (y[:, -1] == cause)
+    own = np.bincount(curve.times.searchsorted(y[is_own, -2]), weights[is_own], len(curve.times))
+    before = curve.survival[:-1]
+    steps = before * own / curve.at_risk
+    # How the incidence changes with a time's hazard of any event, and with that of this cause.
+    left = 1 - curve.events / curve.at_risk
+    by_any = -(steps.sum() - np.cumsum(steps)) / np.where(left > 0, left, np.inf)
+    by_own = before + by_any
+    squares = (by_own**2 * own + by_any**2 * (curve.events - own)) / curve.at_risk
+    means = (by_own * own + by_any * (curve.events - own)) / curve.at_risk
+    return float(steps.sum()), float(np.sum((squares - means**2) / curve.at_risk))
 
 
 def _weight_from(values: Vector, weights: Vector, times: Vector) -> Vector:

@@ -6,13 +6,17 @@ predicts low for all of it, so that ranks across folds would make noise look wor
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.families.base import Scored
+from grpgmc.families.cox import Cox
 from grpgmc.families.likelihood import maximise
+from grpgmc.families.quantile import pinball
+from grpgmc.families.survival_times import of_cause
 from grpgmc.matrix.dense import DenseColumns
 from grpgmc.scoring import censoring
 from grpgmc.scoring.predicted import PredictedRows
@@ -51,6 +55,15 @@ def _of_numbers(rows: PredictedRows) -> Measures:
     return _deviance(rows) | overall | single
 
 
+def _of_quantile(rows: PredictedRows) -> Measures:
+    """The deviance is twice the pinball loss, without the smoothing."""
+    q = rows.family.options["q"]
+    loss = rows.average(pinball(rows.y - rows.link, q))
+    null = rows.average(pinball(rows.y - rows.null_link, q))
+    own = {"pinball": loss, "coverage": rows.average(rows.y <= rows.link)}
+    return _of_numbers(rows) | {"deviance": 2 * loss, "explained": _explained(loss, null)} | own
+
+
 def _of_binary(rows: PredictedRows) -> Measures:
     area = auc(rows.link, rows.weights * rows.y, rows.weights * (1 - rows.y), rows.folds)
     intercept, slope = _calibration_line(rows)
@@ -66,6 +79,13 @@ def _of_classes(rows: PredictedRows) -> Measures:
     return _deviance(rows) | {name: _metric(rows, name, rows.link) for name in ("error", "brier")}
 
 
+def _of_ordered_classes(rows: PredictedRows) -> Measures:
+    deviance = rows.average(rows.class_losses("deviance"))
+    null = rows.average(rows.class_losses("deviance", of_null=True))
+    others = {name: rows.average(rows.class_losses(name)) for name in ("error", "brier")}
+    return {"deviance": deviance, "explained": _explained(deviance, null)} | others
+
+
 def _of_amounts(rows: PredictedRows) -> Measures:
     expected = rows.family.mean(rows.link)
     total = rows.average(expected)
@@ -77,27 +97,54 @@ def _of_amounts(rows: PredictedRows) -> Measures:
 
 
 def _of_survival(rows: PredictedRows) -> Measures:
-    found: Measures = dict.fromkeys(("deviance", "explained", "concordance"), _NO_EVENTS)
-    if rows.y[:, -1].any():
-        concordance = 1 - _metric(rows, "concordance", ranks(rows.link).astype(np.float64))
-        reason = _ranked(rows, concordance, "an event and a row of its stratum that outlives it")
-        found = dict.fromkeys(found, reason)
-        if not np.isnan(concordance):
-            found |= _deviance(rows, per=rows.average(rows.y[:, -1]) * len(rows.y))
+    return _of_hazards(rows) | _at_times(rows, rows.risks, 1)
+
+
+def _of_causes(rows: PredictedRows) -> Measures:
+    """A cause's concordance is that of its hazard. Its scores at a time are of its incidence."""
+    found = _of_hazards(rows)
+    for k, name in enumerate(rows.outputs):
+        y = of_cause(rows.y, k)
+        own = {"concordance": _concordance(replace(rows, family=Cox(), y=y, link=rows.link[:, k]))}
+        own |= _at_times(rows, rows.risks[..., k] if len(rows.times) else rows.risks, k + 1)
+        found |= {f"{measure}[{name}]": value for measure, value in own.items()}
+    return found
+
+
+def _of_hazards(rows: PredictedRows) -> Measures:
+    concordance = _concordance(rows)
+    found: Measures = dict.fromkeys(("deviance", "explained", "concordance"), concordance)
+    if isinstance(concordance, str):
+        return found
+    return found | _deviance(rows, per=rows.average(rows.y[:, -1] > 0) * len(rows.y))
+
+
+def _concordance(rows: PredictedRows) -> Measure:
+    if not rows.y[:, -1].any():
+        return _NO_EVENTS
+    order = np.apply_along_axis(ranks, 0, rows.link).astype(np.float64)
+    concordance = 1 - _metric(rows, "concordance", order)
+    return _ranked(rows, concordance, "an event and a row of its stratum that outlives it")
+
+
+def _at_times(rows: PredictedRows, risks: Matrix, cause: int) -> Measures:
     at_times = {
-        f"{time:.10g}": _at_time(rows, time, risks)
-        for time, risks in zip(rows.times, rows.risks, strict=True)
+        f"{time:.10g}": _at_time(rows, time, own, cause)
+        for time, own in zip(rows.times, risks, strict=True)
     }
-    found |= {f"brier({time})": brier for time, (brier, _) in at_times.items()}
+    found = {f"brier({time})": brier for time, (brier, _) in at_times.items()}
     return found | {f"auc({time})": area for time, (_, area) in at_times.items()}
 
 
 MEASURES: dict[Scored, Callable[[PredictedRows], Measures]] = {
     "numbers": _of_numbers,
+    "quantile": _of_quantile,
     "binary": _of_binary,
     "classes": _of_classes,
+    "ordered classes": _of_ordered_classes,
     "amounts": _of_amounts,
     "survival": _of_survival,
+    "causes": _of_causes,
 }
 
 
@@ -108,8 +155,12 @@ def _deviance(rows: PredictedRows, per: float | None = None) -> Measures:
     explained: Measure = _NO_NULL_MODEL
     if not np.isnan(rows.null_intercept).any():
         null = float(loss.gradients(rows.as_eta(rows.null_link))[1][0])
-        explained = 1 - own / null if null else "The null model leaves nothing to explain."
+        explained = _explained(own, null)
     return {"deviance": 2 * own * loss.total / (per or loss.sample_size), "explained": explained}
+
+
+def _explained(own: float, null: float) -> Measure:
+    return 1 - own / null if null else "The null model leaves nothing to explain."
 
 
 def _metric(rows: PredictedRows, metric: str, link: Matrix) -> float:
@@ -135,17 +186,21 @@ def _calibration_line(rows: PredictedRows) -> tuple[Measure, Measure]:
     return level - slope * centre, slope
 
 
-def _at_time(rows: PredictedRows, time: float, risks: Vector) -> tuple[Measure, Measure]:
-    """Return the Brier score, and the AUC of the events by a time against its survivors."""
+def _at_time(
+    rows: PredictedRows, time: float, risks: Vector, cause: int
+) -> tuple[Measure, Measure]:
+    """Return the Brier score, and the AUC of a cause's events by a time against all other rows."""
     time = censoring.among_stops(rows.y, time)
     reason = unknown_risks(rows, time, risks)
     if censoring.has_late_entry(rows.y):
         reason = "Some rows enter late, and weights for censoring do not make up for that."
     if reason:
         return reason, reason
-    cases, survivors = censoring.censoring_weights(rows.y, rows.weights, time)
-    brier = float(cases @ (1 - risks) ** 2 + survivors @ risks**2)
-    area = auc(risks, cases, survivors, rows.folds)
+    events, survivors = censoring.censoring_weights(rows.y, rows.weights, time)
+    cases = events * (rows.y[:, -1] == cause)
+    controls = survivors + (events - cases)
+    brier = float(cases @ (1 - risks) ** 2 + controls @ risks**2)
+    area = auc(risks, cases, controls, rows.folds)
     return brier, _ranked(rows, area, "an event by then and a row that outlives that time")
 
 

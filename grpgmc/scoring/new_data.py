@@ -87,8 +87,8 @@ def _gaps(record: Record, rows: NewRows) -> dict[str, Mask]:
     """Return the rows that cannot be predicted, by what they lack."""
     gaps = dict[str, Mask]()
     terms = [str(record.layout.terms[j]) for j in record.nonzero().nonzero()[0]]
-    for j in np.isnan(rows.X.sum(axis=0)).nonzero()[0]:
-        gaps[terms[j]] = gaps.get(terms[j], False) | np.isnan(rows.X[:, [j]].sum(axis=1))
+    for j in np.isnan(np.ones(rows.X.shape[0]) @ rows.X).nonzero()[0]:
+        gaps[terms[j]] = gaps.get(terms[j], False) | np.isnan(rows.X[:, np.array([j])] @ np.ones(1))
     if rows.offset is not None:
         gaps["the offset"] = np.isnan(rows.offset)
     if rows.strata is not None:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from grpgmc import checks, prediction
 from grpgmc.arrays import Indices, Mask, Matrix, Vector
+from grpgmc.families import ordinal
 from grpgmc.families.base import Family, Loss, Response
 from grpgmc.families.baseline import Baseline
 from grpgmc.record import Record
@@ -22,7 +23,7 @@ class PredictedRows:
     """Complete rows of positive weight. Each was predicted by the fit of its fold."""
 
     family: Family
-    outputs: tuple[Hashable, ...]  # The names of several classes or responses.
+    outputs: tuple[Hashable, ...]  # The names of several classes, causes or responses.
     y: Matrix  # As the family reads it.
     weights: Vector
     trials: bool  # Whether the weights count observations. If not, they are relative.
@@ -32,8 +33,11 @@ class PredictedRows:
     strata: Indices  # Numbered as the baseline of its fold has them; negative if that lacks it.
     folds: Indices  # Ascending.
     baselines: tuple[Baseline | None, ...]  # Of each fold's Cox model.
+    # Of each fold's fit, and of its model without terms. They have no columns if it has none.
+    cutpoints: Matrix
+    null_cutpoints: Matrix
     times: Vector = field(default_factory=lambda: np.zeros(0))
-    risks: Matrix = field(default_factory=lambda: np.zeros((0, 0)))  # A row for each time.
+    risks: Matrix = field(default_factory=lambda: np.zeros((0, 0)))  # Shaped (times, *link).
 
     @classmethod
     def by_fit(
@@ -47,9 +51,10 @@ class PredictedRows:
         """Return rows that one fit predicted."""
         zeros = np.zeros(len(link), dtype=np.int64)
         null_intercept = np.nan if record.null_intercept is None else record.null_intercept
+        cutpoints = record.chosen().cutpoints
         return cls(
             record.family,
-            record.layout.outputs,
+            prediction.column_labels(record),
             response.y,
             np.ones(len(link)) if response.weights is None else response.weights,
             response.trials,
@@ -59,13 +64,18 @@ class PredictedRows:
             zeros if strata is None else strata,
             zeros,
             (record.nuisance if isinstance(record.nuisance, Baseline) else None,),
+            np.zeros((1, 0)) if cutpoints is None else cutpoints,
+            np.zeros((1, 0)) if record.null_cutpoints is None else record.null_cutpoints[None],
         )
 
     @classmethod
     def joined(cls, parts: Sequence[Self], family: Family) -> Self:
         """Return several fits' rows, each as a fold, all to be measured by one family's loss."""
         parts = [replace(part, folds=part.folds + k) for k, part in enumerate(parts)]
-        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_ROW}
+        arrays = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in (*_BY_ROW, "cutpoints", "null_cutpoints")
+        }
         baselines = tuple(part.baselines[0] for part in parts)
         return cls(family, parts[0].outputs, trials=parts[0].trials, baselines=baselines, **arrays)
 
@@ -80,16 +90,31 @@ class PredictedRows:
         return replace(self, outputs=(), **arrays)
 
     def at(self, times: Vector) -> Self:
-        """Return the rows with each one's predicted chance of an event by each time."""
+        """Return the rows with each one's predicted chance of each kind of event by each time."""
         if not len(times):
             return self
-        checks.table_size(len(self.y), len(times), "rows", "times", "Give fewer times.")
-        risks = np.empty((len(times), len(self.y)))
+        checks.table_size(self.link.size, len(times), "rows", "times", "Give fewer times.")
+        risks = np.empty((len(times), *self.link.shape))
         for fold, baseline in enumerate(self.baselines):
             assert baseline is not None
-            own = slice(*np.searchsorted(self.folds, [fold, fold + 1]))
-            risks[:, own] = 1 - baseline.survival(self.link[own], self.strata[own], times).T
+            own = self.rows_of(fold)
+            table = baseline.incidence(self.link[own], self.strata[own], times)
+            risks[:, own] = np.moveaxis(table, -1, 0)
         return replace(self, times=times, risks=risks)
+
+    def rows_of(self, fold: int) -> slice:
+        """Return the rows that one fit predicted."""
+        return slice(*np.searchsorted(self.folds, [fold, fold + 1]))
+
+    def class_losses(self, metric: str, of_null: bool = False) -> Vector:
+        """Return each row's loss by a metric, if its class is one of several ordered ones."""
+        link = self.null_link if of_null else self.link
+        codes = self.y.astype(np.int64)
+        losses = np.empty(len(link))
+        for fold, cuts in enumerate(self.null_cutpoints if of_null else self.cutpoints):
+            own = self.rows_of(fold)
+            losses[own] = ordinal.class_losses(link[own], codes[own], cuts, metric)
+        return losses
 
     @property
     def has_folds(self) -> bool:
@@ -114,9 +139,9 @@ class PredictedRows:
 
     def as_eta(self, link: Matrix) -> Matrix:
         """Return a linear predictor as the loss takes it, shaped (1, width, rows)."""
-        return (self.loss.outputs @ np.atleast_2d(link.T))[None]
+        return (np.linalg.pinv(self.loss.outputs.T) @ np.atleast_2d(link.T))[None]
 
-    def average(self, values: Vector) -> float:
+    def average(self, values: Vector | Mask) -> float:
         """Return the weighted mean of a value for each row."""
         return float(np.average(values, weights=self.weights))
 

@@ -1,7 +1,7 @@
 """The estimators: their parameters, and what each predicts."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,9 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_consistent_length
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
-from grpgmc import families
+from grpgmc import checks, families
 from grpgmc.arrays import Matrix
 from grpgmc.design import UnseenRule
 from grpgmc.families.survival_times import DAY
@@ -162,7 +162,8 @@ class GroupGMCRegressor(_Regressor):
     def _build(self, X: Predictors, y: np.ndarray, options: dict[str, Any]) -> Model:
         family = families.named(options.get("family", "gaussian"))
         if family.has_classes:
-            raise ValueError(f"family={family.name!r} is for classes. Use GroupGMCClassifier.")
+            how = f"(family={family.name!r})" * family.has_cutpoints
+            raise ValueError(f"family={family.name!r} is for classes. Use GroupGMCClassifier{how}.")
         return super()._build(X, y, options)
 
     def fit(
@@ -172,7 +173,15 @@ class GroupGMCRegressor(_Regressor):
 
         ``groups`` is scikit-learn's name for ``row_groups``: a label per row, not per column.
         """
-        return super().fit(X, self._as_numbers(y), sample_weight, groups)
+        return super().fit(X, self._as_frame(y), sample_weight, groups)
+
+    def _validated(self, X: Predictors, y: RowValues, several: bool = False) -> tuple[Any, Any]:
+        """scikit-learn checks only numbers, so it is shown the codes of any labelled causes."""
+        is_timed = families.named(vars(self)["family"]).has_hazards
+        if not (is_timed and isinstance(y, pd.DataFrame) and y.dtypes.iloc[-1].kind == "O"):
+            return super()._validated(X, y, several)
+        codes = np.column_stack([y.iloc[:, :-1], pd.factorize(y.iloc[:, -1])[0]])
+        return super()._validated(X, codes, several)[0], y
 
     def score(self, X: Predictors, y: RowValues, sample_weight: RowValues = None) -> float:
         """Return R², or for a Cox model Harrell's concordance: NaN if y has no event."""
@@ -181,17 +190,19 @@ class GroupGMCRegressor(_Regressor):
         if "concordance" not in family.metrics:
             return super().score(X, y, sample_weight)
         check_consistent_length(link, y, sample_weight)
-        columns = response_columns(RowIndex(len(link)), check_array(self._as_numbers(y)), family)
+        y = self._as_frame(y)
+        y = y if isinstance(y, pd.DataFrame) else check_array(y)
+        columns = response_columns(RowIndex(len(link)), y, family)
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
         y = family.read_new(columns, "y", weights, None).y
         if not y[:, -1].any():
             return np.nan
         rows = np.arange(len(link))
         discordance = family.loss(y, weights).held_out(rows, rows, "concordance")
-        return 1 - float(discordance(link[None, None])[0][0])
+        return 1 - float(discordance(np.atleast_2d(link.T)[None])[0][0])
 
-    def _as_numbers(self, y: RowValues) -> RowValues:
-        """Return survival times in named columns, which scikit-learn cannot check, as numbers."""
+    def _as_frame(self, y: RowValues) -> RowValues:
+        """Return survival times in named columns, which scikit-learn cannot check, as a frame."""
         family = families.named(vars(self)["family"])
         if family.response_call != "Surv" or not is_table(y):
             return y
@@ -203,17 +214,20 @@ class GroupGMCRegressor(_Regressor):
 class GroupGMCClassifier(ClassifierMixin, Adapter):
     """Logistic regression with the group GMC penalty, for two classes or more.
 
-    It takes the parameters of `GroupGMCRegressor`, without ``family``, ``B`` and ``solver``.
-    With more than two classes, a group is selected for all of them at once.
+    It takes the parameters of `GroupGMCRegressor`, without ``B`` and ``solver``.
+    With more than two classes, a group is selected for all of them at once. Its ``family`` is
+    None, or ``"ordinal"`` for proportional odds, where y is an ordered categorical or numbers.
 
     Attributes
     ----------
     classes_ : array
         The labels. With two, the model is for the odds of the second.
     coef_, intercept_ : array
-        As for `GroupGMCRegressor`, with a row for each class, or one row for two classes.
+        As for `GroupGMCRegressor`, with a row for each class, or one row for two classes or
+        ordered ones.
     results_, n_iter_
-        As for `GroupGMCRegressor`. The classes are 0, 1, … in ``results_``.
+        As for `GroupGMCRegressor`. The classes are 0, 1, … in ``results_``: if they are ordered,
+        from the lowest up, while ``classes_`` is sorted as scikit-learn's metrics expect.
 
     Examples
     --------
@@ -233,6 +247,7 @@ class GroupGMCClassifier(ClassifierMixin, Adapter):
         *,
         formula: str | None = None,
         lam: ArrayLike | None = None,
+        family: Literal["ordinal"] | None = None,
         theta: Tuned = 0.8,
         ridge: Tuned | None = None,
         within: float = 0,
@@ -262,6 +277,8 @@ class GroupGMCClassifier(ClassifierMixin, Adapter):
         self, X: Predictors, y: RowValues, sample_weight: RowValues = None, groups: RowValues = None
     ) -> Self:
         """Fit to an array, a sparse matrix or a DataFrame, as `GroupGMCRegressor.fit` does."""
+        checks.choice("family", vars(self)["family"], (None, "ordinal"))
+        given = y
         X, y = self._validated(X, y)
         check_classification_targets(y)
         counted = np.asarray(sample_weight) != 0  # A class without weight is no class.
@@ -269,17 +286,32 @@ class GroupGMCClassifier(ClassifierMixin, Adapter):
             counted = np.ones(len(y), bool)
         self.classes_ = np.unique(y[counted])
         codes = np.where(counted, np.searchsorted(self.classes_, y), 0)
-        family = "multinomial" if len(self.classes_) > 2 else "binomial"
+        family = families.named(
+            vars(self)["family"] or ("multinomial" if len(self.classes_) > 2 else "binomial")
+        )
         # The model sees codes, so let its family refuse the classes under their own names first.
-        families.named(family).read({"y": clean(y[counted], "y")}, "y", None)
+        column = clean(given, "y").take(counted) if family.has_cutpoints else clean(y[counted], "y")
+        response = family.read({"y": column}, "y", None)
+        self._places = np.arange(len(self.classes_))  # Of each of classes_, among the model's.
+        if family.has_cutpoints:
+            self._places[codes[counted]] = response.y
+            codes = self._places[codes]
         coef, intercept = self._fit(X, codes, sample_weight, groups, family=family)
         self.coef_ = np.atleast_2d(coef)
         self.intercept_ = np.atleast_1d(intercept)
         return self
 
     def decision_function(self, X: Predictors) -> Matrix:
-        """Return the log-odds of the second of two classes, or else each class's predictor."""
-        return self._predict(X, "link")
+        """Return the log-odds of the second of two classes, or else each class's predictor.
+
+        For ordered classes that is the log of its probability.
+        """
+        check_is_fitted(self, "results_")
+        if not self.results_.family.has_cutpoints:
+            return self._predict(X, "link")
+        chances = self._predict(X, "response")[:, self._places]
+        logs = np.log(np.maximum(chances, np.finfo(float).tiny))
+        return logs if logs.shape[1] > 2 else logs[:, 1] - logs[:, 0]
 
     def predict_proba(self, X: Predictors) -> Matrix:
         """Return the probability of each class, with a row per row of X."""

@@ -64,6 +64,8 @@ def read_layout(saved: State, family: Family, env: Names | None) -> Layout:
     outputs = labels_from_json(saved["outputs"])
     classes = None if saved["classes"] is None else labels_from_json(saved["classes"])
     fitting = classes is None or (classes == outputs if outputs else len(classes) == 2)
+    if family.has_cutpoints:
+        fitting = not outputs and len(classes or ()) > 1
     require(fitting and (classes is None or family.has_classes), "the classes do not fit")
     return Layout(
         response=expect(saved["response"], str),

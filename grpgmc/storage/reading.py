@@ -31,7 +31,8 @@ def read_record(header: State, archive: Archive, env: Names | None) -> Record:
     width = len(layout.columns)
     outputs = (len(layout.outputs),) * bool(layout.outputs)
     grouping = read_grouping(header, archive, width)
-    reader = _PathReader(archive, penalty, width, len(grouping.labels), outputs)
+    n_cuts = len(layout.classes or ()) - 1 if family.has_cutpoints else 0
+    reader = _PathReader(archive, penalty, width, len(grouping.labels), outputs, n_cuts)
     described = enumerate(expect(header["paths"], list))
     paths = tuple(reader.path(expect(item, dict), f"paths/{k}") for k, item in described)
     current = count(header, "current", 0, len(paths))
@@ -49,7 +50,7 @@ def read_record(header: State, archive: Archive, env: Names | None) -> Record:
         require(np.all(quantiles >= 0), "residual_quantiles is negative")
     nuisance = None
     if (kind := family.nuisance) is not None and kind.name in parts:
-        nuisance = kind.checked(archive.folder(kind.name), len(layout.strata) or 1)
+        nuisance = kind.checked(archive.folder(kind.name), len(layout.strata) or 1, outputs)
     null_intercept = _first_intercept(layout, paths[0])
     if "null_intercept" in parts:
         null_intercept = reader.finite("null_intercept", len(layout.outputs) or 1)
@@ -74,6 +75,7 @@ def read_record(header: State, archive: Archive, env: Names | None) -> Record:
         working_dispersion=checks.number("dispersion", header["working_dispersion"], 0, ends="()"),
         nuisance=nuisance,
         null_intercept=null_intercept,
+        null_cutpoints=reader.cutpoints("null_cutpoints"),
         residual_quantiles=quantiles,
         means=reader.finite("means", width) if "means" in parts else None,
     )
@@ -130,6 +132,7 @@ class _PathReader:
     n_columns: int
     n_groups: int
     outputs: tuple[int, ...]  # The length of the last axis of the coefficients, if they have one.
+    n_cuts: int
 
     def path(self, saved: State, folder: str, length: int | None = None) -> Path:
         tuning = expect(saved["tuning"], dict)
@@ -162,7 +165,15 @@ class _PathReader:
             cv=None if saved["n_folds"] is None else self._curve(saved, folder, rows),
             ending=choice(saved, "ending", ("separation", "stall", None)),
             tied=tuple(positions(c, "tied", self.n_columns) for c in expect(saved["tied"], list)),
+            cutpoints=self.cutpoints(f"{folder}/cutpoints", rows),
         )
+
+    def cutpoints(self, name: str, *rows: int) -> np.ndarray | None:
+        if not self.n_cuts:
+            return None
+        values = self.finite(name, *rows, self.n_cuts)
+        require(np.all(np.diff(values) >= 0), f"{name} is not in order")
+        return values
 
     def _curve(self, saved: State, folder: str, rows: int) -> Curve:
         error = self.archive.array(f"{folder}/cv_error", FLOAT, rows)

@@ -75,6 +75,8 @@ def _optional_parts(record: Record) -> dict[str, Arrays]:
         parts["means"] = {"means": _as(FLOAT, record.means)}
     if record.null_intercept is not None:
         parts["null_intercept"] = {"null_intercept": _as(FLOAT, record.null_intercept)}
+    if record.null_cutpoints is not None:
+        parts["null_cutpoints"] = {"null_cutpoints": _as(FLOAT, record.null_cutpoints)}
     if (nuisance := record.nuisance) is not None:
         parts[nuisance.name] = {f"{nuisance.name}/{k}": v for k, v in vars(nuisance).items()}
     return parts
@@ -114,6 +116,8 @@ def _path_arrays(path: Path, folder: str) -> Arrays:
         "converged": _as(BOOLEAN, path.converged),
         "df": _as(FLOAT, path.df),
     }
+    if path.cutpoints is not None:
+        arrays["cutpoints"] = _as(FLOAT, path.cutpoints)
     if path.working is not None:
         arrays["working"] = _as(FLOAT, path.working)
     if path.cv is not None:

@@ -120,12 +120,14 @@ def test_only_whole_counts_keep_a_dispersion_of_one():
 def is_separated(data):
     """Ask a linear program for a direction along which some row gains and none loses."""
     X, y = data.design, data.y
-    if data.family.name == "cox":
+    if data.family.has_hazards:
         start = y[:, 0] if y.shape[1] == 3 else -1
-        gains = [
-            X[i] - X[(start < y[i, -2]) & (y[:, -2] >= y[i, -2]) & (data.strata == data.strata[i])]
-            for i in np.flatnonzero(y[:, -1])
-        ]
+        at_risk = (start < y[:, -2:-1]) & (y[:, -2] >= y[:, -2:-1])
+        at_risk &= data.strata == data.strata[:, None]
+        causes = np.eye(3)[y[:, -1].astype(int), 1:]
+        gains = [np.kron(causes[i], X[i] - X[at_risk[i]]) for i in np.flatnonzero(y[:, -1])]
+    elif data.family.has_cutpoints:
+        gains = [x - X[y == own - 1] for x, own in zip(X, y, strict=True)]
     elif data.family.name == "multinomial":
         gains = [np.kron(own - np.eye(4), x) for x, own in zip(X, y, strict=True)]
     else:
@@ -136,7 +138,11 @@ def is_separated(data):
 
 
 @pytest.mark.parametrize(
-    "kind", sorted(FAMILIES.keys() - {"gaussian", "responses", "gamma", "breslow", "tweedie_1"})
+    "kind",
+    sorted(
+        FAMILIES.keys()
+        - {"gaussian", "responses", "gamma", "breslow", "tweedie_1", "huber", "quantile"}
+    ),
 )
 def test_separation_is_found_exactly_when_a_linear_program_finds_it(kind):
     verdicts = []
@@ -204,7 +210,7 @@ def test_a_column_that_is_constant_in_each_stratum_is_not_identified():
     )
 
 
-@pytest.mark.parametrize("kind", sorted(FAMILIES.keys() - {"responses", "multinomial"}))
+@pytest.mark.parametrize("kind", sorted(FAMILIES.keys() - {"responses", "multinomial", "causes"}))
 @pytest.mark.parametrize("copy", [False, True])
 def test_signs_meet_the_optimality_conditions(kind, copy):
     for seed in range(5):

@@ -43,9 +43,9 @@ def test_gram_and_diagonal_agree_with_the_products(kind):
         assert_allclose(hessian.gram(held), wide @ full @ wide.T, atol=1e-12)
     assert hessian.gram(Hidden(columns.values[:0])).shape == (0, 0)
     assert np.all(hessian.diagonal.ravel() >= np.diag(full) - 1e-15)
-    if data.family.name == "cox":  # Its bound is each row's expected events.
-        assert hessian.diagonal.sum() == pytest.approx(loss.shares @ data.y[:, -1])
-    else:
+    if data.family.has_hazards:  # Its bound is each row's expected events.
+        assert hessian.diagonal.sum() == pytest.approx(loss.shares @ (data.y[:, -1] > 0))
+    elif not data.family.has_cutpoints:
         assert_allclose(hessian.diagonal.ravel(), np.diag(full))
 
 
@@ -58,7 +58,9 @@ def test_the_gradient_does_not_depend_on_asking_for_the_value(kind):
     assert_allclose(out, loss.gradients(eta)[0][0], atol=1e-16)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in FAMILIES if FAMILIES[kind].name != "cox"])
+@pytest.mark.parametrize(
+    "kind", [k for k, family in FAMILIES.items() if family.has_intercept and k != "quantile"]
+)
 def test_held_out_deviance_is_twice_the_loss_in_the_responses_unit(kind):
     loss, test = case(kind).loss(), np.arange(0, 60, 3)
     eta, part = near_null(loss, 4)[..., test], loss.take(test)
@@ -72,8 +74,10 @@ def test_taking_rows_is_starting_from_them(kind):
     data, rows = case(kind), np.r_[:4, np.random.default_rng(0).integers(0, 60, 50)]
     taken, fresh = data.loss().take(np.arange(59)[::-1]).take(58 - rows % 59), data.loss(rows % 59)
     eta = near_null(fresh)
-    for ours, theirs in zip(taken.gradients(eta), fresh.gradients(eta), strict=True):
-        assert_allclose(taken.total * ours, fresh.total * theirs, atol=1e-10)
+    ratio = fresh.outputs[0, 0] / taken.outputs[0, 0]  # Each has its own unit.
+    ours, theirs = taken.gradients(eta * ratio), fresh.gradients(eta)
+    assert_allclose(taken.total * ours[0] * ratio, fresh.total * theirs[0], atol=1e-10)
+    assert_allclose(taken.total * ours[1], fresh.total * theirs[1], atol=1e-10)
 
 
 @each_family
@@ -99,7 +103,7 @@ def test_residuals_keep_their_digits_in_the_tails():
     assert_allclose([*gradient[0, 0], *value], np.exp(-50) * np.array([-(0.5**0.5), 0.5**0.5, 1]))
 
 
-@pytest.mark.parametrize("kind", ["multinomial", "late_entry"])
+@pytest.mark.parametrize("kind", ["multinomial", "late_entry", "ordinal", "causes"])
 def test_threads_can_share_a_loss_with_scratch_space(kind):
     loss = case(kind, n=3000).loss()
     etas = [near_null(loss, 20, seed) for seed in range(8)]

@@ -111,7 +111,9 @@ def test_every_family_is_drawn_from_its_held_out_rows(kind):
     predicted, observed = points(ax)
     lower, upper = intervals(ax)
     assert np.all(np.diff(predicted) > 0) and np.all((lower <= observed) & (observed <= upper))
-    assert len(ax.lines) == 1 + {"multinomial": 4, "responses": 3}.get(kind, 1)
+    assert len(ax.lines) == 1 + {"multinomial": 4, "responses": 3, "ordinal": 3, "causes": 2}.get(
+        kind, 1
+    )
 
 
 def test_repeated_folds_do_not_narrow_the_intervals():

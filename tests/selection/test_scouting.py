@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 import grpgmc
 from grpgmc import OSCAR, GroupGMC
-from grpgmc.families import FAMILIES
+from grpgmc.families import FAMILIES, CompetingRisks
 from grpgmc.path.grouped import GroupPenalty
 from grpgmc.selection import scouting
 
@@ -42,6 +42,10 @@ def response(family, eta, rng):
         "tweedie": lambda: rng.gamma(2 * rng.poisson(mean), 1),
         "multinomial": lambda: (np.outer(eta, [-1, 0, 1]) + rng.gumbel(size=(n, 3))).argmax(1),
         "cox": lambda: np.c_[rng.exponential(np.exp(-eta)), rng.random(n) < 0.8],
+        "ordinal": lambda: np.digitize(2 * eta + rng.logistic(size=n), [-1, 0, 1.5]),
+        "huber": lambda: eta + 0.4 * rng.standard_t(2, n),
+        "quantile": lambda: eta + 0.4 * rng.standard_t(2, n),
+        "competing_risks": lambda: np.c_[rng.exponential(np.exp(-eta)), rng.integers(0, 3, n)],
     }[family]()
 
 
@@ -60,6 +64,7 @@ def test_the_choice_is_that_of_the_whole_exact_curve(family, kind, seed, shape):
     rng = np.random.default_rng(seed)
     X, eta = predictors(kind, *shape, rng)
     y = response(family, eta, rng)
+    family = CompetingRisks(censored=0) if family == "competing_risks" else family
     fit = GroupGMC(y, X, family=family).fit(folds=4)
     exact = GroupGMC(y, X, family=fit.family).fit(fit.lambdas, folds=4)
     assert exact.cv["lam"].tolist() == fit.lambdas.tolist() and not exact.cv.attrs["scouted"]

@@ -24,6 +24,7 @@ class LeftSide:
     label: str
     columns: tuple[Expression, ...]
     is_survival: bool = False
+    censored: Hashable = None  # The cause that marks no event, where there are competing risks.
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,12 @@ def parse_response(text: str, scope: Scope) -> LeftSide:
     if name not in ("cbind", "Surv"):
         return LeftSide(text, (scope.expression(text),))
     named = [match.groups() if (match := _KEYWORD.match(a)) else ("", a) for a in arguments]
+    censored = None
     if name == "Surv":
+        censored = _censoring_label(
+            next((code for key, code in named if key == "censored"), None), text
+        )
+        named = [pair for pair in named if pair[0] != "censored"]
         named = [pair for pair in named if not re.fullmatch(_USUAL_CENSORING, "=".join(pair))]
         given = {key: code for key, code in named if key}
         free = (key for key in _SURV_ARGUMENTS if key not in given)
@@ -136,7 +142,22 @@ def parse_response(text: str, scope: Scope) -> LeftSide:
     columns = tuple(replace(scope.expression(code), label=key or code) for key, code in named)
     if not columns or len({column.label for column in columns}) < len(columns):
         raise ValueError(f"the response {text} must list different columns.")
-    return LeftSide(text, columns, name == "Surv")
+    return LeftSide(text, columns, name == "Surv", censored)
+
+
+def _censoring_label(code: str | None, text: str) -> Hashable:
+    if code is None:
+        return None
+    try:
+        label = ast.literal_eval({"TRUE": "True", "FALSE": "False"}.get(code, code))
+    except ValueError, SyntaxError:
+        label = None
+    if not isinstance(label, str | int | float):
+        raise ValueError(
+            f"cannot read {text}. Write out the one label of a censored time, as in censored=0 or "
+            "censored='none'."
+        )
+    return label
 
 
 class _Operands:
