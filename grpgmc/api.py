@@ -66,7 +66,7 @@ def fit(
     n_lambdas: int | None = None,
     lambda_min_ratio: float | None = None,
     select: Rule | None = DEFAULT,
-    folds: FoldsOption = 10,
+    folds: FoldsOption | None = None,
     seed: int = 0,
     metric: Metric | None = None,
     solver: Solver = "auto",

@@ -14,10 +14,11 @@ from grpgmc.design import MISSING_LABEL, Layout
 
 type Given = Any  # An option or a label as the user passed it, before it is checked.
 
-import os
-
-SURFACE_WEIGHT = float(os.environ.get("SW", 1.5))
-SURFACE_RIDGE = float(os.environ.get("SR", 2))
+# A pair must pull harder than a main effect to enter, or it stands in for correlated parents.
+SURFACE_WEIGHT = 1.5
+# What a large surface keeps of its shrinkage is what smooths it. Giving all of it back raised the
+# held-out error by up to 15%, and a ridge in its place smooths strong surfaces too much.
+SURFACE_RELIEF = 0.5
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Shrinkage:
     grouping: Grouping
     # For each group:
     factors: Vector  # Of its default weight, which is the root of its total variance.
-    ridges: Vector  # Relative to λ, or NaN for the fit's.
+    relief: Vector  # The share of its shrinkage that GMC, MCP or SCAD gives back.
     within: Vector  # The share of its penalty that falls on single columns.
     # For each column:
     scales: Vector  # The group's norm is √(Σ scale·β²). NaN stands for the column's variance.
@@ -94,7 +95,7 @@ class Shrinkage:
         scales = np.full(len(layout.columns), math.nan if standardize else 1.0)
         is_smooth = np.zeros(len(scales), dtype=bool)
         factors = np.ones(count)
-        ridges = np.full(count, math.nan)
+        relief = np.ones(count)
         smooths = {**layout.curves, **layout.surfaces}
         ends = {term: i + 1 for i, term in enumerate(layout.terms)} if smooths else {}
         for term, smooth in smooths.items():
@@ -103,8 +104,8 @@ class Shrinkage:
             is_smooth[own] = True
             if term in layout.surfaces:
                 factors[grouping.codes[own]] = SURFACE_WEIGHT
-                ridges[grouping.codes[own]] = SURFACE_RIDGE
-        return cls(grouping, factors, ridges, np.full(count, within), scales, signs, is_smooth)
+                relief[grouping.codes[own]] = SURFACE_RELIEF
+        return cls(grouping, factors, relief, np.full(count, within), scales, signs, is_smooth)
 
     def by_column(self) -> Shrinkage:
         """Return the same with every column in a group of its own."""
@@ -113,7 +114,7 @@ class Shrinkage:
             self,
             grouping=self.grouping.by_column(),
             factors=self.factors[codes],
-            ridges=self.ridges[codes],
+            relief=self.relief[codes],
             within=self.within[codes],
         )
 
@@ -232,7 +233,9 @@ def column_signs(layout: Layout, grouping: Grouping, signs: Given) -> Vector:
     for name, sign in signs.items():
         columns = np.array(finder.find("signs", name))
         if not len(columns := columns[can_take[columns]]):
-            raise ValueError(f"signs names {name!r}, but a surface, a cyclic curve or an indicator takes no sign.")
+            raise ValueError(
+                f"signs names {name!r}, but a surface, cyclic curve or indicator takes no sign."
+            )
         if np.any(result[columns] == -(sign := _sign(f"signs[{name!r}]", sign))):
             raise ValueError(f"signs gives {name!r} both 1 and -1, through two of its names.")
         result[columns] = sign

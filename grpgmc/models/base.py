@@ -14,7 +14,7 @@ from grpgmc.inputs.rows import MissingRule
 from grpgmc.inputs.table import Frame
 from grpgmc.matrix_design import matrix_design
 from grpgmc.models.fitting import fitted
-from grpgmc.models.options import DEFAULT, DEFAULT_TOL, DataOptions, Kind
+from grpgmc.models.options import DEFAULT, DEFAULT_TOL, FOLDS, SURFACE_FOLDS, DataOptions, Kind
 from grpgmc.models.specification import Specification
 from grpgmc.models.structure import Structure, structure_of
 from grpgmc.options import (
@@ -125,7 +125,7 @@ class Model:
         n_lambdas: int | None = None,
         lambda_min_ratio: float | None = None,
         select: Rule | None = DEFAULT,
-        folds: FoldsOption = 10,
+        folds: FoldsOption | None = None,
         seed: int = 0,
         metric: Metric | None = None,
         solver: Solver = "auto",
@@ -141,16 +141,17 @@ class Model:
         lam : float or sequence of float, optional
             A number fits at that λ and selects nothing. A sequence is the grid.
         n_lambdas : int, optional
-            The length of the automatic grid: 100, or 20 for LME-OSCAR.
+            The length of the automatic grid: 100, or 20 for LME-OSCAR, or 8 with surfaces.
         lambda_min_ratio : float, optional
             Its last positive λ over λ₀: 1e-3 if n > p and else 0.05, or 0.01 for LME-OSCAR.
+            With surfaces it is 0.05.
         select : str or None
             ``"cv_robust"``, ``"cv"``, ``"cv_1se"``, ``"aic"``, ``"bic"``, ``"ebic"``, ``"gcv"``,
             or None for the path alone. The default is ``"cv_robust"``, the sparsest fit that
             cross-validation cannot tell from the best; for OSCAR and LME-OSCAR, ``"cv_grouped"``.
-        folds : int, array, str, splitter or list
+        folds : int, array, str, splitter or list, optional
             A count, one label per row, a column's name, a scikit-learn splitter, or (train, test)
-            pairs of positions or masks.
+            pairs of positions or masks. The default is 10, or 5 for a model with surfaces.
         seed : int
             Decides which rows share a fold.
         metric : str, optional
@@ -173,6 +174,8 @@ class Model:
         Results
         """
         kind = self.kind
+        if folds is None:
+            folds = SURFACE_FOLDS if self._design.layout.surfaces else FOLDS
         design, structure = self._without_column(folds)
         family = design.layout.family
         is_point = lam is not None and not checks.is_sequence(lam)

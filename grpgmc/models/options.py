@@ -40,8 +40,10 @@ DEFAULT_TOL = 1e-6
 MAX_ITER = 50_000
 MOST_LAMBDAS = 10_000  # A hundred times the usual. Each is kept, with its coefficients.
 # With surfaces each λ costs as much as a whole path without, and the error changes slowly with λ.
-# So the grid falls by a third at each step, and goes on by two steps while the error falls.
-SURFACE_GRID = Grid(None, 8, (0.05, 0.05), extension=0.5)
+# So the grid falls by a third at each step, and goes on a step at a time while the error falls.
+SURFACE_GRID = Grid(None, 8, (0.05, 0.05), extension=0.7)
+FOLDS = 10
+SURFACE_FOLDS = 5  # Half the time, and on real tables the same error.
 
 
 class DataOptions(TypedDict, total=False):

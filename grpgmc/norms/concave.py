@@ -14,6 +14,7 @@ class Concavity(NamedTuple):
 
     rate: float = 0.0
     onset: float = 0.0
+    relief: float = 1.0  # The share of λK by which it eases in all.
 
     @classmethod
     def mcp(cls, gamma: float) -> Concavity:
@@ -29,14 +30,14 @@ class Concavity(NamedTuple):
 @inlined
 def slope(concavity: Concavity, level: float, radius: float) -> float:
     """Return the penalty's derivative in the radius, where level is λK."""
-    rate, onset = concavity
-    return level - min(max(rate * (radius - onset * level), 0.0), level)
+    rate, onset, relief = concavity
+    return level - min(max(rate * (radius - onset * level), 0.0), relief * level)
 
 
 @inlined
 def value(concavity: Concavity, level: float, radius: float) -> float:
     """Return the penalty."""
-    rate, onset = concavity
+    rate, onset, _ = concavity
     eased = level - slope(concavity, level, radius)
     return level * radius - (eased and eased * (radius - onset * level - 0.5 * eased / rate))
 
@@ -44,5 +45,5 @@ def value(concavity: Concavity, level: float, radius: float) -> float:
 @inner
 def second_derivative(concavity: Concavity, level: float, radius: float) -> float:
     """Return the penalty's second derivative in the radius, from the right."""
-    rate, onset = concavity
-    return -rate * (radius >= onset * level and slope(concavity, level, radius) > 0.0)
+    rate, onset, relief = concavity
+    return -rate * (0.0 <= rate * (radius - onset * level) < relief * level)

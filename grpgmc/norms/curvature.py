@@ -32,9 +32,9 @@ class PenaltyHessian(NamedTuple):
     terms: list[RankOnes]
 
     @classmethod
-    def at(cls, norm: GroupNorm, lam: float, z: Vector, has_ridge: bool) -> PenaltyHessian:
+    def at(cls, norm: GroupNorm, lam: float, z: Vector, is_beta: bool) -> PenaltyHessian:
         """Return it at β, which has the ridge, or at v."""
-        moving, (diagonal, of_groups, of_columns) = _parts(norm.fields, lam, z, has_ridge)
+        moving, (diagonal, of_groups, of_columns) = _parts(norm.fields, lam, z, is_beta)
         terms = [RankOnes(norm.bounds, of_groups)]
         if norm.width > 1 and of_columns.any():
             terms.append(RankOnes(np.arange(0, len(z) + 1, norm.width), of_columns))
@@ -57,15 +57,16 @@ class PenaltyHessian(NamedTuple):
 
 
 @kernel
-def _parts(fields: tuple, lam: float, z: Vector, has_ridge: bool) -> tuple[Mask, Matrix]:
+def _parts(fields: tuple, lam: float, z: Vector, is_beta: bool) -> tuple[Mask, Matrix]:
     """Return which coordinates move; and the diagonal, and the groups' and columns' factors."""
-    bounds, weights, within, ridges, signs, width, rate, onset = fields
-    concavity = Concavity(rate, onset)
+    bounds, weights, within, ridges, relief, signs, width, rate, onset = fields
     moving = np.zeros(len(z), np.bool_)
     parts = np.zeros((3, len(z)))
     for j in range(len(weights)):
         size = bounds[j + 1] - bounds[j]
-        level, column_level = levels(lam * weights[j], within[j], size, width)
+        weight = weights[j] * (1.0 if is_beta else relief[j])
+        level, column_level = levels(lam * weight, within[j], size, width)
+        concavity = Concavity(rate, onset, relief[j])
         radius = length(z[bounds[j] : bounds[j + 1]])
         along = across = concave.second_derivative(concavity, level, radius) if radius else 0.0
         if size > 1 and radius > 0.0:
@@ -75,7 +76,7 @@ def _parts(fields: tuple, lam: float, z: Vector, has_ridge: bool) -> tuple[Mask,
             column = length(z[first : first + width])
             is_held = (radius == 0.0 and level > 0.0) or (column == 0.0 and column_level > 0.0)
             moving[i] = not (is_held or (len(signs) > 0 and signs[i] != 0.0 and z[i] == 0.0))
-            parts[0, i] = across + lam * ridges[j] * has_ridge
+            parts[0, i] = across + lam * ridges[j] * is_beta
             if radius > 0.0:
                 parts[1, i] = (along - across) / radius**2
             if width > 1 and column > 0.0:

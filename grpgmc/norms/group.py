@@ -40,7 +40,8 @@ class GroupNorm(NamedTuple):
     bounds: Indices
     weights: Vector
     within: Vector  # Each group's share of the penalty on single columns.
-    ridges: Vector  # Relative to λ. NaN stands for the fit's, until `completed` puts that in.
+    ridges: Vector  # Relative to λ, and zero until `completed`.
+    relief: Vector  # The share of its pull that GMC, MCP or SCAD gives back. It scales v's K_j.
     signs: Vector = NO_SIGNS  # 1, −1 or 0 for each coordinate, or empty.
     width: int = 1
     concavity: Concavity = Concavity()
@@ -48,24 +49,26 @@ class GroupNorm(NamedTuple):
     @classmethod
     def plain(cls, bounds: Indices, weights: Vector) -> GroupNorm:
         """Return the group lasso's norm."""
-        return cls(bounds, weights, np.zeros(len(weights)), np.zeros(len(weights)))
+        count = len(weights)
+        return cls(bounds, weights, np.zeros(count), np.zeros(count), np.ones(count))
 
     def completed(self, ridge: float, unit: float, concavity: Concavity) -> GroupNorm:
-        """Return the norm with a fit's options. Every ridge is divided by the response's unit."""
-        ridges = np.where(np.isnan(self.ridges), ridge, self.ridges) / unit
+        """Return the norm with a fit's options. The ridge is divided by the response's unit."""
+        ridges = (self.weights > 0) * (ridge / unit)
         return self._replace(ridges=ridges, concavity=concavity)
 
     def widened(self, width: int, n_free: int = 0) -> GroupNorm:
         """Return a norm on columns as one on coordinates, after a group of unpenalised columns."""
         bounds = self.bounds
-        by_group = [self.weights, self.within, self.ridges]
+        by_group = [self.weights, self.within, self.ridges, self.relief]
         signs = self.signs
         if n_free:
             bounds = np.append(0, bounds + n_free)
             by_group = [np.append(0.0, each) for each in by_group]
             signs = np.append(np.zeros(n_free), signs) if len(signs) else signs
-        weights, within, ridges = by_group
-        return GroupNorm(bounds * width, weights, within, ridges, np.repeat(signs, width), width)
+        weights, within, ridges, relief = by_group
+        signs = np.repeat(signs, width)
+        return GroupNorm(bounds * width, weights, within, ridges, relief, signs, width)
 
     @property
     def is_plain(self) -> bool:
@@ -80,7 +83,7 @@ class GroupNorm(NamedTuple):
     @property
     def fields(self) -> tuple:
         """Its numbers in a plain tuple, which a kernel reads much faster than a named one."""
-        return (*self[:-1], *self.concavity)
+        return (*self[:-1], self.concavity.rate, self.concavity.onset)
 
     def sizes(self) -> Indices:
         """Return each group's number of coordinates."""
@@ -107,7 +110,12 @@ class GroupNorm(NamedTuple):
         bounds = np.zeros(len(groups) + 1, np.int64)
         np.cumsum(sizes, out=bounds[1:])
         signs = self.signs[runs(self.bounds[groups], sizes)] if len(self.signs) else NO_SIGNS
-        by_group = self.weights[groups], self.within[groups], self.ridges[groups]
+        by_group = (
+            self.weights[groups],
+            self.within[groups],
+            self.ridges[groups],
+            self.relief[groups],
+        )
         return GroupNorm(bounds, *by_group, signs, self.width, self.concavity)
 
     def residuals(self, lambdas: Vector, at: Indices, z: Matrix, smooth: Matrix) -> Matrix:
@@ -223,8 +231,9 @@ def length(x: Vector) -> float:
 def _residuals(
     fields: tuple, lambdas: Vector, at: Indices, z: Matrix, smooth: Matrix, out: Matrix
 ) -> None:
-    bounds, weights, within, ridges, signs, width, rate, onset = fields
-    norm = GroupNorm(bounds, weights, within, ridges, signs, width, Concavity(rate, onset))
+    bounds, weights, within, ridges, relief, signs, width, rate, onset = fields
+    concavity = Concavity(rate, onset, 1.0)
+    norm = GroupNorm(bounds, weights, within, ridges, relief, signs, width, concavity)
     point = np.zeros(smooth.shape[2])
     residual = np.zeros(smooth.shape[2])
     for k in range(len(lambdas)):
@@ -238,11 +247,11 @@ def _residuals(
 def _raise_to_residuals(
     norm: GroupNorm, lam: float, side: int, z: Vector, smooth: Vector, room: Vector, out: Vector
 ) -> None:
-    bounds, weights, within, ridges, signs, width, concavity = norm
+    bounds, weights, within, ridges, relief, signs, width, concavity = norm
     for j in range(len(weights)):
         first = np.uint64(bounds[j])
         last = np.uint64(bounds[j + 1])
-        weight = weights[j]
+        weight = weights[j] * (relief[j] if side else 1.0)
         squares = pull = 0.0
         if last - first == 1:
             squares = z[first] * z[first]
@@ -259,7 +268,8 @@ def _raise_to_residuals(
             ridge = lam * ridges[j] if side == 0 and lam > 0.0 else 0.0
             for i in range(first, last):
                 room[i] = smooth[i]
-            strength = Strength(level, column_level, ridge, concavity, width)
+            easing = Concavity(concavity.rate, concavity.onset, relief[j])
+            strength = Strength(level, column_level, ridge, easing, width)
             size = group_residual(strength, math.sqrt(squares), z[own], signs[own], room[own])
         out[j] = max(out[j], size / (weight or 1.0)) if size < math.inf else math.inf
 
@@ -274,7 +284,7 @@ def largest_residual(
         room[i] = gradient[i]
     for j in range(len(weights)):
         own = slice(bounds[j], bounds[j + 1])
-        strength = Strength(lam * weights[j], 0.0, 0.0, Concavity(0.0, 0.0), 1)
+        strength = Strength(lam * weights[j], 0.0, 0.0, Concavity(0.0, 0.0, 1.0), 1)
         size = group_residual(strength, length(z[own]), z[own], z[:0], room[own])
         worst = max(worst, size / weights[j])
     return worst

@@ -25,6 +25,8 @@ RECENT = 6  # Solutions that a new solver is given to extrapolate from.
 # A λ that is unsolved after more steps than these is a stall, which a small max_iter rules out.
 MANY_STEPS = 1_000
 MOST_STALLS = 3  # A path ends at this one. After a single stall, as at a jump, most paths recover.
+# Groups that stay at zero cost an inexact step little, and a second solve at one λ costs much.
+SURFACE_FORESIGHT = 0.7
 
 Solve = Callable[[Vector], tuple[Matrix, Indices]]
 
@@ -167,6 +169,9 @@ class _Walk:
         if not self._working.is_complete:
             expected = self._nearness + self._slope * np.log(lambdas[-1] / last)
             self._working = self._working.admitting(expected, problem.foresight)
+            for _ in range(2 * problem.has_surfaces):
+                likely = np.maximum(expected, self._nearness)
+                self._working = self._working.admitting(likely, SURFACE_FORESIGHT)
         working = self._working
         at = self._working.coordinates
         tol = self._control.tol

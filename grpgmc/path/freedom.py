@@ -68,8 +68,8 @@ def _on_working_set(
     for lam, z in zip(found.lambdas, found.z if theta else found.z[:, [0, 0]], strict=True):
         if derivatives is None or not problem.is_least_squares:
             derivatives = problem.derivatives(at, z)
-        in_beta = PenaltyHessian.at(norm, lam, z[0].copy(), has_ridge=True)
-        in_v = PenaltyHessian.at(norm, lam, z[1].copy(), has_ridge=False)
+        in_beta = PenaltyHessian.at(norm, lam, z[0].copy(), is_beta=True)
+        in_v = PenaltyHessian.at(norm, lam, z[1].copy(), is_beta=False)
         in_v.moving[:] &= theta > 0
         df.append(trace(_System(derivatives, theta, in_beta, in_v, lam * ridges * z[0], unit)))
     return df

@@ -10,7 +10,7 @@ from grpgmc.norms.group import GroupNorm
 from grpgmc.path.driver import Solve, follow
 from grpgmc.path.freedom import divergences
 from grpgmc.path.methods import Chain, Inexact, WorkingProblem, resuming
-from grpgmc.path.solutions import Control, Solutions, joined
+from grpgmc.path.solutions import Control, Solutions
 from grpgmc.path.working_set import WorkingSet
 from grpgmc.problem.base import Problem
 from grpgmc.solvers.base import Stopping
@@ -77,7 +77,7 @@ class _GroupConditions:
         levels_off = self._norm.lacks_ridge and bool(self.theta or self._norm.concavity.rate)
         self.may_diverge = problem.can_separate and levels_off
         self._chain: Chain | None = None
-        self._inexact: Inexact | None = None
+        self._inexact = Inexact()
 
     def entries(self, smooth: Matrix, lam: float) -> Vector:
         return lam + self.problem.norm.excess(smooth, lam)
@@ -94,12 +94,7 @@ class _GroupConditions:
         if control.solver == "pdhg":
             return resuming(task.pdhg, past.z[-1])
         if self.problem.has_surfaces:
-            # A λ at which more groups had to be admitted starts from its solution without them.
-            last = self._inexact and self._inexact.last
-            if last and last.lambdas[0] < past.lambdas[-1]:
-                past = joined([past, last.on(at)])
-            self._inexact = Inexact(task, past)
-            return self._inexact.solve
+            return self._inexact.solver(task, past)
         needs_factor = self._chain is not None and self._chain.needs_factor
         self._chain = None
         self._chain = Chain(task, past, needs_factor)  # Once the last one's memory is free.

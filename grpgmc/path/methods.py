@@ -115,24 +115,31 @@ class Chain:
 
 
 class Inexact:
-    """Newton's method without a factor, which is how surfaces are solved."""
+    """Newton's method without a factor, which is how surfaces are solved, one λ at a time.
 
-    def __init__(self, task: WorkingProblem, past: Solutions) -> None:
-        self._task = task
-        self.last: Solutions | None = None
+    Their grid is too coarse to extrapolate along, so each λ starts from the last solution.
+    """
+
+    def __init__(self) -> None:
+        self._last: Solutions | None = None
+
+    def solver(self, task: WorkingProblem, past: Solutions) -> Solve:
+        """Return the function that carries the path on from ``past``, on a working set.
+
+        A λ at which more groups had to be admitted starts from its solution without them.
+        """
         loss = task.problem.restricted(task.at, task.theta, 0)
-        self._newton = Newton(loss, task.norm, past.lambdas, past.z, task.progress.advance, True)
+        stopping = task.stopping._replace(max_iter=min(task.stopping.max_iter, NEWTON_STEPS))
 
-    def solve(self, lambdas: Vector) -> tuple[Matrix, Indices]:
-        """Return (β, v) and the steps taken at each λ, as far as the first that fails."""
-        stopping = self._task.stopping
-        steps = min(stopping.max_iter, LONE_NEWTON_STEPS)
-        z, iterations = self._newton.solve(lambdas, stopping._replace(max_iter=steps))
-        unknown = np.full(len(z), np.nan)
-        self.last = Solutions(lambdas[: len(z)], self._task.at, z, unknown, iterations, unknown)[
-            -1:
-        ]
-        return z, iterations
+        def solve(lambdas: Vector) -> tuple[Matrix, Indices]:
+            start = past[-1:] if self._last is None else self._last.on(task.at)
+            newton = Newton(loss, task.norm, start.lambdas, start.z, task.progress.advance, True)
+            z, iterations = newton.solve(lambdas[:1], stopping)
+            unknown = np.full(1, np.nan)
+            self._last = Solutions(lambdas[:1], task.at, z, unknown, iterations, unknown)
+            return z, iterations
+
+        return solve
 
 
 def resuming(solve: Callable[[Vector, Matrix], tuple[Matrix, Indices]], start: Matrix) -> Solve:

@@ -110,10 +110,15 @@ class RowGram:
     def among(self, coordinates: Indices) -> Callable[[Matrix], Matrix]:
         """Return the function from rows z on some coordinates to Gz on the same."""
         if not self._basis.rows.is_dense:
-            own = self._basis.only(np.append(self._free, coordinates + len(self._free)))
-            return partial(RowGram(own, len(self._free)).times, np.arange(len(coordinates)))
+            return partial(self._only(coordinates).times, np.arange(len(coordinates)))
         columns = self._columns(coordinates)
         return partial(_through, columns)
+
+    def fitted(self, coordinates: Indices, z: Matrix) -> Matrix:
+        """Return each row z's fit on the rows, scaled so that their products give zGzᵀ."""
+        own = self._only(coordinates)
+        free = -own.absorbed(np.arange(len(coordinates)), z)
+        return own._basis.times(np.hstack([free, z])) * np.sqrt(self._shares)
 
     def absorbed(self, coordinates: Indices, z: Matrix) -> Matrix:
         """Return the unpenalised coefficients that best imitate each row z."""
@@ -131,6 +136,10 @@ class RowGram:
         self._kept = Kept()
         self._block = np.empty((0, 0))
         self._product: tuple[Indices, Callable[[Matrix], Matrix]] | None = None
+
+    def _only(self, coordinates: Indices) -> RowGram:
+        both = np.append(self._free, coordinates + len(self._free))
+        return RowGram(self._basis.only(both), len(self._free))
 
     def _columns(self, coordinates: Indices) -> Matrix:
         if not self._kept.grow(coordinates, len(self._shares), self._projected):

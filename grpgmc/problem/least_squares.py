@@ -245,6 +245,7 @@ class _SquaresOnWorkingSet:
         self, problem: LeastSquares, coordinates: Indices, theta: float, factored: int
     ) -> None:
         self.theta = theta
+        self.entries = problem.sample.count * problem.width
         self._problem = problem
         self._coordinates = coordinates
         self._hessian: tuple[Indices, LossHessian] | None = None
@@ -267,9 +268,19 @@ class _SquaresOnWorkingSet:
 
     def hessian(self, z: Matrix, places: Indices) -> LossHessian:
         if self._hessian is None or not np.array_equal(self._hessian[0], places):
-            gram, shape, *_ = self._problem.derivatives(self._coordinates[places], z)
+            problem = self._problem
+            coordinates = self._coordinates[places]
+            gram, shape, *_ = problem.derivatives(coordinates, z)
+
+            def predictors(run: slice, vectors: Matrix) -> Matrix:
+                assert isinstance(problem.gram, RowGram)
+                columns = problem.columns_of(coordinates[run])
+                fitted = problem.gram.fitted(columns, problem.by_output(vectors))
+                return fitted.reshape(len(vectors), -1)
+
             times = partial(_linear_parts, gram, shape)
-            self._hessian = places, LossHessian(times, self.curvature[places])
+            hessian = LossHessian(times, self.curvature[places], predictors, lambda _, eta: eta)
+            self._hessian = places, hessian
         return self._hessian[1]
 
     def head(self, z: Matrix, places: Indices) -> Head:

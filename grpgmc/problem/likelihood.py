@@ -42,6 +42,7 @@ class Likelihood(Problem):
         self.sample = sample
         self.whitening = whitening
         self.loss = loss
+        self.projected_df = loss.profiled_df
         self._lead = int(intercept)
         self._basis = Basis(sample, whitening.map)
         self._all = BasisColumns(self._basis, self._lead)
@@ -220,6 +221,7 @@ class _LikelihoodOnWorkingSet:
         self._problem = problem
         self._coordinates = coordinates
         self.theta = theta
+        self.entries = problem.sample.count * problem.width
         self._columns = columns = problem.columns(coordinates)
         self.curvature = problem.variances[coordinates] * problem.path_curvature
         # BLAS forms it ten times faster for each product, but Python has its overhead. So has a
@@ -280,8 +282,16 @@ class _LikelihoodOnWorkingSet:
             products = columns.transposed_times(eta.reshape(-1, problem.sample.count))
             return problem.by_coordinate(products).reshape(vectors.shape)
 
+        def predictors(run: slice, vectors: Matrix) -> Matrix:
+            eta = problem.predictors(problem.implied(coordinates[run]), vectors)
+            return eta.reshape(len(vectors), -1)
+
+        def weighted(side: int, eta: Matrix) -> Matrix:
+            shaped = np.ascontiguousarray(eta).reshape(len(eta), problem.width, -1)
+            return hessians[side].times(shaped).reshape(eta.shape)
+
         scale = np.mean([hessian.diagonal.sum() for hessian in hessians]) / problem.width
-        return LossHessian(times, problem.variances[coordinates] * scale)
+        return LossHessian(times, problem.variances[coordinates] * scale, predictors, weighted)
 
     def head(self, z: Matrix, places: Indices) -> Head:
         if not len(places):

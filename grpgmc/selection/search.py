@@ -120,7 +120,7 @@ class Search:
         fits = setup.coefficients(setup.problem, point.coordinates, point.z[:, 0])
         eta = fits.predictors(self.in_memory.rows())[0]
         if self.loss.ignores_constants:  # It is then Xβ as the user has X.
-            eta -= setup.in_users_units(fits).intercept[0, :1, None]
+            eta -= setup.in_users_units(fits).intercept[0, :, None]
         return eta
 
     def spread[Item, Result](

@@ -86,7 +86,12 @@ class Tracer:
         """Return the fit that a path tends to as λ falls, if it is finite and cheap to know."""
         problem = self.setup.problem
         is_cheap = not problem.can_separate or len(problem.variances) <= MOST_UNPENALISED
-        if self.is_tall and is_cheap and not problem.has_surfaces and penalty.ends_unpenalised(problem):
+        if (
+            self.is_tall
+            and is_cheap
+            and not problem.has_surfaces
+            and penalty.ends_unpenalised(problem)
+        ):
             return problem.unpenalised if problem.unpenalised.is_finite else None
         return None
 

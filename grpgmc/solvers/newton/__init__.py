@@ -62,6 +62,8 @@ class Newton:
         scalars = np.zeros(1, state.SCALARS)
         blocks = np.zeros((sides, len(norm.weights)), state.BLOCK)
         blocks["weight"] = norm.weights
+        blocks["weight"][1:] *= norm.relief
+        blocks["relief"] = norm.relief
         blocks["within"] = norm.within
         blocks["ridge"][0] = norm.ridges
         # Where a group's coordinates differ in curvature, as a curve's do, the largest carry it.
@@ -84,7 +86,7 @@ class Newton:
         room = min(sides * factored + 1, FIRST_ROWS) ** 2 // 2 + FIRST_ROWS
         self._packed = np.empty((1 if is_symmetric else 2, room))
         self._rows = np.empty((4, 2 * sides * factored), np.int64)
-        s["rate"], s["onset"] = norm.concavity
+        s["rate"], s["onset"], _ = norm.concavity
         s["width"] = norm.width
         s["has_within"] = norm.within.any()
         s["n_beta"] = size

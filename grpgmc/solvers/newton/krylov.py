@@ -1,23 +1,33 @@
 """Inexact Newton steps (Dembo, Eisenstat and Steihaug, 1982), for working sets of surfaces."""
 
-import os
-from typing import Protocol
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from grpgmc.arrays import Indices, Matrix, Vector, runs
+from grpgmc.arrays import Indices, Mask, Matrix, Vector, runs
+from grpgmc.norms.concave import Concavity
 from grpgmc.norms.curvature import PenaltyHessian
 from grpgmc.norms.group import GroupNorm
 from grpgmc.solvers.newton import state
 from grpgmc.solvers.newton.factor import SEED
+from grpgmc.solvers.newton.radial import Radial
 from grpgmc.solvers.newton.system import Head, LossHessian, Preconditioner, solution
 
-ROOM = int(os.environ.get("ROOM", 400))
-MOST_ROOM = 2_000  # The factor of β and v then takes 130 MB.
-WEAK = float(os.environ.get("WEAK", 0.1))
-CAP = float(os.environ.get("CAP", 3))
-PRODUCTS = 40
-LOOSEST = float(os.environ.get("ETA", 0.1))
+# The heads' factor may cost as much as so many products. On real tables a larger one saved fewer
+# products than it cost.
+FACTOR_PRODUCTS = 4
+MOST_HEAD = 3_000  # Coordinates of β and v. Their factor then takes 36 MB.
+WEAK = 0.03  # A coordinate whose loss has less of the penalty's curvature gains nothing as a head.
+SMALL_GROUP = (
+    3.0  # A group that is still small is taken to have so many times the loss's curvature.
+)
+LOOSEST = 0.3  # The share of the residual that a step may leave, far from the solution.
+FEW_PRODUCTS = 12  # A step that needs more is a sign of groups that are nearly copies.
+MOST_PRODUCTS = 150  # In one step. GMRES keeps two vectors for each.
+MOST_RADIAL = 25_000_000  # Entries in the predictors of all groups, which take 200 MB.
+LARGEST_SHIFT = 0.01  # Of the loss's curvature. More would hold back the rough coordinates.
 
 
 class Linearisable(Protocol):
@@ -25,6 +35,7 @@ class Linearisable(Protocol):
 
     theta: float
     curvature: Vector
+    entries: int  # Of a linear predictor.
 
     def hessian(self, z: Matrix, places: Indices) -> LossHessian:
         """Return the derivative at z on some whole groups, outside which z is zero."""
@@ -33,90 +44,132 @@ class Linearisable(Protocol):
         """Return the Hessian near z among some whole columns, as a matrix."""
 
 
-def head_places(
-    norm: GroupNorm, lam: float, z: Matrix, curvature: Vector, room: int = ROOM
-) -> Indices:
-    """Return the first coordinates of each group: those where the loss's curvature matters most."""
-    sizes = norm.sizes()
-    largest = np.maximum.reduceat(curvature, norm.bounds[:-1])
-    across = lam * norm.weights / np.maximum(norm.norms(z).max(axis=0), 1e-300)
-    # A small group may grow, and along itself it has no curvature but the loss's.
-    share = curvature / np.repeat(np.minimum(across, CAP * largest) + 1e-300, sizes)
-    least = max(WEAK * ROOM / room, np.sort(share)[::-1][room:][:1].sum())
-    counts = np.add.reduceat(share > least, norm.bounds[:-1])
-    return runs(norm.bounds[:-1], np.minimum(-(-counts // norm.width) * norm.width, sizes))
+class _Point(NamedTuple):
+    """The iteration's point on the groups that are in on either side, with a row for each side."""
+
+    groups: Indices
+    at: Indices  # Their coordinates in the working set.
+    norm: GroupNorm
+    moving: Mask
+    axes: Matrix  # Each group's direction, as a unit vector.
+    radii: Matrix
+    thresholds: Matrix  # By how much each group's u is longer than its z.
+    residual: Matrix
 
 
 class KrylovSteps:
-    """Writes the step in u, each time that the iteration asks for one."""
+    """Writes the step in u, each time that the iteration asks for one at one λ."""
 
     def __init__(self, loss: Linearisable, norm: GroupNorm) -> None:
         self._loss = loss
         self._norm = norm
-        self._room = ROOM
-        self._lam = np.inf  # At which the head was chosen.
-        self._is_in = np.empty(0, dtype=bool)  # For the preconditioner, as is the next.
-        self._kkt = np.inf
+        self._head: Head | None = None
+        self._has_near_copies = False
+        self._radial: tuple[float, Indices, Radial] | None = None  # With its merit and groups.
 
     def __call__(self, s: state.Scalars, blocks: state.Block, vectors: Matrix) -> None:
         sides = int(s["sides"])
         blocks = blocks.reshape(sides, -1)
         whole = vectors[:, : sides * s["n_beta"]].reshape(len(vectors), sides, -1)
-        if s["lam"] != self._lam:
-            self._lam = s["lam"]
-            places = head_places(
-                self._norm, self._lam, whole[state.Z], self._loss.curvature, self._room
-            )
+        point = self._point(s, blocks, whole)
+        if self._head is None:
+            places = self._head_places(s["lam"], whole[state.Z], point)
             self._head = self._loss.head(whole[state.Z], places)
-            self._is_in = self._is_in[:0]
 
+        # A shift that falls with the residual keeps the steps short where the problem is flat.
+        shift = min(np.sqrt(s["merit"] / (s["extent"] + 1e-300)), LARGEST_SHIFT)
+        damping = (s["damping"] + shift) / blocks["step"][0, point.groups]
+        loss = self._loss.hessian(whole[state.Z], point.at)
+        step = self._step(s, loss, point, _penalties(point, s["lam"], damping, is_convex=False))
+        if point.norm.concavity.rate and not np.sum(step * point.residual) < 0:
+            step = self._step(s, loss, point, _penalties(point, s["lam"], damping, is_convex=True))
+
+        # Δu = Δz + (threshold/‖z‖)(I − ẑẑᵀ)Δz.
+        sizes = point.norm.sizes()
+        along = np.add.reduceat(step * point.axes, point.norm.bounds[:-1], axis=1)
+        across = step - np.repeat(along, sizes, axis=1) * point.axes
+        turn = point.thresholds / np.maximum(point.radii, 1e-300) * (sizes > 1)
+        step += np.repeat(turn, sizes, axis=1) * point.moving * across
+        whole[state.STEP] = 0.0
+        whole[state.STEP][:, point.at] = np.where(point.moving, step, 0.0)
+        whole[state.FREE][:, point.at] = point.moving
+
+    def _point(self, s: state.Scalars, blocks: state.Block, whole: Matrix) -> _Point:
+        groups = (blocks["radius"] != state.OUT).any(axis=0).nonzero()[0]
+        blocks = blocks[:, groups]
         is_in = blocks["radius"] != state.OUT
-        groups = is_in.any(axis=0).nonzero()[0]
         norm = self._norm.restrict(groups)
         sizes = norm.sizes()
         at = runs(self._norm.bounds[groups], sizes)
         z, u, residual = (whole[row][:, at] for row in (state.Z, state.U, state.RESIDUAL))
-        blocks = blocks[:, groups]
-
-        # A group that is entering is taken at a small radius, as in the factor.
-        threshold = blocks["step"] * self._lam * norm.weights * (1 - norm.within)
-        radius = np.maximum(blocks["radius"], SEED * threshold) * is_in[:, groups]
-        axis = u / np.repeat(np.maximum(norm.norms(u), 1e-300), sizes, axis=1)
-        moving = np.repeat(is_in[:, groups], sizes, axis=1)
+        moving = np.repeat(is_in, sizes, axis=1)
         if s["by_column"]:
             moving &= (z != 0) | (residual != 0)
-        damping = np.repeat((s["damping"] + s["shift"]) / blocks["step"][0], sizes)
-        penalties = []
-        for side, point in enumerate(axis * np.repeat(radius, sizes, axis=1)):
-            found = PenaltyHessian.at(norm, self._lam, point, has_ridge=side == 0)
-            penalties.append(found._replace(moving=moving[side], diagonal=found.diagonal + damping))
+        axes = u / np.repeat(np.maximum(norm.norms(u), 1e-300), sizes, axis=1)
+        thresholds = blocks["step"] * s["lam"] * blocks["weight"] * (1 - norm.within)
+        # A group that is entering is taken at a small radius, as in the factor.
+        radii = np.maximum(blocks["radius"], SEED * thresholds) * is_in
+        return _Point(groups, at, norm, moving, axes, radii, thresholds, residual)
 
+    def _head_places(self, lam: float, z: Matrix, point: _Point) -> Indices:
+        """Return the first coordinates of each group: those where the loss's curvature is largest
+        against the penalty's."""
+        # In the multiplications of a factor: the grids and rows, the vectors, and Python's share.
+        grids = 340 * len(point.groups) * (self._loss.entries + 1_000)
+        product = grids + 3_000 * len(point.at) + 6_000_000
+        room = int(min(np.cbrt(3 * FACTOR_PRODUCTS * product), MOST_HEAD)) // len(z)
+
+        norm = self._norm
+        curvature = self._loss.curvature
+        sizes = norm.sizes()
+        weights = norm.weights * (norm.relief if len(z) > 1 else 1.0)
+        across = lam * weights / np.maximum(norm.norms(z).max(axis=0), 1e-300)
+        largest = np.maximum.reduceat(curvature, norm.bounds[:-1])
+        share = curvature / np.repeat(np.minimum(across, SMALL_GROUP * largest) + 1e-300, sizes)
+        least = max(WEAK, np.sort(share)[::-1][room:][:1].sum())
+        counts = np.add.reduceat(share > least, norm.bounds[:-1])
+        return runs(norm.bounds[:-1], np.minimum(-(-counts // norm.width) * norm.width, sizes))
+
+    def _step(
+        self, s: state.Scalars, loss: LossHessian, point: _Point, penalties: list[PenaltyHessian]
+    ) -> Matrix:
+        """Return the step in z."""
+        assert self._head is not None
         theta = self._loss.theta
-        loss = self._loss.hessian(whole[state.Z], at)
-        if (
-            s["by_column"]
-            or self._kkt > float(os.environ.get("FRESH", 0.03))
-            or not np.array_equal(is_in, self._is_in)
-        ):
-            head = self._head.on(at)
-            self._preconditioner = Preconditioner(theta, loss.diagonal, penalties, head)
-            self._is_in = is_in
-            self._kkt = s["kkt"]
+        head = self._head.on(point.at)
+        preconditioner: Callable[[Matrix], Matrix]
+        preconditioner = Preconditioner(theta, loss.diagonal, penalties, head)
         # A step need be no more exact than its own error will be, nor than the last one must be.
-        tolerance = min(
-            LOOSEST, max(s["kkt"] ** float(os.environ.get("POW", 0.5)), 0.3 * s["tol"] / s["kkt"])
-        )
-        (step,), count = solution(
-            theta, loss, penalties, self._preconditioner, -residual[None], tolerance, PRODUCTS
-        )
-        if count == PRODUCTS and self._room < MOST_ROOM:
-            self._room = min(2 * self._room, MOST_ROOM)
-            self._lam = np.inf
+        tolerance = min(LOOSEST, max(np.sqrt(s["kkt"]), 0.3 * s["tol"] / s["kkt"]))
+        solve = partial(solution, theta, loss, penalties, -point.residual[None], tolerance)
+        if point.radii.size * self._loss.entries > MOST_RADIAL:
+            return solve(preconditioner, MOST_PRODUCTS)[0][0]
+        if not self._has_near_copies:
+            steps, is_solved = solve(preconditioner, FEW_PRODUCTS)
+            if is_solved:
+                return steps[0]
+            self._has_near_copies = True
+        radial = self._radial_at(s["merit"], loss, point)
+        corrected = radial.correcting(preconditioner, theta, loss, penalties, head, point.axes)
+        return solve(corrected, MOST_PRODUCTS)[0][0]
 
-        along = np.repeat(np.add.reduceat(step * axis, norm.bounds[:-1], axis=1), sizes, axis=1)
-        turn = np.repeat(threshold / np.maximum(radius, 1e-300) * (sizes > 1), sizes, axis=1)
-        whole[state.STEP] = 0.0
-        whole[state.STEP][:, at] = np.where(
-            moving, step + turn * moving * (step - along * axis), 0.0
-        )
-        whole[state.FREE][:, at] = moving
+    def _radial_at(self, merit: float, loss: LossHessian, point: _Point) -> Radial:
+        """The same point comes back with fewer groups, once some have been turned away."""
+        kept = self._radial
+        if kept is None or kept[0] != merit or not np.isin(point.groups, kept[1]).all():
+            radial = Radial.along(loss, point.norm.bounds, point.axes * point.moving)
+            self._radial = kept = merit, point.groups, radial
+        return kept[2].among(np.isin(kept[1], point.groups))
+
+
+def _penalties(point: _Point, lam: float, damping: Vector, is_convex: bool) -> list[PenaltyHessian]:
+    """Return the penalty's Hessian on each side. MCP and SCAD can make a step climb, and then
+    the group lasso's Hessian stands in for theirs."""
+    norm = point.norm._replace(concavity=Concavity()) if is_convex else point.norm
+    sizes = norm.sizes()
+    penalties = []
+    for side, z in enumerate(point.axes * np.repeat(point.radii, sizes, axis=1)):
+        found = PenaltyHessian.at(norm, lam, z, is_beta=side == 0)
+        diagonal = found.diagonal + np.repeat(damping, sizes)
+        penalties.append(found._replace(moving=point.moving[side], diagonal=diagonal))
+    return penalties

@@ -36,7 +36,8 @@ def strength_of(s: Scalars, block: Block) -> Strength:
     """Return a block's penalty at the present λ."""
     size = block.stop - block.start
     level, column_level = levels(s.lam * block.weight, block.within, size, s.width)
-    return Strength(level, column_level, s.lam * block.ridge, Concavity(s.rate, s.onset), s.width)
+    concavity = Concavity(s.rate, s.onset, block.relief)
+    return Strength(level, column_level, s.lam * block.ridge, concavity, s.width)
 
 
 @inner

@@ -53,7 +53,7 @@ SCALARS = _record(
     "has_stalled",  # Or been slow, or gone far astray, at any λ on this working set.
 )
 BLOCK = _record(
-    "weight within ridge "  # As in `GroupNorm`. A block of v has no ridge.
+    "weight within ridge relief "  # As in `GroupNorm`. A block of v has no ridge.
     "step "  # t_j, the reciprocal of the mean curvature.
     "radius "  # ‖z_j‖, OUT or ENTERING.
     "turn across along",  # As factored: λK/‖z‖, and the penalty's curvature across and along z.

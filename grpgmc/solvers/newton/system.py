@@ -15,9 +15,11 @@ import numpy as np
 from scipy import linalg
 
 from grpgmc.arrays import Indices, Matrix, Vector
+from grpgmc.compiling import kernel
 from grpgmc.norms.curvature import PenaltyHessian
 
-LEAST_CURVATURE = 1e-9  # Of a coordinate's own. It keeps copies of a column from a singular factor.
+# Of a coordinate's own. It keeps copies of a column from a singular factor, in single precision.
+LEAST_CURVATURE = 1e-5
 
 
 class LossHessian(NamedTuple):
@@ -25,6 +27,9 @@ class LossHessian(NamedTuple):
 
     times: Callable[[Matrix], Matrix]  # Gives the change in g(β) and in any gap.
     diagonal: Vector  # Roughly, and the same at β and v.
+    # The same on the rows. Vectors on a run of whole groups have predictors, each flattened.
+    predictors: Callable[[slice, Matrix], Matrix]
+    weighted: Callable[[int, Matrix], Matrix]  # Multiplies those by the Hessian at β or at v.
 
 
 class Head(NamedTuple):
@@ -42,6 +47,11 @@ class Head(NamedTuple):
 NO_HEAD = Head(np.empty(0, np.int64), np.empty((0, 0)))
 
 
+def mixing_of(theta: float) -> Matrix:
+    """Return the multiples of the loss's Hessian in the Newton matrix, by sides."""
+    return np.array([[1 - theta, theta], [-theta, theta]]) if theta else np.ones((1, 1))
+
+
 class Preconditioner:
     """The inverse of the Newton matrix if the tails were orthogonal to all else.
 
@@ -54,7 +64,7 @@ class Preconditioner:
         self, theta: float, diagonal: Vector, penalties: Sequence[PenaltyHessian], head: Head
     ) -> None:
         sides = len(penalties)
-        mixing = np.array([[1 - theta, theta], [-theta, theta]])[:sides, :sides]
+        mixing = mixing_of(theta)
         self._bounds = penalties[0].terms[0].bounds
         self._sizes = np.diff(self._bounds)
         moving = np.array([side.moving for side in penalties])
@@ -73,20 +83,20 @@ class Preconditioner:
         side, row = moving[:, head.places].nonzero()
         place = head.places[row]
         self._head = side, place
-        matrix = head.hessian[row][:, row] * mixing[side][:, side]
-        matrix.flat[:: len(row) + 1] += added[side, place]
         group = self._bounds.searchsorted(place, side="right") - 1
-        a, b = np.equal.outer(group, group).nonzero()
-        own = z[side, place]
-        matrix[a, b] += own[a] * own[b] * self._left[side[a], side[b], group[a]]
+        self._scale = 1 / np.sqrt(np.diagonal(head.hessian)[row] + added[side, place] + 1e-300)
+        matrix = np.empty((len(row), len(row)), np.float32)
+        entries = side, row, group, z[side, place], added[side, place], self._scale
+        _assemble(head.hessian, mixing, self._left, entries, matrix)
         self._factor = linalg.lu_factor(matrix.T, True, False) if len(row) else None
 
     def __call__(self, b: Matrix) -> Matrix:
         x = _mixed(self._tail, b)
         if self._factor is not None:
             side, place = self._head
-            right = (b - self._pull(x))[:, side, place]
-            x[:, side, place] = linalg.lu_solve(self._factor, right.T, 1, True, False).T
+            right = ((b - self._pull(x))[:, side, place] * self._scale).astype(np.float32)
+            solved = linalg.lu_solve(self._factor, right.T, 1, True, False).T
+            x[:, side, place] = solved * self._scale
         return x - _mixed(self._tail, self._pull(x))
 
     def _pull(self, x: Matrix) -> Matrix:
@@ -96,16 +106,28 @@ class Preconditioner:
         return np.add.reduceat(values, self._bounds[:-1], axis=-1)
 
 
+@kernel
+def _assemble(hessian: Matrix, mixing: Matrix, left: Matrix, entries: tuple, out: Matrix) -> None:
+    """Write the heads' Newton matrix, scaled to a diagonal near 1."""
+    side, row, group, z, added, scale = entries
+    for a in range(len(row)):
+        for b in range(len(row)):
+            value = mixing[side[a], side[b]] * hessian[row[a], row[b]]
+            if group[a] == group[b]:
+                value += z[a] * z[b] * left[side[a], side[b], group[a]] + added[a] * (a == b)
+            out[a, b] = value * scale[a] * scale[b]
+
+
 def solution(
     theta: float,
     loss: LossHessian,
     penalties: Sequence[PenaltyHessian],
-    preconditioner: Preconditioner,
     b: Matrix,
     tolerance: float,
+    preconditioner: Callable[[Matrix], Matrix],
     most: int,
-) -> tuple[Matrix, int]:
-    """Return x with ‖Jx − b‖ ≤ tolerance·‖b‖, or the best after ``most`` products; and their count."""
+) -> tuple[Matrix, bool]:
+    """Return x with ‖Jx − b‖ ≤ tolerance·‖b‖ and True, or the best after ``most`` products."""
     moving = np.array([side.moving for side in penalties])
 
     def times(x: Matrix) -> Matrix:
@@ -116,25 +138,30 @@ def solution(
             product[:, k] += side.times(x[:, k])
         return product * moving
 
-    # SciPy's GMRES takes two more products, to check its start and its result. Here that is a third.
+    # SciPy's GMRES takes two more products, to check its start and its result: a third more here.
+    # This is the flexible form (Saad, 1993), since the preconditioner rounds.
     b = b * moving
     if not (size := np.linalg.norm(b)):
-        return b, 0
+        return b, True
     basis = np.empty((most + 1, b.size))
+    steps = np.empty((most, *b.shape))
     basis[0] = b.ravel() / size
     hessenberg = np.zeros((most + 1, most))
-    target = np.eye(most + 1)[0]
+    normal = np.eye(most + 1)[0]  # Orthogonal to its columns, so the residual is 1/‖normal‖.
     for count in range(1, most + 1):
-        new = times(preconditioner(basis[count - 1].reshape(b.shape))).ravel()
+        steps[count - 1] = preconditioner(basis[count - 1].reshape(b.shape))
+        new = times(steps[count - 1]).ravel()
         shares = basis[:count] @ new
         new -= shares @ basis[:count]
-        hessenberg[: count + 1, count - 1] = *shares, np.linalg.norm(new)
-        known = hessenberg[: count + 1, :count]
-        weights = np.linalg.lstsq(np.nan_to_num(known), target[: count + 1])[0]
-        if not np.linalg.norm(known @ weights - target[: count + 1]) > tolerance:
+        length = np.linalg.norm(new) + 1e-300
+        hessenberg[: count + 1, count - 1] = *shares, length
+        normal[count] = -(normal[:count] @ shares) / length
+        if is_solved := not np.linalg.norm(normal) < 1 / tolerance:
             break
-        basis[count] = new / known[-1, -1]
-    return size * preconditioner((weights @ basis[:count]).reshape(b.shape)), count
+        basis[count] = new / length
+    known = np.nan_to_num(hessenberg[: count + 1, :count])
+    weights = np.linalg.lstsq(known, np.eye(count + 1)[0])[0]
+    return size * np.tensordot(weights, steps[:count], 1), is_solved
 
 
 def _inverses(matrices: Matrix) -> Matrix:
