@@ -5,13 +5,11 @@ the penalty's curvature included, and R the response's influence on them, df is 
 part of J⁻¹R that belongs to β.
 """
 
-from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.sparse.linalg import LinearOperator, gmres
 
 from grpgmc.arrays import Matrix, Vector
 from grpgmc.linalg import solve_semidefinite
@@ -20,11 +18,16 @@ from grpgmc.norms.group import GroupNorm
 from grpgmc.path.solutions import Solutions
 from grpgmc.path.working_set import WorkingSet
 from grpgmc.problem.base import Derivatives, Problem
+from grpgmc.solvers.newton.krylov import head_of
+from grpgmc.solvers.newton.system import NO_HEAD, Head, Preconditioner, newton_product, solution
 
 # An exact trace costs the cube of its size at each λ. Where that is more than CHEAP, and more than
 # an estimate costs, it is estimated by random probes (Hutchinson, 1990).
 CHEAP = 2.5e8  # Multiplications, as for 400 coefficients: a second or so over a whole path.
 PROBES = 8
+SOLVED = 1e-4  # The share of the probes' residual that is left: far less than their own noise.
+RESTART = 30  # Steps of GMRES, each of which keeps two vectors for every probe.
+ROUNDS = 10
 ESTIMATE_COST = 1_500  # In gradients: some 30 steps for each probe, with products that are slower.
 
 
@@ -58,11 +61,11 @@ def _on_working_set(
     exact_cost = 4.0 * (2 * len(at) / norm.width if is_shared else len(at)) ** 3
     if not problem.is_least_squares:  # Its Hessians must be formed at each λ.
         exact_cost += len(at) * problem.evaluation_cost(len(at))
-    if exact_cost <= max(CHEAP, ESTIMATE_COST * problem.evaluation_cost(len(at))):
-        trace = _shared_trace if is_shared else _exact_trace
-    else:  # A coordinate keeps its probes along the path, so that the error changes smoothly.
+    probes = None
+    if exact_cost > max(CHEAP, ESTIMATE_COST * problem.evaluation_cost(len(at))):
+        # A coordinate keeps its probes along the path, so that the error changes smoothly.
         signs = np.random.default_rng(0).integers(2, size=(at.max() + 1, PROBES), dtype=np.int8)
-        trace = partial(_estimated_trace, 2.0 * signs[at].T - 1.0)
+        probes = 2.0 * signs[at].T - 1.0
     df = []
     derivatives = None
     for lam, z in zip(found.lambdas, found.z if theta else found.z[:, [0, 0]], strict=True):
@@ -71,7 +74,15 @@ def _on_working_set(
         in_beta = PenaltyHessian.at(norm, lam, z[0].copy(), is_beta=True)
         in_v = PenaltyHessian.at(norm, lam, z[1].copy(), is_beta=False)
         in_v.moving[:] &= theta > 0
-        df.append(trace(_System(derivatives, theta, in_beta, in_v, lam * ridges * z[0], unit)))
+        system = _System(derivatives, theta, in_beta, in_v, lam * ridges * z[0], unit)
+        if probes is None:
+            df.append(_shared_trace(system) if is_shared else _exact_trace(system))
+            continue
+        head = NO_HEAD
+        if problem.has_surfaces:
+            loss = problem.restricted(at, theta, 0)
+            head = head_of(loss, norm, lam, z[: 2 if theta else 1], np.arange(len(norm.weights)))
+        df.append(_estimated_trace(system, probes, head))
     return df
 
 
@@ -157,37 +168,34 @@ def _divide(matrix: Matrix, rhs: Matrix, sizes: Vector | None = None) -> Matrix:
     return scale * (linalg.pinv(scaled, atol=1e-12, rtol=1e-12) @ (scale * rhs))
 
 
-def _estimated_trace(probes: Matrix, system: _System) -> float:
+def _estimated_trace(system: _System, probes: Matrix, head: Head) -> float:
     """Return the mean of xᵀJ⁻¹Rx over rows x of random signs, by GMRES on all of them at once."""
     derivatives, theta, in_beta, in_v, ridge_pull, unit = system
     hessian, at_beta, at_v, own, other = derivatives
-    moving = np.stack([in_beta.moving, in_v.moving])[:, None]
-    shape = 2, PROBES, moving.shape[2]
+    penalties = [in_beta, in_v] if theta else [in_beta]
     probes = probes * in_beta.moving
-    first = at_beta.diagonal()
-    second = at_v.diagonal()
-    # The preconditioner solves each coordinate's 2 × 2 system.
-    a = np.maximum(hessian.diagonal() - theta * first + in_beta.diagonal, 0.01 * first) + 1e-12
-    d = theta * second + in_v.diagonal + 1e-12
-    b = theta * second * moving.all(axis=0)
-    c = -theta * first * moving.all(axis=0)
 
-    def precondition(flat: Vector) -> Matrix:
-        x, y = flat.reshape(shape)
-        return np.stack([d * x - b * y, a * y - c * x]) * moving / (a * d - b * c)
-
-    def jacobian(flat: Vector) -> Vector:
-        x, y = precondition(flat)
-        product = hessian.times(x)
-        gap = theta and theta * (
-            at_v.times(y) - (product if at_beta is hessian else at_beta.times(x))
-        )
-        return (np.stack([product + gap + in_beta.times(x), gap + in_v.times(y)]) * moving).ravel()
+    def loss_times(x: Matrix) -> Matrix:
+        product = hessian.times(x[:, 0])
+        if not theta:
+            return product[:, None]
+        at_start = product if at_beta is hessian else at_beta.times(x[:, 0])
+        return np.stack([product, at_v.times(x[:, 1]) - at_start], axis=1)
 
     influence = own.times(probes)
     shift = 0 * influence if other is own else theta * (other.times(probes) - influence)
     influence += np.outer(probes @ unit, ridge_pull)
-    rhs = (np.stack([influence + shift, shift]) * moving).ravel()
-    operator = LinearOperator((len(rhs),) * 2, jacobian, dtype=float)
-    solution = gmres(operator, rhs, rtol=1e-4, restart=30, maxiter=10)[0]
-    return float(np.sum(probes * precondition(solution)[0]) / PROBES)
+    left = np.stack([influence + shift, shift][: len(penalties)], axis=1)
+    left *= [side.moving for side in penalties]
+    enough = SOLVED * np.linalg.norm(left)
+    times = newton_product(theta, loss_times, penalties)
+    preconditioner = Preconditioner(theta, at_beta.diagonal(), penalties, head)
+    trace = 0.0
+    for _ in range(ROUNDS):
+        tolerance = enough / max(np.linalg.norm(left), 1e-300)
+        x, is_solved = solution(times, left, tolerance, preconditioner, RESTART)
+        trace += np.sum(probes * x[:, 0]) / PROBES
+        if is_solved:
+            break
+        left -= times(x)
+    return float(trace)

@@ -100,7 +100,7 @@ class CrossValidation:
         best, excess, se = errors.excess(errors.seen_by(rule))
         if (left := self.tracer.unexplained(trace, last)) is not None:
             return left.is_signal or (excess[-1] <= 0 and left.gain > NEGLIGIBLE)
-        earlier = max(last - max(1, 2 * self.tracer.grid.count // SCOUTS), 0)
+        earlier = max(last - 2 * max(1, self.tracer.grid.count // SCOUTS), 0)
         before = int(errors.rows.searchsorted(earlier))
         is_falling = excess[-1] <= 0 and excess[before] > se[before]
         # Fits near interpolation are slow and seldom chosen. But while no group enters, the curve

@@ -13,7 +13,7 @@ from grpgmc.norms.group import GroupNorm
 from grpgmc.solvers.newton import state
 from grpgmc.solvers.newton.factor import SEED
 from grpgmc.solvers.newton.radial import Radial
-from grpgmc.solvers.newton.system import Head, LossHessian, Preconditioner, solution
+from grpgmc.solvers.newton.system import Head, LossHessian, Preconditioner, newton_product, solution
 
 # The heads' factor may cost as much as so many products. On real tables a larger one saved fewer
 # products than it cost.
@@ -42,6 +42,23 @@ class Linearisable(Protocol):
 
     def head(self, z: Matrix, places: Indices) -> Head:
         """Return the Hessian near z among some whole columns, as a matrix."""
+
+
+def head_of(loss: Linearisable, norm: GroupNorm, lam: float, z: Matrix, moving: Indices) -> Head:
+    """Return the Hessian among the first coordinates of each group: those where the loss's
+    curvature is largest against the penalty's. A product is to be on the ``moving`` groups."""
+    sizes = norm.sizes()
+    # A product's time, in the multiplications of a factor: the rows, the vectors and Python.
+    product = 340 * len(moving) * (loss.entries + 1_000) + 3_000 * sizes[moving].sum() + 6_000_000
+    room = int(min(np.cbrt(3 * FACTOR_PRODUCTS * product), MOST_HEAD)) // len(z)
+    weights = norm.weights * (norm.relief if len(z) > 1 else 1.0)
+    across = lam * weights / np.maximum(norm.norms(z).max(axis=0), 1e-300)
+    largest = np.maximum.reduceat(loss.curvature, norm.bounds[:-1])
+    share = loss.curvature / np.repeat(np.minimum(across, SMALL_GROUP * largest) + 1e-300, sizes)
+    least = max(WEAK, np.sort(share)[::-1][room:][:1].sum())
+    counts = np.add.reduceat(share > least, norm.bounds[:-1])
+    whole_columns = np.minimum(-(-counts // norm.width) * norm.width, sizes)
+    return loss.head(z, runs(norm.bounds[:-1], whole_columns))
 
 
 class _Point(NamedTuple):
@@ -73,8 +90,7 @@ class KrylovSteps:
         whole = vectors[:, : sides * s["n_beta"]].reshape(len(vectors), sides, -1)
         point = self._point(s, blocks, whole)
         if self._head is None:
-            places = self._head_places(s["lam"], whole[state.Z], point)
-            self._head = self._loss.head(whole[state.Z], places)
+            self._head = head_of(self._loss, self._norm, s["lam"], whole[state.Z], point.groups)
 
         # A shift that falls with the residual keeps the steps short where the problem is flat.
         shift = min(np.sqrt(s["merit"] / (s["extent"] + 1e-300)), LARGEST_SHIFT)
@@ -111,25 +127,6 @@ class KrylovSteps:
         radii = np.maximum(blocks["radius"], SEED * thresholds) * is_in
         return _Point(groups, at, norm, moving, axes, radii, thresholds, residual)
 
-    def _head_places(self, lam: float, z: Matrix, point: _Point) -> Indices:
-        """Return the first coordinates of each group: those where the loss's curvature is largest
-        against the penalty's."""
-        # In the multiplications of a factor: the grids and rows, the vectors, and Python's share.
-        grids = 340 * len(point.groups) * (self._loss.entries + 1_000)
-        product = grids + 3_000 * len(point.at) + 6_000_000
-        room = int(min(np.cbrt(3 * FACTOR_PRODUCTS * product), MOST_HEAD)) // len(z)
-
-        norm = self._norm
-        curvature = self._loss.curvature
-        sizes = norm.sizes()
-        weights = norm.weights * (norm.relief if len(z) > 1 else 1.0)
-        across = lam * weights / np.maximum(norm.norms(z).max(axis=0), 1e-300)
-        largest = np.maximum.reduceat(curvature, norm.bounds[:-1])
-        share = curvature / np.repeat(np.minimum(across, SMALL_GROUP * largest) + 1e-300, sizes)
-        least = max(WEAK, np.sort(share)[::-1][room:][:1].sum())
-        counts = np.add.reduceat(share > least, norm.bounds[:-1])
-        return runs(norm.bounds[:-1], np.minimum(-(-counts // norm.width) * norm.width, sizes))
-
     def _step(
         self, s: state.Scalars, loss: LossHessian, point: _Point, penalties: list[PenaltyHessian]
     ) -> Matrix:
@@ -141,7 +138,8 @@ class KrylovSteps:
         preconditioner = Preconditioner(theta, loss.diagonal, penalties, head)
         # A step need be no more exact than its own error will be, nor than the last one must be.
         tolerance = min(LOOSEST, max(np.sqrt(s["kkt"]), 0.3 * s["tol"] / s["kkt"]))
-        solve = partial(solution, theta, loss, penalties, -point.residual[None], tolerance)
+        times = newton_product(theta, loss.times, penalties)
+        solve = partial(solution, times, -(point.residual * point.moving)[None], tolerance)
         if point.radii.size * self._loss.entries > MOST_RADIAL:
             return solve(preconditioner, MOST_PRODUCTS)[0][0]
         if not self._has_near_copies:

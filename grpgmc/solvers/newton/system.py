@@ -118,29 +118,33 @@ def _assemble(hessian: Matrix, mixing: Matrix, left: Matrix, entries: tuple, out
             out[a, b] = value * scale[a] * scale[b]
 
 
-def solution(
-    theta: float,
-    loss: LossHessian,
-    penalties: Sequence[PenaltyHessian],
-    b: Matrix,
-    tolerance: float,
-    preconditioner: Callable[[Matrix], Matrix],
-    most: int,
-) -> tuple[Matrix, bool]:
-    """Return x with ‖Jx − b‖ ≤ tolerance·‖b‖ and True, or the best after ``most`` products."""
+def newton_product(
+    theta: float, loss_times: Callable[[Matrix], Matrix], penalties: Sequence[PenaltyHessian]
+) -> Callable[[Matrix], Matrix]:
+    """Return the product with the Newton matrix, from `LossHessian.times`."""
     moving = np.array([side.moving for side in penalties])
 
     def times(x: Matrix) -> Matrix:
-        product = loss.times(x)
+        product = loss_times(x)
         product[:, 1:] *= theta
         product[:, :1] += product[:, 1:].sum(axis=1, keepdims=True)
         for k, side in enumerate(penalties):
             product[:, k] += side.times(x[:, k])
         return product * moving
 
+    return times
+
+
+def solution(
+    times: Callable[[Matrix], Matrix],
+    b: Matrix,
+    tolerance: float,
+    preconditioner: Callable[[Matrix], Matrix],
+    most: int,
+) -> tuple[Matrix, bool]:
+    """Return x with ‖Jx − b‖ ≤ tolerance·‖b‖ and True, or the best after ``most`` products."""
     # SciPy's GMRES takes two more products, to check its start and its result: a third more here.
     # This is the flexible form (Saad, 1993), since the preconditioner rounds.
-    b = b * moving
     if not (size := np.linalg.norm(b)):
         return b, True
     basis = np.empty((most + 1, b.size))
