@@ -15,6 +15,7 @@ OTHER_LEVELS = "(other)"  # The rare levels that share one node of a surface.
 _STEPS = 48  # Enough for a polynomial or a spline to look smooth.
 _MOST_QUANTILES = 16
 _NEIGHBOURHOODS = 12  # A knot's neighbours are a twelfth of the knots on either side.
+_ROWS_FOR_A_VALUE = 4  # On average. With fewer, a list of the values is nearly one of the rows.
 _DAY = pd.Timedelta(days=1)
 
 
@@ -105,11 +106,11 @@ def of_numbers(name: str, x: Vector, fills: bool) -> Located:
 def of_variable(values: pd.Series, is_factor: bool, fills: bool) -> Located:
     """Return the levels of one of a formula's variables, or a grid of numbers or dates."""
     name = str(values.name)
-    if values.dtype.kind == "M" and values.nunique() > 12:
+    if not is_factor and values.dtype.kind == "M":
         days = of_numbers(name, ((values - EPOCH) / _DAY).to_numpy(float), fills=False)
         dates = (EPOCH + pd.to_timedelta(days.nodes.positions, "D")).round("ms")
         return Located(Nodes(name, "dates", (*dates, *[None] * fills)), days.x)
-    if is_factor or values.dtype.kind in "mM":
+    if is_factor:
         codes, levels = pd.factorize(values, sort=True)
         return of_levels(name, tuple(levels.tolist()), codes)
     return of_numbers(name, values.to_numpy(float, na_value=np.nan), fills)
@@ -123,7 +124,8 @@ def _grid(ordered: Vector) -> Vector:
     if not len(ordered):
         return np.zeros(1)
     distinct = ordered[np.append(True, ordered[1:] > ordered[:-1])]
-    if len(distinct) <= 2 or (len(distinct) <= _STEPS and not np.any(distinct % 1)):
+    are_few = len(distinct) <= min(_STEPS, len(ordered) / _ROWS_FOR_A_VALUE)
+    if len(distinct) <= 2 or (are_few and not np.any(distinct % 1)):
         return distinct
     pieces = int(np.clip(len(ordered) // LEAST_COUNT, 1, _MOST_QUANTILES))
     quantiles = np.unique(ordered[np.linspace(0, len(ordered) - 1, pieces + 1).astype(int)])

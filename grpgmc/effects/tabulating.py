@@ -11,7 +11,7 @@ from scipy import sparse
 
 from grpgmc.arrays import Indices, Matrix, Vector
 from grpgmc.design import Design
-from grpgmc.effect_tables import Effect, EffectKind, EffectTables, Nodes
+from grpgmc.effect_tables import LEAST_COUNT, Effect, EffectKind, EffectTables, Nodes
 from grpgmc.effects import nodes, surfaces
 from grpgmc.effects.nodes import Located
 from grpgmc.effects.parts import Parts
@@ -95,14 +95,14 @@ class Tabulator:
         names = parts.terms[label].variables
         if len(names) > 2:
             return []
-        encoder = parts.encoder
-        try:
-            return [
-                nodes.of_variable(self._data[v], encoder.is_factor(str(label), v), encoder.fills)
-                for v in names
-            ]
-        except TypeError:  # Such as dates with a time zone.
-            return []
+        variables = []
+        for name in names:
+            values = self._data[name]
+            is_factor = self._has_levels(label, name)
+            if not (is_factor or _is_number(values) or pd.api.types.is_datetime64_dtype(values)):
+                return []
+            variables.append(nodes.of_variable(values, is_factor, parts.encoder.fills))
+        return variables
 
     def columns_at(self, label: Hashable, knots: Nodes) -> Matrix:
         """Return the columns of a variable's line and curve at its knots."""
@@ -172,8 +172,9 @@ class Tabulator:
         terms = list(dict.fromkeys([*parts.terms_of(effect.label), *sharing]))
         partners = {v: t for t in terms for v in parts.terms[t].variables if v not in names}
         held = {name: self._typical(term, name) for name, term in partners.items()}
-        whole = self._on_grid(terms, names, effect.nodes, held)
-        if whole is None or not set(terms) - set(parts.terms_of(effect.label)):
+        if None in held.values() or terms == parts.terms_of(effect.label):
+            return effect
+        if (whole := self._on_grid(terms, names, effect.nodes, held)) is None:
             return effect
         if effect.label in self._taken and effect.nodes[0].kind == "numbers":
             whole += self._taken[effect.label][0][: len(whole)]
@@ -186,12 +187,28 @@ class Tabulator:
         variables = (self.parts.terms[term].variables for term in self.parts.plain)
         return {name for names in variables if len(names) > 1 for name in names}
 
+    def _has_levels(self, term: Hashable, name: Hashable) -> bool:
+        """Say whether a variable may be listed level by level, as a file then does.
+
+        Text that a term only computes with, as in name.str.len(), may be each row's own.
+        """
+        factors = (f for f in self.parts.terms[term].factors if name in f.expression.variables)
+        if any(factor.levels and factor.expression.is_column for factor in factors):
+            return True
+        if _is_number(values := self._data[name]):
+            return False
+        counts = values.value_counts()
+        return bool(counts[counts > 0].min() >= LEAST_COUNT)
+
     def _typical(self, term: Hashable, name: Hashable) -> Label:
-        """Return a variable's commonest level, or its median to four digits."""
+        """Return a variable's commonest level or its rounded median, or None if it has neither."""
         values = self._data[name].dropna()
-        if self.parts.encoder.is_factor(str(term), name):
+        if self._has_levels(term, name):
             return values.mode().tolist()[0]
-        return float(f"{values.quantile(0.5, 'higher'):.4g}")
+        if not _is_number(values):
+            return None
+        decimals = 2 - math.floor(math.log10(values.std(ddof=0) or 1.0))
+        return round(float(values.quantile(0.5, "higher")), decimals)
 
     @cached_property
     def _surfaces(self) -> dict[Hashable, Effect]:
@@ -283,3 +300,7 @@ class Tabulator:
             return values
         X = self.design.X[:, columns]
         return np.vstack([values, (X @ coef)[np.argmax(X @ np.array([0.0, 1.0]))]])
+
+
+def _is_number(values: pd.Series) -> bool:
+    return values.dtype.kind in "fiu"

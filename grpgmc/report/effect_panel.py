@@ -20,7 +20,9 @@ FADED = 0.3  # The opacity of what few rows support.
 BAND_OPACITY = 0.18
 HISTOGRAM = "#dcdcdc"
 HISTOGRAM_HEIGHT = 0.12  # Of the panel's.
-_MORE_ROOM = 0.2  # On either side, as a share of the heights that most rows have.
+# On either side, as shares of the range of heights that most rows have.
+_ROOM_FOR_TAILS = 0.4
+_ROOM_FOR_BANDS = 0.2
 _MARKERS = "os^Dv*"
 _MOST_IN_A_RUG = 200  # More marks would merge.
 
@@ -52,7 +54,7 @@ def draw_curves(ax: Axes, view: EffectView) -> None:
                 ax.fill_between(
                     x, height - margin, height + margin, color=colour, alpha=BAND_OPACITY, lw=0
                 )
-            if view.second is None and len(y) > across.count and view.effect.rows[-1]:
+            if view.second is None and len(y) > across.count and across.rows[-1]:
                 _mark_missing(ax, y[-1], colour, view.supported[-1, 0], is_named=output == 0)
         if view.second is not None and output == 0:
             names = view.second.names(16)
@@ -128,9 +130,11 @@ def heights_in_view(view: EffectView) -> Vector:
     central = values[is_central] if is_central.any() else values
     margin = 0.0 if view.error is None else BAND * view.error[: across.count]
     drawn = values[: across.count]
-    room = _MORE_ROOM * np.ptp(central) or np.inf
-    rest = np.clip([drawn - margin, drawn + margin], central.min() - room, central.max() + room)
-    return np.append(central, rest)
+    limits = np.array([central.min(), central.max()])
+    beyond = np.array([-1, 1]) * (np.ptp(central) or np.inf)
+    tails = drawn.clip(*limits + _ROOM_FOR_TAILS * beyond)
+    band = np.clip([drawn - margin, drawn + margin], *limits + _ROOM_FOR_BANDS * beyond)
+    return np.concatenate([central, tails, band], axis=None)
 
 
 def _shifts(count: int) -> Vector:

@@ -31,10 +31,9 @@ class EffectView:
     @classmethod
     def of(cls, effect: Effect, units: Vector, nobs: int) -> Self:
         """Put a date across the panel, or else a quantity, or else the factor with more levels."""
-        is_few = effect.rows == FEW
-        unknown = (nobs - effect.rows[~is_few].sum()) / max(is_few.sum(), 1)
-        rows = np.atleast_2d(np.where(is_few, unknown, effect.rows).T).T
-        is_straight = shape_of(effect) == "straight" and effect.whole is None
+        rows = np.atleast_2d(_likely_rows(effect, nobs).T).T
+        values = effect.values if effect.whole is None else effect.whole
+        is_straight = shape_of(replace(effect, values=values)) == "straight"
         axes = [
             VariableAxis(nodes, rows.sum(axis=1 - k), is_straight)
             for k, nodes in enumerate(effect.nodes)
@@ -46,7 +45,6 @@ class EffectView:
             return table.swapaxes(0, 1) if is_swapped else table
 
         shape = (*rows.shape, len(units))
-        values = effect.values if effect.whole is None else effect.whole
         across, *others = reversed(axes) if is_swapped else axes
         return cls(
             effect,
@@ -111,3 +109,16 @@ class EffectView:
         if self.second is not None and self.second.has_levels:
             curves[self.curves[curves] != nearest] = -1
         return x, heights, curves
+
+
+def _likely_rows(effect: Effect, nobs: int) -> Matrix:
+    """Share out the rows that a file does not count among its cells with few.
+
+    Missing values get none unless some cell of theirs is supported: most variables have no gaps.
+    """
+    is_few = effect.rows == FEW
+    rows = np.where(is_few, 0.0, effect.rows)
+    for axis, nodes in enumerate(effect.nodes):
+        if nodes.has_gap and not effect.supported.take(-1, axis).any():
+            is_few.swapaxes(0, axis)[-1] = False
+    return rows + is_few * (nobs - rows.sum()) / max(is_few.sum(), 1)

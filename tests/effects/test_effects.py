@@ -155,6 +155,15 @@ def test_a_file_has_no_value_of_a_plain_variable(tmp_path):
         assert values.min() < min(nodes["labels"]) < max(nodes["labels"]) < values.max()
 
 
+def test_a_file_has_no_text_that_a_term_only_computes_with(tmp_path):
+    data = DATA.assign(name=[f"Smith {k}" for k in range(len(DATA))])
+    fit = grpgmc.fit("y ~ a * I(name.str.len()) + b:I(f == 'q')", data, lam=0.0)
+    fit.save(tmp_path / "fit")
+    with zipfile.ZipFile(tmp_path / "fit") as file:
+        assert b"Smith" not in file.read("fit.json")
+    assert any("f" in frame for frame in fit.effects().values())
+
+
 def test_what_a_file_cannot_give_is_an_error(tmp_path):
     fit = grpgmc.fit("y ~ s(a) + f", DATA, n_lambdas=5, select="bic")
     fit.save(tmp_path / "fit")

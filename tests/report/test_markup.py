@@ -40,8 +40,10 @@ def test_markdown_shows_any_name_as_typed(name, with_space):
     tokens = (
         MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(summary.as_markdown())
     )
-    texts = [[(c.type, c.content) for c in t.children] for t in tokens if t.type == "inline"]
-    assert texts[1:] == [[("text", text)] for text in (name, "N", "V", name, "1")]
+    cells = [t.children for t in tokens if t.type == "inline"][1:]
+    assert ["".join(c.content for c in cell) for cell in cells] == [name, "N", "V", name, "1"]
+    kinds = {"text", "code_inline"} if name.count(":") > 1 else {"text"}  # Code, lest :1: be emoji.
+    assert {c.type for cell in cells for c in cell} <= kinds
     assert [t.type for t in tokens[3:7:3]] == ["paragraph_open", "table_open"]
 
 
