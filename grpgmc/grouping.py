@@ -110,9 +110,10 @@ class Shrinkage:
     def by_column(self) -> Shrinkage:
         """Return the same with every column in a group of its own."""
         codes = self.grouping.codes
+        alone = np.arange(len(codes))
         return replace(
             self,
-            grouping=self.grouping.by_column(),
+            grouping=Grouping(tuple(alone.tolist()), alone, self.grouping.weights[codes]),
             factors=self.factors[codes],
             relief=self.relief[codes],
             within=self.within[codes],

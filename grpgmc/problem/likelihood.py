@@ -42,6 +42,7 @@ class Likelihood(Problem):
         self.sample = sample
         self.whitening = whitening
         self.loss = loss
+        self.projected_df = loss.profiled_df
         self._lead = int(intercept)
         self._basis = Basis(sample, whitening.map)
         self._all = BasisColumns(self._basis, self._lead)

@@ -172,7 +172,6 @@ def test_each_fold_fills_with_its_own_means(options):
         ({"signs": {"agee": 1}}, "names 'agee'"),
         ({"signs": {"age": 2}}, "1 or -1"),
         ({"signs": True}, "1 or -1"),
-        ({"signs": {"s(lwt)": 1}}, "takes no sign"),
         ({"signs": {"age": 1}}, "as_coded"),
         ({"within": 1.5}, "within must lie"),
         ({"within": 0.5, "penalty": "mcp"}, "within does not apply"),

@@ -69,6 +69,8 @@ class Preconditioner:
         self._sizes = np.diff(self._bounds)
         moving = np.array([side.moving for side in penalties])
         self._z = z = np.array([side.z for side in penalties]) * moving
+        diagonal = diagonal.copy()
+        diagonal[head.places] = np.diagonal(head.hessian)
         added = np.array([side.diagonal for side in penalties]) + LEAST_CURVATURE * diagonal
         factors = np.array([side.terms[0].factors[self._bounds[:-1]] for side in penalties])
 
@@ -84,7 +86,7 @@ class Preconditioner:
         place = head.places[row]
         self._head = side, place
         group = self._bounds.searchsorted(place, side="right") - 1
-        self._scale = 1 / np.sqrt(np.diagonal(head.hessian)[row] + added[side, place] + 1e-300)
+        self._scale = 1 / np.sqrt(diagonal[place] + added[side, place] + 1e-300)
         matrix = np.empty((len(row), len(row)), np.float32)
         entries = side, row, group, z[side, place], added[side, place], self._scale
         _assemble(head.hessian, mixing, self._left, entries, matrix)
