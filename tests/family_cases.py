@@ -108,8 +108,9 @@ def case(kind, n=60, p=3, seed=0, plain=False):
 
 
 def from_r():
-    """Return the data and the figures that tests/families/r_figures.R wrote."""
+    """Return the data and the figures that the R scripts in tests/families wrote."""
     folder = Path(__file__).parent / "families"
-    figures = pd.read_csv(folder / "r_figures.csv", index_col="name")["values"]
+    files = folder / "r_figures.csv", folder / "r_more_families.csv"
+    figures = pd.concat(pd.read_csv(file, index_col="name")["values"] for file in files)
     arrays = {name: np.array(text.split(), dtype=float) for name, text in figures.items()}
     return pd.read_csv(folder / "r_data.csv"), arrays
