@@ -22,6 +22,7 @@ from grpgmc.inputs.columns import Label
 from grpgmc.record import Record
 
 _MOST_ENTRIES = 20_000_000  # Of a term's columns on a grid: 160 MB. A larger one gets quantiles.
+_MOST_WHOLE = 24  # Effects that are kept with their interactions, at a cost for each of those.
 _QUANTILES = tuple(step / 20 for step in range(1, 20))
 
 
@@ -47,7 +48,9 @@ class Tabulator:
             (effect.centre for effect in effects), 0 * units + record.chosen().intercept[0]
         )
         tables = EffectTables((), baseline, units)
-        return replace(tables, effects=tuple(sorted(effects, key=tables.size, reverse=True)))
+        effects.sort(key=tables.size, reverse=True)
+        effects[:_MOST_WHOLE] = map(self.with_interactions, effects[:_MOST_WHOLE])
+        return replace(tables, effects=tuple(effects))
 
     def effect(self, label: Hashable) -> Effect:
         """Return any effect, also one that is not in the model."""
@@ -71,10 +74,9 @@ class Tabulator:
         spread = np.sqrt(self.shares @ fitted**2)
         is_curve = label in self.parts.curves and table[0].kind == "numbers"
         kind: EffectKind = "curve" if is_curve else "term"
-        effect = Effect(
+        return Effect(
             label, kind, table, values, rows, nodes.supported(table, rows), centre, spread
         )
-        return self._with_interactions(effect)
 
     def located(self, label: Hashable) -> list[Located]:
         """Return an effect's one or two variables, or none if it cannot be tabulated by them."""
@@ -90,8 +92,10 @@ class Tabulator:
             parts.terms[label].factors if label in parts.terms else (parts.margins[label].factor,)
         )
         if len(factors) == 1 and factors[0].levels:
-            name = nodes.operand_name(factors[0])
-            return [nodes.of_levels(name, factors[0].levels, self._operand(factors[0]))]
+            (factor,) = factors
+            return [
+                nodes.of_levels(nodes.operand_name(factor), factor.levels, self._operand(factor))
+            ]
         names = parts.terms[label].variables
         if len(names) > 2:
             return []
@@ -153,14 +157,14 @@ class Tabulator:
         values = np.hstack(columns) @ np.vstack([parts.coef[parts.spans[t]] for t in terms])
         return values.reshape(*shape, -1) if np.isfinite(values).all() else None
 
-    def _with_interactions(self, effect: Effect) -> Effect:
+    def with_interactions(self, effect: Effect) -> Effect:
         """Add the sum of the terms that share its variables, with their others at typical values.
 
         Alone, a main effect is the slope where its partners are zero, which can have the wrong
         sign for every row.
         """
         parts = self.parts
-        if effect.label not in parts.terms:
+        if effect.label not in parts.terms or effect.kind == "surface" or effect.whole is not None:
             return effect
         names = parts.terms[effect.label].variables
         is_crossed = len(names) > 1 or not self._crossed.isdisjoint(names)

@@ -122,9 +122,10 @@ class _TermsPlot:
 
     def _effect(self, label: Hashable) -> Effect | None:
         """Return an effect. One that is not in the model can be drawn only from the rows."""
-        if label in self._effects or self._tabulator is None:
-            return self._effects.get(label)
-        return self._tabulator.effect(label)
+        effect = self._effects.get(label)
+        if self._tabulator is None:
+            return effect
+        return self._tabulator.with_interactions(effect or self._tabulator.effect(label))
 
     def _draw_curves(self, panel: Axes, view: EffectView) -> Vector:
         """Draw an effect that has heights, and return those that must be in view."""

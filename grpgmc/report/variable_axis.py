@@ -77,8 +77,8 @@ class VariableAxis:
     def edges(self, positions: Vector) -> Vector:
         """Return the bounds of the cells around some positions."""
         if self.has_levels:
-            return np.arange(len(positions) + 1) - 0.5
-        return np.concatenate([positions[:1], (positions[1:] + positions[:-1]) / 2, positions[-1:]])
+            return np.arange(-0.5, len(positions), dtype=np.float64)
+        return np.r_[positions[0], (positions[1:] + positions[:-1]) / 2, positions[-1]]
 
     def squeezed(self, x: Vector) -> Vector:
         """Return distances along the axis. With a long tail, only the middle is nearly linear."""
