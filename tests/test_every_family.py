@@ -125,8 +125,7 @@ def test_tests_and_intervals(name, options):
 @each_family
 def test_curves_and_surfaces(name, tmp_path):
     data = table(name)
-    fit = fitted(name, "(s(a) + s(b))^2 + f", n_lambdas=5)
-    fit = fit.at(fit.lambdas[fit.lambdas > 0][-1])
+    fit = fitted(name, "(s(a) + s(b))^2 + f", lam=usual(name).lambda_max / 80)
     assert "s(a):s(b)" in fit.selected
     assert_allclose(fit.predict(data), fit.fittedvalues, rtol=1e-7, atol=1e-9)
     assert fit.test()["p"].idxmin() == "a"
@@ -198,10 +197,7 @@ HAZARDS = {"cox", "competing_risks"}
 # What each feature is refused for. The manual has this table.
 REFUSED = {
     "offset": ({"multinomial"}, lambda name: fitted(name, "a + offset(b / 10)", lam=0.01)),
-    "signs": (
-        {"multinomial", "competing_risks"},
-        lambda name: fitted(name, signs={"b": 1}, lam=0.01),
-    ),
+    "signs": ({"multinomial"}, lambda name: fitted(name, signs={"b": 1}, lam=0.01)),
     "no intercept": ({"quantile"}, lambda name: fitted(name, "a + f - 1", lam=0.01)),
     "strata": (FAMILIES.keys() - HAZARDS, lambda name: fitted(name, "a + strata(f)", lam=0.01)),
     "OSCAR": (FAMILIES.keys() - {"gaussian"}, lambda n: fitted(n, "a", penalty="oscar", lam=0.01)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Literal, Self
 
 import numpy as np
@@ -26,7 +27,7 @@ from grpgmc.families.cox import CoxLoss, HazardsFamily
 from grpgmc.families.partial_likelihood import DATA_ROWS, slopes
 from grpgmc.families.reading import classes_of, described
 from grpgmc.families.survival_times import of_cause, read_times, split
-from grpgmc.inputs.columns import plain
+from grpgmc.inputs.columns import plain, show
 
 _MOST_CAUSES = 20  # A column with more values is hardly a cause.
 
@@ -76,13 +77,13 @@ class CompetingRisks(HazardsFamily):
                 "censored time. Write Surv(time, cause, censored=...), or pass "
                 "family=CompetingRisks(censored=...)."
             )
-        if self.censored not in (*found, *status.levels):
+        if not any(_is_same(self.censored, level) for level in (*found, *status.levels)):
             raise ValueError(
                 f"censored={self.censored!r} does not occur in {what}, which holds "
                 f"{listed(found, _MOST_CAUSES)}. If no row is censored, make it a categorical "
                 "that has that label among its categories."
             )
-        causes = (plain(cause) for cause in found if cause != self.censored)
+        causes = (plain(cause) for cause in found if not _is_same(cause, self.censored))
         return replace(self, causes=tuple(map(status.spelling, causes)))
 
     def read(self, columns: ResponseColumns, name: str, weights: Vector | None) -> Response:
@@ -104,7 +105,8 @@ class CompetingRisks(HazardsFamily):
         timed, label, status = split(columns, name)
         coded = status.coded()
         known = (self.censored, *self.causes)
-        codes = coded.codes_among({plain(cause): code for code, cause in enumerate(known)})
+        pairs = product(coded.levels, enumerate(known))
+        codes = coded.codes_among({level: k for level, (k, own) in pairs if _is_same(level, own)})
         if codes.min() < 0:
             new = [coded.levels[level] for level in np.unique(coded.values[codes < 0])]
             raise ValueError(
@@ -126,6 +128,11 @@ class CompetingRisks(HazardsFamily):
     ) -> Loss:
         each = (of_cause(y, k) for k in range(len(self.causes)))
         return _CausesLoss([CoxLoss.of(own, weights, offset, strata, self.ties) for own in each])
+
+
+def _is_same(first: Hashable, second: Hashable) -> bool:
+    """Tell whether two labels are one, though a file may have turned a code into text."""
+    return plain(first) == plain(second) or show(plain(first)) == show(plain(second))
 
 
 @gradient_kernel

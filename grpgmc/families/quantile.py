@@ -134,10 +134,8 @@ class _SmoothedCheck(RobustLoss):
         odds = np.exp(-np.abs(residuals) / self.bend)
         return 4 * odds / (1 + odds) ** 2
 
-    def row_losses(self, eta: Matrix, metric: str) -> Matrix:
-        if metric == "deviance":
-            return pinball(self.residuals(eta)[:, 0], self.q)
-        return super().row_losses(eta, metric)
+    def misfits(self, eta: Matrix) -> Matrix:
+        return pinball(self.residuals(eta)[:, 0], self.q)
 
     def exact_intercepts(self, eta: Matrix) -> Matrix:
         return quantiles(self.y - eta, self.shares, self.q)

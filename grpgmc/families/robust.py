@@ -20,8 +20,11 @@ _NORMAL_MAD = float(ndtri(0.75))
 _ZERO = 1e-8  # Of the response's spread. An unpenalised fit leaves errors nearly this large.
 _ROUNDING = 1e-14  # Of the response's size.
 # Of the response's spread. To fits near the null model a narrower bend is a corner, at which the
-# path of GMC stalls. It binds only where the terms explain over 99.99% of the variance.
-_NARROWEST = 0.01
+# path of GMC stalls. It binds only where the terms explain over 99.9% of the variance.
+_NARROWEST = 0.02
+# In spreads from the median. The rest of a response's distance adds the same to every fit's
+# held-out loss, and is left out: a code such as 99999999 would make all fits look tied.
+_FARTHEST = 100.0
 # Far from the bend the loss is straight. It is given this share of the bend's curvature there, so
 # that a Newton step exists for a level whose rows are all far out.
 _STRAIGHT = 1e-8
@@ -104,12 +107,24 @@ class RobustLoss(RowLoss):
         self.unit = max(spread(target, weights), width)
         self.outputs = np.array([[self.unit]])
         self.bend = width / self.unit
+        self._median = float(quantiles(target, weights, 0.5)) / self.unit
         constants = (np.full(len(y), value) for value in (self.bend, *more))
         super().__init__(weights, None, target / self.unit, *constants)
 
     @abstractmethod
     def curvatures(self, residuals: Vector) -> Vector:
         """Return the loss's second derivative at each residual, as a share of `sharpest`."""
+
+    def misfits(self, eta: Matrix) -> Matrix:
+        """Return what cross-validation scores each row by, in the response's unit."""
+        return self.scale * self.deviances(eta)
+
+    def row_losses(self, eta: Matrix, metric: str) -> Matrix:
+        def losses(eta: Matrix) -> Matrix:
+            return np.abs(self.residuals(eta)[:, 0]) if metric == "mae" else self.misfits(eta)
+
+        nearest = self.y.clip(self._median - _FARTHEST, self._median + _FARTHEST)
+        return losses(eta) - losses(nearest[None, None])
 
     def residuals(self, eta: Matrix) -> Matrix:
         return self.unit * (self.y - eta)

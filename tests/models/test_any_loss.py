@@ -6,7 +6,9 @@ import pandas as pd
 import pytest
 from cases import REFERENCE, birth_design, divergence, hard_problem, working
 from scipy import sparse
+from scipy.optimize import minimize
 from scipy.special import expit, softmax
+from scipy.stats import median_abs_deviation
 
 import grpgmc
 from grpgmc import GroupGMC, GroupLasso, GroupMCP, GroupSCAD, families
@@ -52,6 +54,44 @@ LOSSES = {
 }
 
 
+def ordinal_loss(y, eta):
+    cuts, codes = cp.Variable(2), y[:, 0]
+    rows = cp.sum(cp.logistic(eta[codes < 2, 0] - cuts[codes[codes < 2]]))
+    rows += cp.sum(cp.logistic(cuts[codes[codes > 0] - 1] - eta[codes > 0, 0]))
+    return rows - np.sum(codes == 1) * cp.log(1 - cp.exp(cuts[0] - cuts[1]))
+
+
+def ordinal_gradient(y, eta):
+    def around(cuts):
+        edges = np.r_[-np.inf, np.sort(cuts), np.inf]
+        return expit(edges[y] - eta), expit(edges[y + 1] - eta)
+
+    cuts = minimize(lambda c: -np.log(-np.subtract(*around(c))).sum(), [-1, 1], tol=1e-10).x
+    return 1 - np.add(*around(cuts))
+
+
+def cause(y, k):
+    return np.c_[y[:, 0], y[:, 1] == k + 1]
+
+
+BEND = 0.4 * np.sqrt(3) / np.pi  # The scale of a logistic kernel whose deviation is 0.4.
+MORE_LOSSES = {
+    "ordinal": (ordinal_loss, ordinal_gradient),
+    "huber": (
+        lambda y, e: cp.sum(cp.huber(y - e, 1.345 * 0.5)) / 2,
+        lambda y, e: np.clip(e - y, -1.345 * 0.5, 1.345 * 0.5),
+    ),
+    "quantile": (
+        lambda y, e: cp.sum(0.7 * (y - e) + BEND * cp.logistic((e - y) / BEND)),
+        lambda y, e: expit((e - y) / BEND) - 0.7,
+    ),
+    "causes": (
+        lambda y, e: sum(cox_loss(cause(y, k), e[:, k : k + 1]) for k in (0, 1)),
+        lambda y, e: np.hstack([cox_gradient(cause(y, k), e[:, [k]]) for k in (0, 1)]),
+    ),
+}
+
+
 def sample(family, n=N):
     """Return the response as the package takes it, as the oracle does, and X."""
     rng = np.random.default_rng(1)
@@ -73,15 +113,18 @@ def sample(family, n=N):
 
 def alternate(family, y, w, lam, theta, ridge):
     """Return η from solving in turn for β given the pull that is given back, and for v given β."""
-    loss, gradient = LOSSES[family]
-    width, has_intercept = 1 if family == "cox" else y.shape[1], family != "cox"
+    loss, gradient = (LOSSES | MORE_LOSSES)[family]
+    width, has_intercept = (
+        1 if family == "cox" else y.shape[1],
+        family not in ("cox", "causes", "ordinal"),
+    )
     beta, intercept = cp.Variable((w.Q.shape[1], width)), cp.Variable((1, width))
     eta = w.Q @ beta + has_intercept * np.ones((N, 1)) @ intercept
     edges = zip(w.norm.bounds, w.norm.bounds[1:], w.norm.weights, strict=False)
     norm = sum(weight * cp.norm(beta[a:b], "fro") for a, b, weight in edges)
     tilt, level, r = cp.Parameter(eta.shape), cp.Parameter(nonneg=True), cp.Parameter(nonneg=True)
     smooth = (loss(y, eta) - cp.sum(cp.multiply(tilt, eta))) / N + r * cp.sum_squares(beta) / 2
-    pinned = [cp.sum(intercept) == 0] if family in ("cox", "multinomial") else []
+    pinned = [cp.sum(intercept) == 0] if family == "multinomial" or not has_intercept else []
     problem = cp.Problem(cp.Minimize(smooth + level * norm), pinned)
 
     def solve(*values):
@@ -111,6 +154,29 @@ def test_against_alternating_convex_problems(family, theta, ridge):
     link = np.asarray(fit.predict(kind="link")).reshape(expected.shape)
     assert len(fit.selected) > 1
     np.testing.assert_allclose(link - link.mean(axis=0) * (family == "cox"), expected, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("name", MORE_LOSSES)
+def test_more_families_against_alternating_convex_problems(name):
+    _, columns, X = sample("gaussian")
+    y = 2 * columns[:, 0] + columns[:, 1] ** 3 / 3
+    y /= median_abs_deviation(y, scale="normal")  # It is fitted in this unit.
+    family = {"huber": families.Huber(scale=0.5), "quantile": families.Quantile(0.7, 0.4)}.get(name)
+    if name == "ordinal":
+        y = np.digitize(y, [-0.5, 0.5])
+    if name == "causes":
+        y = np.c_[np.exp(-y), np.arange(N) % 3]
+        family = families.CompetingRisks(0)
+    model = GroupGMC(y, X, GROUPS, family=family or name)
+    fit = model.fit(0.2 * model.fit(1e3).lambda_max)
+    w = working(X[:, 0], X, GROUPS)
+    expected = alternate(name, y.reshape(N, -1), w, fit.lam, 0.8, 0.2)
+    link = np.asarray(fit.predict(kind="link")).reshape(expected.shape)
+    assert len(fit.selected) > 1
+    np.testing.assert_allclose(
+        link - link.mean(axis=0), expected - expected.mean(axis=0), atol=1e-3
+    )
 
 
 def test_the_reference_fits_of_low_birth_weight():
