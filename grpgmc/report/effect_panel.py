@@ -128,8 +128,8 @@ def heights_in_view(view: EffectView) -> Vector:
         first, last = across.quantiles([0.01, 0.99])
         is_central[:first] = is_central[last + 1 : across.count] = False
     central = values[is_central] if is_central.any() else values
-    margin = 0.0 if view.error is None else BAND * view.error[: across.count]
-    drawn = values[: across.count]
+    margin = 0.0 if view.error is None else BAND * across.refined(view.error)
+    drawn = across.refined(values)
     limits = np.array([central.min(), central.max()])
     beyond = np.array([-1, 1]) * (np.ptp(central) or np.inf)
     tails = drawn.clip(*limits + _ROOM_FOR_TAILS * beyond)

@@ -52,6 +52,9 @@ MODELS = {
     "binary": ("high ~ s(a) * f", {"family": "binomial"}),
     "classes": ("kind ~ s(a) * f", {"family": "multinomial"}),
     "responses": ("cbind(y, z) ~ s(a) * f", {}),
+    "robust": ("y ~ s(a) * f", {"family": "huber"}),
+    "ordered": ("kind ~ s(a) * f", {"family": "ordinal"}),
+    "causes": ('Surv(time, kind, censored="L") ~ s(a) * f', {}),
     "survival": ("Surv(time, high) ~ s(a) * f", {}),
 }
 
