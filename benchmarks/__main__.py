@@ -6,13 +6,14 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import defaults, group_paths, interfaces, large, prediction, sorted_paths
+from benchmarks import boosting, defaults, group_paths, interfaces, large, prediction, sorted_paths
 
 PAGES = [Path(__file__).parents[1] / "docs" / name for name in ("benchmarks.md", "choosing.md")]
 TABLES = {
     table.__name__: table
     for table in (
         *(prediction.real, prediction.choices, prediction.smooth, prediction.smooth_time),
+        *(boosting.boosting, boosting.boosting_time, boosting.false_pairs, boosting.many_pairs),
         *(defaults.glmnet, group_paths.gmc, group_paths.lasso, group_paths.cv),
         *(group_paths.concave, group_paths.binomial, group_paths.poisson, group_paths.cox),
         *(sorted_paths.oscar, sorted_paths.lme, interfaces.start_up),

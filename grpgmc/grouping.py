@@ -15,7 +15,7 @@ from grpgmc.design import MISSING_LABEL, Layout
 type Given = Any  # An option or a label as the user passed it, before it is checked.
 
 # A pair must pull harder than a main effect to enter, or it stands in for correlated parents.
-SURFACE_WEIGHT = 1.5
+SURFACE_WEIGHT = 1.75
 # What a large surface keeps of its shrinkage is what smooths it. Giving all of it back raised the
 # held-out error by up to 15%, and a ridge in its place smooths strong surfaces too much.
 SURFACE_RELIEF = 0.5
@@ -79,6 +79,7 @@ class Shrinkage:
     grouping: Grouping
     # For each group:
     factors: Vector  # Of its default weight, which is the root of its total variance.
+    ridges: Vector  # Relative to λ, or NaN for the fit's.
     relief: Vector  # The share of its shrinkage that GMC, MCP or SCAD gives back.
     within: Vector  # The share of its penalty that falls on single columns.
     # For each column:
@@ -105,7 +106,9 @@ class Shrinkage:
             if term in layout.surfaces:
                 factors[grouping.codes[own]] = SURFACE_WEIGHT
                 relief[grouping.codes[own]] = SURFACE_RELIEF
-        return cls(grouping, factors, relief, np.full(count, within), scales, signs, is_smooth)
+        ridges = np.full(count, math.nan)
+        shares = np.full(count, within)
+        return cls(grouping, factors, ridges, relief, shares, scales, signs, is_smooth)
 
     def by_column(self) -> Shrinkage:
         """Return the same with every column in a group of its own."""
@@ -115,6 +118,7 @@ class Shrinkage:
             self,
             grouping=Grouping(tuple(alone.tolist()), alone, self.grouping.weights[codes]),
             factors=self.factors[codes],
+            ridges=self.ridges[codes],
             relief=self.relief[codes],
             within=self.within[codes],
         )

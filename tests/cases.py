@@ -1,5 +1,6 @@
 """Data for the tests of whole fits, and a standardisation that shares no code with the package."""
 
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -96,11 +97,15 @@ def hard_problem(seed):
     return kind, (y, X, groups), {"family": str(family), "intercept": kind != "no intercept"}
 
 
-def setup_of(y, X, groups, family="gaussian", **options):
-    """Return the `Setup` of a group GMC model."""
+def setup_of(y, X, groups, family="gaussian", ridges=None, **options):
+    """Return the `Setup` of a group GMC model, whose groups may have ridges of their own."""
     model = GroupGMC(y, X, groups, family=family, **options)
     design = model._design
     structure = model._structure
+    if ridges is not None:
+        structure = replace(
+            structure, shrinkage=replace(structure.shrinkage, ridges=np.array(ridges))
+        )
     blocks = structure.blocks(design.layout)
     loss = design.loss(design.layout.family, structure.standardize)
     return Setup(InMemory(design, loss, blocks), blocks, structure.B)

@@ -40,7 +40,7 @@ class GroupNorm(NamedTuple):
     bounds: Indices
     weights: Vector
     within: Vector  # Each group's share of the penalty on single columns.
-    ridges: Vector  # Relative to λ, and zero until `completed`.
+    ridges: Vector  # Relative to λ. NaN stands for the fit's, until `completed` puts that in.
     relief: Vector  # The share of its pull that GMC, MCP or SCAD gives back. It scales v's K_j.
     signs: Vector = NO_SIGNS  # 1, −1 or 0 for each coordinate, or empty.
     width: int = 1
@@ -53,8 +53,8 @@ class GroupNorm(NamedTuple):
         return cls(bounds, weights, np.zeros(count), np.zeros(count), np.ones(count))
 
     def completed(self, ridge: float, unit: float, concavity: Concavity) -> GroupNorm:
-        """Return the norm with a fit's options. The ridge is divided by the response's unit."""
-        ridges = (self.weights > 0) * (ridge / unit)
+        """Return the norm with a fit's options. Every ridge is divided by the response's unit."""
+        ridges = np.where(np.isnan(self.ridges), ridge, self.ridges) / unit
         return self._replace(ridges=ridges, concavity=concavity)
 
     def widened(self, width: int, n_free: int = 0) -> GroupNorm:

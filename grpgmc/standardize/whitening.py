@@ -91,11 +91,12 @@ def whiten(
     usual = np.sqrt(np.abs(ranks - _joined(pieces, "shortfalls"))) * blocks.each(shrinkage.factors)
     weights = np.where(np.isnan(given), usual, given)
     within = blocks.each(shrinkage.within)[live]
+    ridges = blocks.each(shrinkage.ridges)[live]
     relief = blocks.each(shrinkage.relief)[live]
     bounds = np.append(0, np.cumsum(sizes[live], dtype=np.int64))
     signs = _joined(pieces, "signs")[n_free:]
     signs = signs if signs.any() else NO_SIGNS
-    norm = GroupNorm(bounds, weights[live], within, np.zeros(len(within)), relief, signs)
+    norm = GroupNorm(bounds, weights[live], within, ridges, relief, signs)
     transform = _assemble(pieces, len(noise))
     fragile = [columns for piece in pieces for columns in piece.fragile]
     groups = blocks.groups[live]

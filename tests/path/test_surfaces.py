@@ -47,7 +47,7 @@ def written_out(data, formula=PAIRS):
             weight = np.sqrt(max(np.sum(1 / np.array(smooth.roughness)), 1))
         is_surface = term in layout.surfaces
         share = 0.5 if is_surface else 1.0
-        weight *= 1.5 if is_surface else 1.0
+        weight *= 1.75 if is_surface else 1.0
         groups.append(SimpleNamespace(own=own, root=root, weight=weight, share=share))
     return X, groups
 
