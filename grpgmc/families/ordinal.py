@@ -128,6 +128,7 @@ class _ProportionalOdds(RowLoss):
     kernel = cutpoints.gradient
     has_scratch = True
     ignores_constants = True
+    takes_firth = True
 
     def __init__(self, y: Vector, weights: Vector | None, offset: Vector | None) -> None:
         scratch = [np.zeros(len(y))] * (cutpoints.SIZE - cutpoints.ORDER)
@@ -208,6 +209,13 @@ class _ProportionalOdds(RowLoss):
         overlaps = np.maximum.reduceat(ordered, starts)[:-1]
         overlaps -= np.minimum.reduceat(ordered, starts)[1:]
         return float(overlaps.max(initial=0.0))
+
+    def inflation(self, rank: int) -> float:
+        """The cut-points spread out as a linear model's variance shrinks, despite Firth's penalty.
+
+        Without this factor, 15% were rejected at the 5% level with three rows for each column.
+        """
+        return 1 / (1 - rank / max(self.total, 2 * rank))
 
     @property
     def events(self) -> float:

@@ -13,7 +13,7 @@ from grpgmc.inference.study import Study
 from grpgmc.inference.unpenalised import Method
 from grpgmc.parallel import one_blas_thread
 from grpgmc.record import Record
-from grpgmc.report.ratios import has_ratio, ratio_name
+from grpgmc.report.ratios import has_ratio
 
 COLUMNS = ["estimate", "se", "lower", "upper", "p"]
 _ALIASED = "constant, or a combination of other columns"
@@ -98,7 +98,7 @@ def tabled(
     if outputs := record.layout.outputs:
         index = pd.MultiIndex.from_product([names, labelled(outputs, "output")])
     table = Intervals(values.reshape(-1, len(COLUMNS)), index, COLUMNS)
-    if ratio := ratio_name(record):
+    if ratio := record.family.ratio:
         with np.errstate(over="ignore"):
             ratios = np.exp(table[["estimate", "lower", "upper"]].to_numpy())
         ratios[~np.repeat(with_ratio, len(outputs) or 1)] = np.nan

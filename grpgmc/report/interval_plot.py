@@ -9,7 +9,7 @@ import pandas as pd
 from grpgmc.arrays import labelled
 from grpgmc.record import Record
 from grpgmc.report import style
-from grpgmc.report.ratios import has_ratio, ratio_name
+from grpgmc.report.ratios import has_ratio
 from grpgmc.report.wording import counted, shortened, shortened_apart
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def interval_name(table: pd.DataFrame) -> tuple[str, str]:
 def _shown(record: Record, table: pd.DataFrame) -> tuple[pd.DataFrame, str | None, list[str]]:
     """Return the rows to draw, what their exponentials are called, and what is left out."""
     layout = record.layout
-    ratio = ratio_name(record)
+    ratio = record.family.ratio
     notes = []
     places = labelled(layout.columns).get_indexer(table.index.get_level_values(0))
     is_plain = has_ratio(record)[places]

@@ -5,19 +5,21 @@ from collections import Counter
 import numpy as np
 
 from grpgmc.arrays import Mask
+from grpgmc.effects.parts import Parts
 from grpgmc.formula import Factor, FormulaEncoder
 from grpgmc.record import Record
 
 
 def ratio_name(record: Record) -> str | None:
-    """Return what exp(coefficient) is called, if it has a meaning."""
-    return record.family.ratio
+    """Return what exp(coefficient) is called, in a table with one column of coefficients."""
+    return None if record.layout.outputs else record.family.ratio
 
 
 def has_ratio(record: Record) -> Mask:
     """Return whether each column can rise by one while the rest of its variable's stay fixed.
 
-    That rules out splines and polynomials, whether one term or, as in x + I(x^2), several.
+    That rules out splines and polynomials, whether one term or, as in x + I(x^2), several, and
+    a surface with its parents.
     """
     layout = record.layout
     encoder = record.layout.encoder
@@ -28,6 +30,8 @@ def has_ratio(record: Record) -> Mask:
     uses = Counter(term.variables for term in quantities if term.label in used)
     bases = {term.label for term in quantities if uses[term.variables] > (term.label in used)}
     bases |= {term.label for term in encoder.terms if any(map(_is_basis, term.factors))}
+    parts = Parts(record)
+    bases |= {*layout.surfaces, *parts.margins}
     plain = np.array([term not in bases and term not in layout.curves for term in layout.terms])
     plain[list(layout.indicators)] = True
     return plain

@@ -115,7 +115,7 @@ def tidy(record: Record) -> pd.DataFrame:
     if ratio := ratio_name(record):
         with np.errstate(over="ignore"):
             meant = np.append(leading, has_ratio(record))
-            table[ratio.replace(" ", "_")] = np.where(meant[rows], np.exp(estimate.ravel()), np.nan)
+            table[ratio.replace(" ", "_")] = np.where(meant, np.exp(estimate), np.nan)
     table["selected"] = np.append(leading, record.grouping.covered(record.selected()))[rows]
     return pd.DataFrame(table)
 

@@ -82,6 +82,17 @@ def test_a_class_that_a_fold_lacks_has_a_finite_score(lone):
     assert_allclose(nested.predictions.sum(axis=1), 1)
 
 
+def test_the_level_holds_with_three_rows_for_each_column():
+    p = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(90, 30))
+        y = np.digitize(X[:, :6].sum(axis=1) + rng.logistic(size=90), [-2, -0.6, 0.6, 2])
+        fit = grpgmc.GroupGMC(y, X, np.arange(30) // 3, family="ordinal").fit(0.05)
+        p += fit.test()["p"].tolist()[2:]
+    assert np.mean(np.array(p) < 0.05) < 0.1
+
+
 def test_separated_classes():
     data = DATA.assign(grade=np.digitize(DATA.a, [-0.5, 0.5]))
     fit = grpgmc.fit(FORMULA, data, family="ordinal", folds=4)

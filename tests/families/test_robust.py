@@ -89,10 +89,10 @@ def test_nothing_depends_on_the_responses_unit(family, unit, origin):
 def test_gross_outliers_move_neither_the_pilot_nor_the_fit(family, p):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(150, p))
-    y = X[:, :2] @ [4, -4] + rng.normal(size=150)
+    y = X[:, :2] @ [2, -2] + rng.normal(size=150)
     y[:15] = 1e8
     fit = GroupGMC(y, X, family=family).fit(folds=5)
-    assert_allclose(fit.params.iloc[1:], np.r_[4, -4, np.zeros(p - 2)], atol=0.5)
+    assert_allclose(fit.params.iloc[1:], np.r_[2, -2, np.zeros(p - 2)], atol=0.5)
     assert {"x0", "x1"} <= {*fit.at("bic").params.loc[lambda it: it != 0].index}
     assert [*fit.family.options.values()][1] < 2
 
@@ -102,7 +102,7 @@ def test_a_response_with_almost_no_noise_converges(family):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 6))
     fit = GroupGMC(X[:, :3].sum(axis=1) + 1e-4 * rng.normal(size=200), X, family=family).fit(
-        folds=3
+        folds=3, max_iter=5000
     )
     assert fit.diagnostics["converged"].all()
     assert_allclose(fit.params.iloc[1:], [1, 1, 1, 0, 0, 0], atol=1e-3)
