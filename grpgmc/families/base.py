@@ -133,6 +133,7 @@ class Loss(ABC):
     total: float  # The deviance is 2·total times the loss: the rows, or the trials.
     kernel: gradient_kernel  # kernel(eta, data, out, with_value) writes ∂ℓ/∂η and returns ℓ.
     offset: Vector  # Zeros if there is none.
+    later_curvature = 0.0  # About the mean curvature at a good fit, if the null fit has less.
     profiled_df: int = 0  # The parameters that it profiles out and that the criteria count.
     is_quadratic: ClassVar[bool] = False
     ignores_constants: ClassVar[bool] = False  # Whether adding one to η leaves the loss as it is.

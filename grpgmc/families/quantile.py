@@ -122,9 +122,12 @@ class _SmoothedCheck(RobustLoss):
     ) -> None:
         super().__init__(y, weights, offset, width, q)
         self.q = q
-        self.sharpest = 1 / (4 * self.bend)
         self.scale = self.unit
         self.total *= self.scale
+
+    @property
+    def sharpest(self) -> float:
+        return 1 / (4 * self.bend)
 
     def deviances(self, eta: Matrix) -> Matrix:
         residuals = self.y - eta[:, 0]

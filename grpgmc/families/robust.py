@@ -98,8 +98,6 @@ def mostly_zero() -> ValueError:
 class RobustLoss(RowLoss):
     """A convex loss of the residual, which is straight but for a bend of some ``width`` near 0."""
 
-    sharpest: float  # The bend's curvature.
-
     def __init__(
         self, y: Vector, weights: Vector | None, offset: Vector | None, width: float, *more: float
     ) -> None:
@@ -107,9 +105,15 @@ class RobustLoss(RowLoss):
         self.unit = max(spread(target, weights), width)
         self.outputs = np.array([[self.unit]])
         self.bend = width / self.unit
+        self.later_curvature = self.sharpest / 2  # About half the rows come to lie in the bend.
         self._median = float(quantiles(target, weights, 0.5)) / self.unit
         constants = (np.full(len(y), value) for value in (self.bend, *more))
         super().__init__(weights, None, target / self.unit, *constants)
+
+    @property
+    @abstractmethod
+    def sharpest(self) -> float:
+        """The bend's greatest curvature."""
 
     @abstractmethod
     def curvatures(self, residuals: Vector) -> Vector:

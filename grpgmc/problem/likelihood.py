@@ -61,7 +61,9 @@ class Likelihood(Problem):
         self.null_curvature = float(loss.hessian(eta[0]).diagonal.sum() / loss.width) or 1.0
         # Without an intercept the null fit can be far below large counts. Their curvature rises to
         # their mean along the path, and steps that are scaled for less than that go astray.
-        self.path_curvature = max(self.null_curvature, abs(float(residuals.sum())))
+        self.path_curvature = max(
+            self.null_curvature, abs(float(residuals.sum())), loss.later_curvature
+        )
         self.null_gradient = self.by_coordinate(self._all.transposed_times(residuals[0]))[0]
         noise = 1e-13 * np.sqrt(self.variances) * (self.null_curvature + np.abs(residuals).sum())
         self.null_gradient *= np.any(np.abs(self.null_gradient) > noise)

@@ -102,7 +102,7 @@ def test_a_response_with_almost_no_noise_converges(family):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 6))
     fit = GroupGMC(X[:, :3].sum(axis=1) + 1e-4 * rng.normal(size=200), X, family=family).fit(
-        folds=3, max_iter=5000
+        folds=3
     )
     assert fit.diagnostics["converged"].all()
     assert_allclose(fit.params.iloc[1:], [1, 1, 1, 0, 0, 0], atol=1e-3)
