@@ -10,11 +10,12 @@ import pandas as pd
 
 from grpgmc import checks
 from grpgmc.arrays import Indices, Mask, Vector
-from grpgmc.design import MISSING_LABEL, Layout
+from grpgmc.design import MISSING_LABEL, Layout, Smooth, Surface
 
 type Given = Any  # An option or a label as the user passed it, before it is checked.
 
-# A pair must pull harder than a main effect to enter, or it stands in for correlated parents.
+# A pair must pull harder than a main effect to enter, since there are so many. With ten columns
+# and an additive truth, 1.5 kept two false pairs on average, and this keeps under half of one.
 SURFACE_WEIGHT = 1.75
 # What a large surface keeps of its shrinkage is what smooths it. Giving all of it back raised the
 # held-out error by up to 15%, and a ridge in its place smooths strong surfaces too much.
@@ -97,7 +98,7 @@ class Shrinkage:
         is_smooth = np.zeros(len(scales), dtype=bool)
         factors = np.ones(count)
         relief = np.ones(count)
-        smooths = {**layout.curves, **layout.surfaces}
+        smooths: dict[Hashable, Smooth | Surface] = {**layout.curves, **layout.surfaces}
         ends = {term: i + 1 for i, term in enumerate(layout.terms)} if smooths else {}
         for term, smooth in smooths.items():
             own = slice(ends[term] - len(smooth.roughness), ends[term])

@@ -38,7 +38,11 @@ class Progress:
                 from tqdm.auto import tqdm
 
                 hidden = False if self._show else None  # None: only in a terminal or notebook.
-                self._bar = tqdm(
+
+                class Bar(tqdm):
+                    monitor_interval = 0  # Its watching thread would outlive the fit.
+
+                self._bar = Bar(
                     desc="grpgmc", total=self._total, unit=" fits", leave=False, disable=hidden
                 )
 

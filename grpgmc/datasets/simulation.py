@@ -35,7 +35,7 @@ class Simulation:
     """
 
     X: Matrix = field(repr=False)
-    y: Vector = field(repr=False)
+    y: Vector | Indices = field(repr=False)
     groups: Indices
     coef: Vector
     intercept: float = 0.0

@@ -43,7 +43,7 @@ MOST_LAMBDAS = 10_000  # A hundred times the usual. Each is kept, with its coeff
 # So the grid falls by a third at each step, and goes on a step at a time while the error falls.
 SURFACE_GRID = Grid(None, 8, (0.05, 0.05), extension=0.7)
 FOLDS = 10
-SURFACE_FOLDS = 5  # Half the time, and on real tables the same error.
+SURFACE_FOLDS = 5  # Each fold costs as much as the path on all rows.
 
 
 class DataOptions(TypedDict, total=False):

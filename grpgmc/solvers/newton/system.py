@@ -109,7 +109,9 @@ class Preconditioner:
 
 
 @kernel
-def _assemble(hessian: Matrix, mixing: Matrix, left: Matrix, entries: tuple, out: Matrix) -> None:
+def _assemble(
+    hessian: Matrix, mixing: Matrix, left: Matrix, entries: tuple, out: np.ndarray
+) -> None:
     """Write the heads' Newton matrix, scaled to a diagonal near 1."""
     side, row, group, z, added, scale = entries
     for a in range(len(row)):
