@@ -31,7 +31,7 @@ def has_ratio(record: Record) -> Mask:
     bases = {term.label for term in quantities if uses[term.variables] > (term.label in used)}
     bases |= {term.label for term in encoder.terms if any(map(_is_basis, term.factors))}
     parts = Parts(record)
-    bases |= {*layout.surfaces, *parts.margins}
+    bases |= {*layout.surfaces, *map(str, parts.margins)}
     plain = np.array([term not in bases and term not in layout.curves for term in layout.terms])
     plain[list(layout.indicators)] = True
     return plain

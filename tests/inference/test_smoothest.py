@@ -58,7 +58,11 @@ def test_pairs_that_stay_out_are_not_built(monkeypatch):
     fit = grpgmc.fit("y ~ s(.)^2", data, folds=3)
     widths = []
     toarray = ProductMatrix.toarray
-    monkeypatch.setattr(ProductMatrix, "toarray", lambda X: widths.append(X.shape[1] * (X.shape[0] > 1)) or toarray(X))
+    monkeypatch.setattr(
+        ProductMatrix,
+        "toarray",
+        lambda X: widths.append(X.shape[1] * (X.shape[0] > 1)) or toarray(X),
+    )
     tests = fit.test()
     assert tests.loc["s(x1):s(x2)", "df"] == 9 and tests.loc["s(x1):s(x2)", "q"] < 1e-6
     assert {"x1", "x2"} <= {*tests.attrs["controls"]["s(x1):s(x2)"]}
