@@ -98,7 +98,7 @@ class Shrinkage:
         is_smooth = np.zeros(len(scales), dtype=bool)
         factors = np.ones(count)
         relief = np.ones(count)
-        smooths: dict[Hashable, Smooth | Surface] = {**layout.curves, **layout.surfaces}
+        smooths: dict[str, Smooth | Surface] = {**layout.curves, **layout.surfaces}
         ends = {term: i + 1 for i, term in enumerate(layout.terms)} if smooths else {}
         for term, smooth in smooths.items():
             own = slice(ends[term] - len(smooth.roughness), ends[term])
