@@ -34,6 +34,7 @@ type _Model = Any  # statsmodels has no annotations.
 
 _HC = ("HC0", "HC1", "HC2", "HC3")
 _ILL_CONDITIONED = 1e4  # Beyond this condition number, cross-products lose half their digits.
+_LAST_STEP = 1e-8  # statsmodels' own tolerance, here in the unit in which the loss is fitted.
 _ANOTHER_MODEL = 1e-3  # Two fits of one loss differ by far less, on orthonormal columns.
 # With these options a fit need not reach the maximum.
 _OF_THE_SOLVER = {"start_params", "method", "maxiter", "tol", "atol", "rtol"}
@@ -169,6 +170,7 @@ class Statsmodels:
             start = np.zeros(len(self.back) * self.loss.width)
         options = {"method": "newton", "disp": False, "start_params": start, **self.options}
         if self.family.trusted(self.trials) == "sandwich":
+            options.setdefault("tol", _LAST_STEP * self.loss.outputs.max())
             options.setdefault("cov_type", "HC1")
         kind = options.get("cov_type", "nonrobust").upper()
         if kind in ("HC2", "HC3"):

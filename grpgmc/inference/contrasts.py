@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from grpgmc import checks
-from grpgmc.arrays import Indices, Mask, Matrix, labelled
+from grpgmc.arrays import Indices, Matrix, labelled
 from grpgmc.design import Design
 from grpgmc.inference.intervals import Estimates, estimates, or_missing, tabled
 from grpgmc.inference.study import Study
@@ -22,17 +22,11 @@ def contrast(
     level = checks.number("level", level, 0, 1, "()")
     with one_blas_thread():
         study = Study(record, design, "contrast")
-        # Of all the pairs that differ, only those that were selected are sure to be in the model.
-        is_spare = study.smoothest.in_surface & ~record.grouping.covered(study.selected)
-        sure = study.usable & ~is_spare
-        differences, obstacles, index = _differences(study, new, reference, sure)
-        differs = np.zeros(len(sure), dtype=bool)
-        differs[sure] = differences.any(axis=0)
-        groups = np.unique(study.members.groups[differs[study.members.columns]])
-        columns = study.controls.for_estimates(groups)
-        in_fit = np.isin(np.arange(len(sure)), columns)
-        differences, obstacles, _ = _differences(study, new, reference, in_fit | sure)
-        differences = differences[:, in_fit[in_fit | sure]]
+        differences, obstacles, index = _differences(study, new, reference)
+        usable = study.usable.nonzero()[0]
+        differs = np.isin(study.members.columns, usable[differences.any(axis=0)])
+        columns = study.controls.for_estimates(np.unique(study.members.groups[differs]))
+        differences = differences[:, usable.searchsorted(columns)]
         wanted = obstacles == ""
 
         def ask(method: Method, _: int) -> Estimates:
@@ -47,12 +41,10 @@ def contrast(
     return table
 
 
-def _differences(
-    study: Study, new: Frame, reference: Frame, columns: Mask
-) -> tuple[Matrix, np.ndarray, pd.Index]:
-    """Return the rows' differences in some columns, why any has none, and the rows' labels."""
-    X, strata, index = _encoded(study, new, columns)
-    base, base_strata, _ = _encoded(study, reference, columns)
+def _differences(study: Study, new: Frame, reference: Frame) -> tuple[Matrix, np.ndarray, pd.Index]:
+    """Return the rows' differences in the usable columns, why any has none, and their labels."""
+    X, strata, index = _encoded(study, new)
+    base, base_strata, _ = _encoded(study, reference)
     if len(base) not in (1, len(X)):
         raise ValueError(
             f"reference has {len(base):,} rows and new has {len(X):,}. Give one reference row "
@@ -71,12 +63,12 @@ def _differences(
     return differences, obstacles, index
 
 
-def _encoded(study: Study, data: Frame, columns: Mask) -> tuple[Matrix, Indices, pd.Index]:
-    """Return some columns of some rows, their strata and their labels."""
+def _encoded(study: Study, data: Frame) -> tuple[Matrix, Indices, pd.Index]:
+    """Return the usable columns of some rows, their strata and their labels."""
     encoder = study.record.layout.encoder
     offset = 0.0 if encoder.offset else None  # A formula's own is always computed.
-    rows = encoder.encode(data, study.smoothest.needed(columns), offset, strata=True)
-    X = study.smoothest.converted(dense(rows.X), columns)
+    rows = encoder.encode(data, study.smoothest.needed(study.usable), offset, strata=True)
+    X = study.smoothest.converted(dense(rows.X), study.usable)
     strata = np.zeros(len(X), np.int64) if rows.strata is None else rows.strata
     index = pd.RangeIndex(len(X)) if rows.index is None else rows.index
     return X, strata, labelled(index) if index.nlevels > 1 else index

@@ -30,7 +30,7 @@ FEWEST_ROW_GROUPS = 20  # With fewer, even the jackknife rejects too often.
 # Rows times squared coefficients: the cost of one value of Firth's penalty. A test needs about six
 # of those, and an interval over twenty, so beyond this a table would take minutes.
 _MOST_TO_PROFILE = 2e7
-_MOST_TO_BUILD = 2**22  # Entries of the pairs that were not selected. More are only searched.
+_MOST_TO_BUILD = 2**22  # Entries of the pairs that were not selected. More stay out.
 _MOST_COEFFICIENTS = 5000  # In one fit, which holds several square matrices of that side.
 
 
@@ -71,11 +71,13 @@ class Study:
         self._whole = self._all_terms((included & deep).nonzero()[0])
         # Whether all terms are controls, so that selection plays no part.
         self.has_room = self._is_unpenalised or self._whole is not None
-        if not self.has_room:  # Half the room is left for the controls that were not selected.
-            deep = self.smoothest.within(room / 2, record.grouping.covered(self.selected))
+        in_selected = record.grouping.covered(self.selected)
+        if not self.has_room:  # Half the room is left for other controls, which stay smooth.
+            deep = self.smoothest.within(room / 2, in_selected) & in_selected
+            # Among so many pairs, chance alone would fill the model with predictors of a group.
+            deep |= self.smoothest.tested & ~self.smoothest.in_surface
         self.usable = included & deep
         self.members = Membership(record.grouping, self.usable)
-        in_selected = record.grouping.covered(self.selected)
         self.reported = self.selected.copy()  # The groups that get intervals.
         self.reported[self.members.within(self.smoothest.with_lines(in_selected) > in_selected)] = (
             True

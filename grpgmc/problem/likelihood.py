@@ -92,6 +92,11 @@ class Likelihood(Problem):
         products = np.ascontiguousarray(self.by_coordinate(products))
         return products.reshape(fits, sides, -1), values[::sides]
 
+    def rounding(self, coordinates: Indices, z: Matrix) -> Vector:
+        """Return what rounding can leave in the smooth parts, which grows with the curvature."""
+        growth = max(self.loss.later_curvature / self.null_curvature, 1.0)
+        return growth * super().rounding(coordinates, z)
+
     def restricted(self, coordinates: Indices, theta: float, factored: int) -> WorkingLoss:
         """Return the loss on a working set, with a Jacobian on its first ``factored``."""
         return _LikelihoodOnWorkingSet(self, coordinates, theta, factored)
