@@ -24,6 +24,7 @@ from grpgmc.solvers.newton.system import NO_HEAD, Head, Preconditioner, newton_p
 # An exact trace costs the cube of its size at each λ. Where that is more than CHEAP, and more than
 # an estimate costs, it is estimated by random probes (Hutchinson, 1990).
 CHEAP = 2.5e8  # Multiplications, as for 400 coefficients: a second or so over a whole path.
+EXACT_RANK = 2_000  # Coordinates up to which df at λ = 0 is exact. That fit costs their cube too.
 PROBES = 8
 SOLVED = 1e-4  # The share of the probes' residual that is left: far less than their own noise.
 RESTART = 30  # Steps of GMRES, each of which keeps two vectors for every probe.
@@ -62,7 +63,8 @@ def _on_working_set(
     if not problem.is_least_squares:  # Its Hessians must be formed at each λ.
         exact_cost += len(at) * problem.evaluation_cost(len(at))
     probes = None
-    if exact_cost > max(CHEAP, ESTIMATE_COST * problem.evaluation_cost(len(at))):
+    is_rank = found.lambdas[0] == 0 and len(at) <= EXACT_RANK
+    if not is_rank and exact_cost > max(CHEAP, ESTIMATE_COST * problem.evaluation_cost(len(at))):
         # A coordinate keeps its probes along the path, so that the error changes smoothly.
         signs = np.random.default_rng(0).integers(2, size=(at.max() + 1, PROBES), dtype=np.int8)
         probes = 2.0 * signs[at].T - 1.0

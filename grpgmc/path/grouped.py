@@ -58,6 +58,8 @@ class GroupPenalty:
         is_full = is_free and self.lambda_max(problem) > 0 and problem.unpenalised.is_unique
         rest = slice(len(found) - int(is_full))
         df[rest] = divergences(problem, self.norm(problem), self.theta, found[rest])
+        if is_free:  # It is then a rank, which an estimate can overshoot.
+            df[-1] = min(df[-1], problem.sample.count * problem.width - problem.projected_df)
         return df
 
     def by_column(self, beta: Matrix) -> None:

@@ -108,7 +108,7 @@ class CrossValidation:
         is_full = trace.used(last) == len(self.tracer.setup.problem.variances)
         is_resting = trace.used(earlier) == trace.used(last) and not is_full
         is_level = excess[-1] <= max(se[-1], LEVEL * errors.scale(best))
-        return bool(is_falling or (is_resting and is_level))
+        return bool(is_falling or (is_resting and is_level) or self.tracer.is_above_noise(trace))
 
 
 def _stretch(trace: Trace, rows: Indices, is_scouted: bool = False) -> Stretch:

@@ -147,7 +147,7 @@ class Search:
             k = best(search.record, rule, among)[0]
             if not self.tracer.can_extend(trace := search.traces[k]):
                 return search
-            goes_on = ends_at_best(search.record, rule, k)
+            goes_on = ends_at_best(search.record, rule, k) or self.tracer.is_above_noise(trace)
             last = int(np.count_nonzero(trace.lambdas)) - 1
             if (left := self.tracer.unexplained(trace, last)) is not None:
                 goes_on = left.is_signal or (goes_on and left.gain > NEGLIGIBLE)

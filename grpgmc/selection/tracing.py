@@ -23,6 +23,7 @@ from grpgmc.selection.curves import FoldScores
 # an automatic grid leaves it out.
 MOST_UNPENALISED = 1_000
 NEGLIGIBLE = 0.5  # A gain in deviance, in units of the noise, that λ = 0 stands in for.
+CHANCE = 2.5  # In standard errors. A curve's pull by chance, over its weight, is seldom larger.
 SIGNAL = 0.05  # The p-value under which the terms still left out count as more than noise.
 
 
@@ -108,6 +109,16 @@ class Tracer:
         is_fixed = self.grid.given is not None or (self.grid.is_ratio_given and self.is_tall)
         has_room = len(grid.extended(trace.lambdas, self.grid.extension)) > len(trace.lambdas)
         return has_room and not is_fixed and trace.ending is None
+
+    def is_above_noise(self, trace: Trace) -> bool:
+        """Tell whether a grid for surfaces ends at a λ that no group reaches by chance.
+
+        That grid is short, so a score that is level there says little: one large effect can hide
+        all the others.
+        """
+        problem = self.setup.problem
+        noise = np.sqrt(problem.null_curvature * trace.found.deviance[-1] / problem.sample.count)
+        return problem.has_surfaces and bool(trace.lambdas[-1] > CHANCE * noise)
 
     def extended(self, trace: Trace, control: Control) -> Trace:
         """Return a trace on a longer grid. The folds have yet to score the new λ."""

@@ -161,3 +161,23 @@ def test_an_estimate_of_df_is_near_the_exact_one(family, monkeypatch):
     exact = grpgmc.fit(PAIRS, data, family=family, lam=0.005).criteria["df"].item()
     assert estimated != exact
     assert abs(estimated - exact) < 3 * np.sqrt(2 * exact / freedom.PROBES)
+
+
+@pytest.mark.parametrize("select", ["bic", "cv_robust"])
+@pytest.mark.parametrize("slope", [30, 3_000])
+def test_one_large_effect_does_not_hide_the_pair(select, slope):
+    data = table(300, values=12)
+    fit = grpgmc.fit(PAIRS, data.assign(y=data.y + slope * data.a), select=select, folds=3)
+    assert {"s(a):s(b)", "s(c)"} <= set(fit.selected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_flag_of_one_row_leaves_no_singular_matrix():
+    data = table(240, values=40)
+    fit = grpgmc.fit(PAIRS, data.assign(flag=1.0 * (data.index == 3)), select=None)
+    assert np.isfinite(fit.criteria["df"]).all()
+
+
+def test_an_interpolating_fit_has_as_many_df_as_rows():
+    fit = grpgmc.fit(PAIRS, table(150, values=40), lam=0)
+    assert fit.criteria["df"].item() == pytest.approx(150, abs=0.01)

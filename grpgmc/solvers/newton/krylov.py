@@ -18,6 +18,7 @@ from grpgmc.solvers.newton.system import Head, LossHessian, Preconditioner, newt
 # The heads' factor may cost as much as so many products. On real tables a larger one saved fewer
 # products than it cost.
 FACTOR_PRODUCTS = 4
+GRAM_PRODUCTS = 12  # Their Hessian, which serves every step at one λ, may cost so many.
 MOST_HEAD = 3_000  # Coordinates of β and v. Their factor then takes 36 MB.
 WEAK = 0.03  # A coordinate whose loss has less of the penalty's curvature gains nothing as a head.
 SMALL_GROUP = (
@@ -50,7 +51,8 @@ def head_of(loss: Linearisable, norm: GroupNorm, lam: float, z: Matrix, moving: 
     sizes = norm.sizes()
     # A product's time, in the multiplications of a factor: the rows, the vectors and Python.
     product = 340 * len(moving) * (loss.entries + 1_000) + 3_000 * sizes[moving].sum() + 6_000_000
-    room = int(min(np.cbrt(3 * FACTOR_PRODUCTS * product), MOST_HEAD)) // len(z)
+    factored = min(np.cbrt(3 * FACTOR_PRODUCTS * product), MOST_HEAD) / len(z)
+    room = int(min(factored, np.sqrt(2 * GRAM_PRODUCTS * product / loss.entries)))
     weights = norm.weights * (norm.relief if len(z) > 1 else 1.0)
     across = lam * weights / np.maximum(norm.norms(z).max(axis=0), 1e-300)
     largest = np.maximum.reduceat(loss.curvature, norm.bounds[:-1])

@@ -20,6 +20,7 @@ from grpgmc.norms.curvature import PenaltyHessian
 
 # Of a coordinate's own. It keeps copies of a column from a singular factor, in single precision.
 LEAST_CURVATURE = 1e-5
+ROUNDING = 1e-6  # Added to the scaled diagonal. Along a tiny group, rounding leaves nothing else.
 
 
 class LossHessian(NamedTuple):
@@ -119,7 +120,7 @@ def _assemble(
             value = mixing[side[a], side[b]] * hessian[row[a], row[b]]
             if group[a] == group[b]:
                 value += z[a] * z[b] * left[side[a], side[b], group[a]] + added[a] * (a == b)
-            out[a, b] = value * scale[a] * scale[b]
+            out[a, b] = value * scale[a] * scale[b] + ROUNDING * (a == b)
 
 
 def newton_product(
