@@ -68,7 +68,7 @@ class Study:
         included = record.grouping.covered(~record.grouping.excluded)
         room = min(self._units, self.loss.events) / EVENTS_PER_ROUGH_COLUMN
         deep = self.smoothest.within(np.inf if self._is_unpenalised else room, included)
-        self._whole = self._all_terms((included & deep).nonzero()[0])
+        self._whole = self._all_terms((included & deep).nonzero()[0], room)
         # Whether all terms are controls, so that selection plays no part.
         self.has_room = self._is_unpenalised or self._whole is not None
         in_selected = record.grouping.covered(self.selected)
@@ -144,14 +144,17 @@ class Study:
         """Whether the likelihood is not that of independent rows, each counted once."""
         return self._row_groups is not None or has_relative_weights(self.design)
 
-    def _all_terms(self, columns: Indices) -> Submodel | None:
+    def _all_terms(self, columns: Indices, room: float) -> Submodel | None:
         """Return the submodel of all terms, if the rows and events have room for it."""
         most = min(self._units / _ROWS_PER_COLUMN, self.loss.events)
         # Aliases between groups can bring the rank down, but it is not worth a look beyond half.
         if min(self.record.rank, len(columns)) > 2 * most or self._is_too_large(columns):
             return None
         left_out = self.smoothest.in_surface & ~self.record.grouping.covered(self.selected)
-        if left_out[columns].sum() * len(self.design.y) > _MOST_TO_BUILD:
+        spare = left_out[columns].sum()
+        # Pairs that were not selected would take the power of every other test.
+        is_crowded = self.smoothest.tested[columns].sum() > room and not self._is_unpenalised
+        if spare and (is_crowded or spare * len(self.design.y) > _MOST_TO_BUILD):
             return None
         whole = Submodel(self.design, self.loss, columns)
         return whole if whole.rank <= most else None
@@ -185,6 +188,7 @@ class Study:
         self._inflation = max(self._inflation, inflation)
         wants_firth = loss.takes_firth and has_few_events and not self._doubts_the_rows
         work = len(loss.shares) * (submodel.count * loss.width) ** 2
+        work *= loss.width**2  # Each further class adds intervals, and makes each gradient dearer.
         firth = ProfiledFirthFit if work <= _MOST_TO_PROFILE else FirthFit
         if wants_firth and self._trusted == "likelihood":
             return firth(submodel, inflation)
