@@ -93,7 +93,7 @@ class Chain:
         steps = int(min(max(UNFACTORED_STEPS, 2 * cost), task.stopping.max_iter))
         brief = task.stopping._replace(max_iter=steps)
         z, iterations = self._newton.solve(lambdas, brief)
-        if iterations[-1] < steps and len(z) == len(lambdas):
+        if self._newton.has_converged and len(z) == len(lambdas):
             return z, iterations
         rest = lambdas[len(z) - 1 :]
         self.needs_factor = True

@@ -62,7 +62,7 @@ def _left_out(record: Record) -> Iterator[str]:
         )
         out = [name for name in effects if name not in shown]
         if layout.surfaces:
-            yield f"Pairs in the model: {len(parts.surfaces):,} of {len(layout.surfaces):,}."
+            yield f"Surfaces in the model: {len(parts.surfaces):,} of {len(layout.surfaces):,}."
     yield f"{'Variables left' if layout.surfaces else 'Left'} out: {_named(out)}."
     if excluded.any():
         yield f"Excluded by an infinite weight: {_named(names[j] for j in excluded.nonzero()[0])}."
@@ -124,7 +124,10 @@ def _size(record: Record) -> str:
     text = ""
     if record.dispersion is not None:
         use = ", which BIC allows for" * (record.working_dispersion != 1)
-        text = f" Pearson's dispersion = {record.dispersion:.3g}{use}."
+        kind = (
+            "Dispersion" if record.family.trusted(False) == "sandwich" else "Pearson's dispersion"
+        )
+        text = f" {kind} = {record.dispersion:.3g}{use}."
     if np.isnan(table["df"][0]):  # Only in a file of version 1.
         return f"There are too many non-zero coefficients to work out df and BIC.{text}"
     return f"df = {round(table['df'][0], 2):g}, BIC = {table['bic'][0]:.2f}.{text}"

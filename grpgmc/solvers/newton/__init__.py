@@ -124,6 +124,11 @@ class Newton:
         self._past = lambdas[len(z) - 1 : len(z)], z[-1:, :sides].copy()
         return z, iterations[done]
 
+    @property
+    def has_converged(self) -> bool:
+        """Whether the last λ that it returned met the tolerance."""
+        return bool(self._s["kkt"] <= self._s["tol"])
+
     def _run(self, course: tuple[Vector, Matrix, Indices]) -> None:
         """Iterate, and supply what compiled code cannot: BLAS products, memory and Ctrl-C."""
         sides, size = self._shape
