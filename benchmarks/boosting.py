@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 import grpgmc
@@ -113,8 +112,7 @@ def _on_table(table: RealTable) -> dict[str, Outcome]:
 
 @cache
 def _outcomes() -> list[dict[str, Outcome]]:
-    """Two tables are at work at a time, each on one thread."""
-    return Parallel(2)(delayed(_on_table)(table) for table in TABLES)
+    return [_on_table(table) for table in TABLES]
 
 
 def boosting() -> Table:
@@ -160,10 +158,7 @@ def _false_pairs(n: int, correlation: float, seed: int) -> int:
 def false_pairs() -> Table:
     result = Table("rows", "independent columns", "correlated at 0.8")
     for n in (500, 2_000):
-        runs = (
-            Parallel(2)(delayed(_false_pairs)(n, correlation, seed) for seed in range(RUNS))
-            for correlation in (0, 0.8)
-        )
+        runs = ([_false_pairs(n, rho, seed) for seed in range(RUNS)] for rho in (0, 0.8))
         result.add(f"{n:,}", *(f"{np.mean(counts):.2f}" for counts in runs))
     return result
 

@@ -69,6 +69,7 @@ def _ours(name: str, terms: str = ".", **options: object) -> Score:
             fit = grpgmc.fit(formula, train, family=data.family, folds=folds, n_jobs=1, **options)
             means.append(fit.predict(frame, unseen="mean"))
             sizes.append(len(fit.selected))
+    caught = [each for each in caught if "far outside" not in str(each.message)]  # Held-out rows.
     for message in {str(warning.message) for warning in caught}:
         print(f"{name}, {formula}, {options}: {message}")
     return Score(_deviance(data, np.array(means)), np.mean(sizes), len(caught))
