@@ -27,6 +27,7 @@ MANY_STEPS = 1_000
 MOST_STALLS = 3  # A path ends at this one. After a single stall, as at a jump, most paths recover.
 # Groups that stay at zero cost an inexact step little, and a second solve at one λ costs much.
 SURFACE_FORESIGHT = 0.7
+LARGE = 500  # Coordinates, from which a working set's Hessian costs more than a check does.
 
 Solve = Callable[[Vector], tuple[Matrix, Indices]]
 
@@ -141,7 +142,10 @@ class _Walk:
         while len(left):
             is_small = self._working.is_complete and len(self._working.coordinates) <= 256
             ahead = left if is_small and not conditions.may_diverge else left[:batch]
-            ahead = ahead[:1] if has_surfaces else ahead
+            # In long steps, looking further ahead would admit many groups that never enter.
+            is_large = len(self._working.coordinates) > LARGE and not self._working.is_complete
+            is_coarse = has_surfaces or (control.scouts and is_large)
+            ahead = ahead[:1] if is_coarse else ahead
             piece, smooth = self._advance(ahead)
             batch = min(batch + growth, largest) if len(piece) == len(ahead) else max(batch - 2, 3)
             kept = finite_part(conditions.problem, piece, smooth, conditions.may_diverge, control)
