@@ -94,7 +94,7 @@ PROGRAMS: dict[str, Callable] = {
 
 def _on_table(table: RealTable) -> dict[str, Outcome]:
     warnings.simplefilter("ignore", grpgmc.DataWarning)  # Held-out rows can lie beyond the range.
-    few = next(table.splits())[0][:200]
+    few = table.load().sample(200, random_state=0)
     _ours("s(.)^2", table, few, few)  # So that loading the kernels is not timed.
     outcomes = {}
     for name, program in PROGRAMS.items():
