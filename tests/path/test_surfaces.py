@@ -84,7 +84,7 @@ def test_against_cvxpy(theta, lam):
 def test_the_conditions_hold_for_every_pair(family, penalty):
     data = table(300, family=family, values=12)
     X, groups = written_out(data)
-    lam = 0.02
+    lam = 0.06 if family == "poisson" else 0.02  # At which some groups are in, and some out.
     fit = grpgmc.fit(PAIRS, data, family=family, penalty=penalty, lam=lam, ridge=0)
     pull = X.T @ (data.y - fit.predict(data)).to_numpy() / len(X)
     mean = data.y.mean()
